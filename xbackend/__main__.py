@@ -1,0 +1,3 @@
+from xbackend.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Pure functions from instructions to shapes and grades."""

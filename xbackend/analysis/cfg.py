@@ -1,0 +1,176 @@
+"""Basic blocks, dominators and natural loops."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import networkx
+
+from xbackend.isa.instruction import Family, Function, Transfer
+
+_ROOT = -1
+
+
+@dataclass(frozen=True)
+class NaturalLoop:
+    header: int
+    latches: tuple[int, ...]
+    # In reverse postorder, inner loops included.
+    blocks: tuple[int, ...]
+    # The blocks that belong to no inner loop.
+    own_blocks: frozenset[int]
+    nesting: int
+
+
+@dataclass(frozen=True)
+class ControlFlow:
+    blocks: tuple[range, ...]
+    successors: tuple[tuple[int, ...], ...]
+    predecessors: tuple[tuple[int, ...], ...]
+    # Reachable blocks in reverse postorder.
+    order: tuple[int, ...]
+    # Blocks that only a call reaches: division and other slow paths.
+    subroutine_blocks: frozenset[int]
+    immediate_dominators: dict[int, int]
+    loops: tuple[NaturalLoop, ...]
+
+
+def control_flow(function: Function) -> ControlFlow:
+    blocks = _blocks(function)
+    successors, entries = _edges(function, blocks)
+    order = _reverse_postorder(successors, entries)
+    predecessors: list[list[int]] = [[] for _ in blocks]
+    for block in order:
+        for successor in successors[block]:
+            predecessors[successor].append(block)
+    graph = networkx.DiGraph([(block, successor) for block in order for successor in successors[block]])
+    graph.add_node(_ROOT)
+    graph.add_edges_from((_ROOT, entry) for entry in entries)
+    dominators = networkx.immediate_dominators(graph, _ROOT)
+    return ControlFlow(
+        blocks=blocks,
+        successors=tuple(map(tuple, successors)),
+        predecessors=tuple(map(tuple, predecessors)),
+        order=tuple(order),
+        subroutine_blocks=frozenset(order) - frozenset(_reverse_postorder(successors, entries[:1])),
+        immediate_dominators=dominators,
+        loops=_loops(blocks, predecessors, order, dominators),
+    )
+
+
+def _blocks(function: Function) -> tuple[range, ...]:
+    count = len(function.instructions)
+    leaders = {0, count}
+    for index, instruction in enumerate(function.instructions):
+        if instruction.op.transfer is not Transfer.NEXT:
+            leaders.add(index + 1)
+            leaders.update(function.labels[t] for t in instruction.op.targets if t in function.labels)
+    starts = sorted(leaders)
+    return tuple(map(range, starts, starts[1:]))
+
+
+def _edges(function: Function, blocks: Sequence[range]) -> tuple[list[list[int]], list[int]]:
+    """Each block's successors, and the blocks where the kernel and its subroutines start."""
+    starts = [block.start for block in blocks]
+    ends = [function.instructions[block[-1]].op for block in blocks]
+    successors: list[list[int]] = []
+    callees: dict[int, int] = {}
+    for number, op in enumerate(ends):
+        indices = [function.labels.get(target) for target in op.targets]
+        targets = [bisect_right(starts, i) - 1 for i in indices if i is not None and i < blocks[-1].stop]
+        if op.never_runs:
+            targets = []
+        elif op.transfer is Transfer.CALL and targets:
+            callees[number] = targets.pop()
+        continues = op.conditional or op.never_runs or op.transfer in (Transfer.NEXT, Transfer.CALL)
+        following = [number + 1] if continues and number + 1 < len(blocks) else []
+        successors.append(list(dict.fromkeys(following + targets)))
+
+    # Without a list of targets, an indirect branch may reach any later code that nothing else does.
+    blind = [number for number, op in enumerate(ends) if op.transfer is Transfer.INDIRECT and not op.targets]
+    if blind:
+        reached = {0, *callees.values(), *(target for targets in successors for target in targets)}
+        for number, op in enumerate(ends):
+            if number > blind[0] and number not in reached and op.family is not Family.NOP:
+                successors[blind[bisect_right(blind, number - 1) - 1]].append(number)
+
+    # ptxas leaves some long loops through a CALL that never returns.
+    returns = {
+        callee: any(
+            ends[block].transfer is Transfer.RETURN for block in _reverse_postorder(successors, [callee])
+        )
+        for callee in set(callees.values())
+    }
+    for number, callee in callees.items():
+        if not returns[callee]:
+            successors[number] = list(
+                dict.fromkeys([*(successors[number] if ends[number].conditional else ()), callee])
+            )
+    return successors, [
+        0,
+        *sorted(callee for callee in returns if returns[callee] and callee),
+    ] if blocks else []
+
+
+def _reverse_postorder(successors: Sequence[Sequence[int]], entries: Sequence[int]) -> list[int]:
+    order: list[int] = []
+    seen: set[int] = set()
+    for entry in entries:
+        finished: list[int] = []
+        stack = [] if entry in seen else [(entry, reversed(successors[entry]))]
+        seen.add(entry)
+        while stack:
+            block, pending = stack[-1]
+            successor = next((each for each in pending if each not in seen), None)
+            if successor is None:
+                finished.append(block)
+                stack.pop()
+            else:
+                seen.add(successor)
+                stack.append((successor, reversed(successors[successor])))
+        order.extend(reversed(finished))
+    return order
+
+
+def _loops(
+    blocks: Sequence[range],
+    predecessors: Sequence[Sequence[int]],
+    order: Sequence[int],
+    dominators: dict[int, int],
+) -> tuple[NaturalLoop, ...]:
+    position = {block: number for number, block in enumerate(order)} | {_ROOT: -1}
+
+    def dominates(header: int, block: int) -> bool:
+        while position[block] > position[header]:
+            block = dominators[block]
+        return block == header
+
+    bodies: dict[int, tuple[list[int], set[int]]] = {}
+    for header in order:
+        latches = [block for block in predecessors[header] if dominates(header, block)]
+        # The branch to itself that follows the last EXIT is padding.
+        if not latches or (latches == [header] and len(blocks[header]) == 1):
+            continue
+        body, pending = {header}, list(latches)
+        while pending:
+            if (block := pending.pop()) not in body:
+                body.add(block)
+                pending.extend(predecessors[block])
+        bodies[header] = latches, body
+
+    # Outer headers come first in reverse postorder, so the innermost loop claims a block last.
+    owner: dict[int, int] = {}
+    nesting: dict[int, int] = {}
+    for header, (_, body) in bodies.items():
+        nesting[header] = nesting[owner[header]] + 1 if header in owner else 1
+        owner.update(dict.fromkeys(body, header))
+    return tuple(
+        NaturalLoop(
+            header=header,
+            latches=tuple(latches),
+            blocks=tuple(sorted(body, key=position.__getitem__)),
+            own_blocks=frozenset(block for block in body if owner[block] == header),
+            nesting=nesting[header],
+        )
+        for header, (latches, body) in sorted(bodies.items())
+    )

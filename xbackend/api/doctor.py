@@ -1,0 +1,88 @@
+"""Whether this machine can do each part of the job, and what to do if not."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from xbackend.api.runs import run
+from xbackend.errors import XbackendError
+from xbackend.measure.device import NoGpu, find_device
+from xbackend.model.record import Record, Status
+from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.tools import find_tool, program_version
+from xbackend.toolchain.versions import host_compiler
+
+_REMEDIES = {
+    "cuda": "it needs torch, ninja, nvcc and a C++ compiler that nvcc supports",
+    "triton": "run `pip install 'triton>=3.6'`; launching also needs a C compiler and Python's headers",
+    "numba": "run `pip install 'numba-cuda[cu13]==0.30.*'`",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    # "ok"; "absent" for what xbackend can do without; or "problem".
+    status: str
+    detail: str
+
+
+def doctor() -> list[Finding]:
+    """Looks for each tool, then takes one small kernel through each frontend."""
+    checks: dict[str, Callable[[], str]] = {
+        **{name: partial(_tool, name) for name in ("nvcc", "nvdisasm", "cuobjdump")},
+        "c++": _host_compiler,
+        "cache": _cache,
+        "gpu": _gpu,
+    }
+    findings = []
+    for name, check in checks.items():
+        try:
+            findings.append(Finding(name, "ok", check()))
+        except NoGpu as reason:
+            findings.append(Finding(name, "absent", f"{reason}; runs compile and grade, and time nothing"))
+        except XbackendError as error:
+            findings.append(Finding(name, "problem", str(error)))
+    return [*findings, *_frontends()]
+
+
+def _tool(name: str) -> str:
+    path = find_tool(name)
+    return f"{program_version(path)} at {path}"
+
+
+def _host_compiler() -> str:
+    try:
+        return f"{host_compiler()} {program_version(host_compiler())}"
+    except XbackendError as error:
+        raise XbackendError(f"{error}; install g++, or set CXX") from error
+
+
+def _cache() -> str:
+    Cache(cache_root()).check_writable()
+    return str(cache_root())
+
+
+def _gpu() -> str:
+    device = find_device()
+    return f"{device.name}, {device.arch}, {device.memory_bytes / 2**30:.0f} GiB, driver for {device.driver}"
+
+
+def _frontends() -> Iterator[Finding]:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            trial = run("dependent_add", variants="controlled", settings={"depth": 16}, out=folder)
+    except XbackendError as error:
+        yield Finding("frontends", "problem", str(error))
+    else:
+        yield from map(_frontend, trial.records)
+
+
+def _frontend(record: Record) -> Finding:
+    backend = record.key.backend
+    if record.status.failed:
+        return Finding(backend, "problem", f"{record.cause}; {_REMEDIES[backend]}")
+    tools = ", ".join(f"{name} {version}" for name, version in record.artifacts[0].tools.items())
+    did = "compiles, launches and verifies" if record.status is Status.OK else "compiles"
+    return Finding(backend, "ok", f"{did} ({tools})")

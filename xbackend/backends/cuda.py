@@ -1,0 +1,62 @@
+"""Raw CUDA C++."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+from xbackend.backends import extension
+from xbackend.backends.base import Bound, Build, Request
+from xbackend.backends.output import captured_output
+from xbackend.errors import UsageError
+from xbackend.isa.cubin import code_sections
+from xbackend.toolchain.tools import find_tool, program_version
+
+_LAUNCH = """\
+  if (config[6] > 48 * 1024) cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, config[6]);
+  const dim3 grid(config[0], config[1], config[2]), block(config[3], config[4], config[5]);
+  {kernel}<<<grid, block, config[6], stream>>>({arguments});
+  const cudaError_t status = cudaGetLastError();"""
+_ADDED_BY_TORCH = re.compile(r"-std=c\+\+\d+|--expt-relaxed-constexpr|-D__CUDA_NO_\w+")
+
+
+def compile(request: Request) -> Build:
+    kernel = request.launch.kernel
+    if not isinstance(kernel, str):
+        raise UsageError('a CUDA variant names its kernel as text, such as Launch("scale<float>", ...)')
+    kept = request.folder / "kept"
+    kept.mkdir()
+    statements = _LAUNCH.format(kernel=kernel, arguments=", ".join(extension.call_arguments(request)))
+    with captured_output() as log:
+        # The kept cubin is the one that nvcc embeds in the library.
+        extension.build(request, statements, ("--keep", "--keep-dir=kept", "-Xptxas=-v"))
+    ptx = next(kept.glob("*.ptx")).read_text()
+    cubin = max(kept.glob("*.cubin"), key=lambda path: path.stat().st_size).read_bytes()
+    shutil.rmtree(kept)
+    nvcc = find_tool("nvcc")
+    return Build(
+        kernel=_symbol(kernel, list(code_sections(cubin))),
+        cubin=cubin,
+        ptx=ptx,
+        flags=(*extension.nvcc_flags(request.arch), *dict.fromkeys(_ADDED_BY_TORCH.findall(log.text))),
+        tools={"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))},
+        ptxas_log=log.text,
+        dynamic_shared_bytes=request.launch.shared_bytes,
+    )
+
+
+def _symbol(kernel: str, symbols: list[str]) -> str:
+    """A template is built only as launched, but the file's plain kernels always are."""
+    name = kernel.partition("<")[0].rpartition("::")[2].strip()
+    matches = [
+        symbol for symbol in symbols if symbol == name or re.search(rf"{len(name)}{re.escape(name)}", symbol)
+    ]
+    if len(matches) != 1:
+        raise UsageError(f"{len(matches)} compiled kernels are called {name}; give each kernel its own name")
+    return matches[0]
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    launch = request.launch
+    config = (*launch.grid_dimensions(multiprocessors), *launch.block_dimensions, launch.shared_bytes)
+    return Bound(extension.entry_point(request, arguments, config))

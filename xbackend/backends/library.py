@@ -1,0 +1,23 @@
+"""Baselines: any torch callable, or a C++ host function such as a call of CUB."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from xbackend.backends import extension
+from xbackend.backends.base import Bound, Request
+from xbackend.backends.output import captured_output
+
+
+def compile(request: Request) -> None:
+    """A function given by name takes the launch's arguments and then a stream, and returns a cudaError_t."""
+    if isinstance(request.launch.kernel, str):
+        arguments = ", ".join((*extension.call_arguments(request), "stream"))
+        with captured_output():
+            extension.build(request, f"const cudaError_t status = {request.launch.kernel}({arguments});")
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    if isinstance(request.launch.kernel, str):
+        return Bound(extension.entry_point(request, arguments))
+    return Bound(partial(request.launch.kernel, *arguments))

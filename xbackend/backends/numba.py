@@ -1,0 +1,127 @@
+"""Numba, through numba-cuda."""
+
+import importlib.metadata
+import pickle
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy
+
+from xbackend.backends.base import Bound, Build, Request
+from xbackend.errors import Unsupported, UsageError
+from xbackend.model.arch import arch_number
+from xbackend.model.launch import Launch, Scalar, Tensor
+
+# numba-cuda 0.30 needs this alias, which numpy 2.5 removed, while it is imported.
+if not hasattr(numpy, "row_stack"):
+    vars(numpy)["row_stack"] = numpy.vstack
+
+from numba import cuda
+from numba.cuda import codegen, dispatcher, serialize, types
+from numba.cuda.cudadrv import driver
+
+_SAVED_KERNEL = "kernel.pickle"
+# Without link-time optimisation, the PTX is the true source of the SASS.
+_JIT_OPTIONS = {"lto": False, "lineinfo": True, "debug": False, "opt": True}
+_NVVM_OPTIONS = {"fma": True, "ftz": False, "prec_div": True, "prec_sqrt": True}
+
+
+def _signature(launch: Launch) -> tuple[Any, ...]:
+    if not isinstance(launch.kernel, dispatcher.CUDADispatcher):
+        raise UsageError("a Numba variant's kernel must be a @cuda.jit function")
+    if any(argument.dtype == "bfloat16" for argument in launch.args):
+        raise Unsupported("Numba has no bfloat16 arrays; pass a view as int16 and convert in the kernel")
+    return tuple(
+        types.Array(getattr(types, each.dtype), len(each.shape), "C")
+        if isinstance(each, Tensor)
+        else getattr(types, each.dtype)
+        for each in launch.args
+    )
+
+
+@contextmanager
+def _compiling_for(capability: int) -> Iterator[None]:
+    """Let Numba's own launch path compile for a GPU that is not there."""
+    major, minor = divmod(capability, 10)
+    device = SimpleNamespace(compute_capability=(major, minor))
+    context = SimpleNamespace(device=device)
+    compile_cuda = dispatcher.compile_cuda
+
+    def with_explicit_math(*args: Any, nvvm_options: dict[str, Any], **keywords: Any) -> Any:
+        return compile_cuda(*args, nvvm_options=_NVVM_OPTIONS | nvvm_options, **keywords)
+
+    def with_lines_and_report(**options: Any) -> Any:
+        return linker_options(**options | {"lineinfo": True, "verbose": True, "no_cache": True})
+
+    linker_options = driver.LinkerOptions
+    with (
+        mock.patch.object(dispatcher, "get_current_device", lambda: device),
+        mock.patch.object(dispatcher, "compile_cuda", with_explicit_math),
+        mock.patch.object(codegen, "devices", SimpleNamespace(get_context=lambda: context)),
+        mock.patch.object(driver, "LinkerOptions", with_lines_and_report),
+    ):
+        yield
+
+
+def _compile_kernel(request: Request) -> tuple[Any, Build]:
+    signature, function = _signature(request.launch), request.launch.kernel
+    options = function.targetoptions | _JIT_OPTIONS
+    with _compiling_for(arch_number(request.arch)):
+        kernel = dispatcher._Kernel(function.py_func, signature, **options)
+        library = kernel.library
+        cubin, ptx = library.get_cubin(), library.get_asm_str()
+        log = library.get_linkerinfo(library._ensure_cc(None))
+    from cuda.bindings import nvjitlink
+
+    flags = _JIT_OPTIONS | ({"fastmath": True} if options.get("fastmath") else _NVVM_OPTIONS)
+    return kernel, Build(
+        kernel=kernel.entry_name,
+        cubin=bytes(cubin.code),
+        ptx=ptx,
+        flags=tuple(f"{name}={value}" for name, value in flags.items()),
+        tools={
+            "numba-cuda": importlib.metadata.version("numba-cuda"),
+            "ptxas": "nvJitLink " + ".".join(map(str, nvjitlink.version())),
+        },
+        ptxas_log=log,
+        ir=library.get_llvm_str(),
+        dynamic_shared_bytes=request.launch.shared_bytes,
+    )
+
+
+def compile(request: Request) -> Build:
+    kernel, build = _compile_kernel(request)
+    # A kernel that links other files cannot be saved; binding then compiles it again.
+    with suppress(RuntimeError, pickle.PicklingError):
+        (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))
+    return build
+
+
+def _load_kernel(request: Request) -> Any:
+    saved = request.folder / _SAVED_KERNEL
+    return pickle.loads(saved.read_bytes()) if saved.exists() else _compile_kernel(request)[0]
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    launch, kernel = request.launch, _load_kernel(request)
+    kernel.bind()
+    function = dispatcher.CUDADispatcher(launch.kernel.py_func, launch.kernel.targetoptions | _JIT_OPTIONS)
+    function.add_overload(kernel, _signature(launch))
+    function.disable_compile()
+    # Converted once: Numba would otherwise inspect and synchronise each tensor on every launch.
+    values = [
+        numpy.dtype(spec.dtype).type(value)
+        if isinstance(spec, Scalar)
+        else cuda.as_cuda_array(value, sync=False)
+        for spec, value in zip(launch.args, arguments, strict=True)
+    ]
+    with warnings.catch_warnings(action="ignore"):  # about grids too small to fill the GPU
+        configured = function[
+            launch.grid_dimensions(multiprocessors), launch.block_dimensions, 0, launch.shared_bytes
+        ]
+    return Bound(partial(configured, *values), bytes(kernel.library.get_cubin().code))

@@ -1,0 +1,112 @@
+"""Triton."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas
+from triton.runtime.driver import driver
+
+from xbackend.backends.base import Bound, Build, Request
+from xbackend.backends.output import captured_output
+from xbackend.errors import UsageError
+from xbackend.model.arch import arch_number
+from xbackend.model.launch import Launch, Scalar, Tensor
+from xbackend.toolchain.tools import program_version
+
+_WARP = 32
+_RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz")
+
+
+@dataclass(frozen=True)
+class _AbsentGpu:
+    """The little of a driver that Triton's launch path needs to specialise and compile."""
+
+    capability: int
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("cuda", self.capability, _WARP)
+
+    def get_current_device(self) -> str:
+        # Kernels are kept by device, so each architecture must be another one.
+        return f"sm_{self.capability}"
+
+    def get_current_stream(self, device: str) -> int:
+        return 0
+
+
+class _AbsentTensor:
+    """Triton specialises on a tensor's type and alignment alone."""
+
+    def __init__(self, spec: Tensor) -> None:
+        self.dtype = getattr(tl, spec.dtype)
+        # torch gives an empty tensor a null pointer.
+        self._address = spec.offset_bytes if spec.size else 0
+
+    def data_ptr(self) -> int:
+        return self._address
+
+
+@contextmanager
+def _compiling_for(capability: int) -> Iterator[None]:
+    previous = driver._active
+    driver.set_active(_AbsentGpu(capability))
+    try:
+        with triton.knobs.nvidia.scope(), triton.knobs.compilation.scope():
+            # Only a real compile prints ptxas's report of registers and spills.
+            triton.knobs.compilation.always_compile = True
+            triton.knobs.nvidia.dump_ptxas_log = True
+            yield
+    finally:
+        driver.set_active(previous)
+
+
+def _keywords(launch: Launch) -> dict[str, Any]:
+    if not isinstance(launch.kernel, triton.JITFunction):
+        raise UsageError("a Triton variant's kernel must be a plain @triton.jit function, without autotuning")
+    warps, remainder = divmod(math.prod(launch.block_dimensions), _WARP)
+    if remainder or warps & (warps - 1):
+        raise UsageError(f"a Triton block must be 32 times a power of two threads, not {launch.block}")
+    # Triton's libdevice flushes denormals by default; the other frontends' does not.
+    return {"num_warps": warps, "enable_fp_fusion": True, "enable_reflect_ftz": False, **launch.constants}
+
+
+def _number(scalar: Scalar) -> int | float:
+    return float(scalar.value) if scalar.dtype.startswith("float") else int(scalar.value)
+
+
+def compile(request: Request) -> Build:
+    launch, capability = request.launch, arch_number(request.arch)
+    keywords = _keywords(launch)
+    arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
+    with _compiling_for(capability), captured_output() as log:
+        launch.kernel.device_caches.pop(_AbsentGpu(capability).get_current_device(), None)
+        compiled = launch.kernel.warmup(*arguments, grid=(1,), **keywords)
+    options = {name: getattr(compiled.metadata, name) for name in _RECORDED_OPTIONS} | dict(launch.constants)
+    return Build(
+        kernel=compiled.metadata.name,
+        cubin=compiled.asm["cubin"],
+        ptx=compiled.asm["ptx"],
+        flags=tuple(f"{name}={value}" for name, value in options.items()),
+        tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(capability).path)},
+        ptxas_log=log.text,
+        ir=compiled.asm["ttgir"],
+        dynamic_shared_bytes=compiled.metadata.shared,
+    )
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    launch = request.launch
+    grid, keywords = launch.grid_dimensions(multiprocessors), _keywords(launch)
+    values = [
+        _number(spec) if isinstance(spec, Scalar) else a
+        for spec, a in zip(launch.args, arguments, strict=True)
+    ]
+    compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
+    return Bound(partial(launch.kernel[grid], *values, **keywords), compiled.asm["cubin"])

@@ -1,0 +1,202 @@
+"""The commands, and their exit status: 0 done, 1 a cell or a check failed, 2 bad usage or input."""
+
+import io
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import xbackend
+from xbackend.api.runs import DEFAULT_TIMEOUT
+from xbackend.cli.listings import render_findings, render_probes
+from xbackend.cli.output import print_all, print_json, progress_display, tell
+from xbackend.errors import UsageError, XbackendError
+from xbackend.model.codec import FORMAT, to_data
+from xbackend.report.frame import to_row
+from xbackend.report.json_forms import analysis_json
+from xbackend.report.kernel_view import render_analysis, render_cell
+from xbackend.report.run_tables import render_run
+from xbackend.report.text import plain, printable
+
+app = typer.Typer(
+    help="I meant this computation. What did each compiler make of it, and what does that cost?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+SuiteFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of probes to use instead.")]
+Repeated = list[str] | None
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"xbackend {xbackend.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    probes: Annotated[Repeated, typer.Argument(metavar="[PROBE]...", help="By default, all.")] = None,
+    backend: Annotated[
+        Repeated, typer.Option(metavar="NAMES", help="Of cuda, triton, numba and library.")
+    ] = None,
+    variant: Annotated[Repeated, typer.Option(metavar="NAMES", help="Such as naive,tuned.")] = None,
+    arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default the GPU's, or sm_90.")] = None,
+    settings: Annotated[
+        Repeated, typer.Option("--set", metavar="NAME=VALUES", help="Such as depth=8,16.")
+    ] = None,
+    suite: SuiteFolder = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default a new one in results/raw.")
+    ] = None,
+    no_gpu: Annotated[bool, typer.Option("--no-gpu", help="Compile and grade only.")] = False,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Compiles at once.")] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For one launch.")] = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Compile, grade, verify and time probes."""
+    with progress_display() as progress:
+        result = xbackend.run(
+            probes or (),
+            backends=backend or (),
+            variants=variant or (),
+            archs=arch or (),
+            settings=_parse_settings(settings or []),
+            suite=suite,
+            out=out,
+            gpu=not no_gpu,
+            jobs=jobs,
+            timeout=timeout,
+            progress=progress,
+        )
+    _print_run(result, as_json)
+    raise typer.Exit(1 if result.failed else 0)
+
+
+def _parse_settings(items: list[str]) -> dict[str, list[str]]:
+    """`depth=8,16,chains=2` sets two parameters."""
+    settings: dict[str, list[str]] = {}
+    for item in items:
+        name = ""
+        for part in item.split(","):
+            before, equals, value = part.rpartition("=")
+            name = before.strip() if equals else name
+            if not name or not value.strip():
+                raise UsageError(f"cannot read --set {item!r}; write NAME=VALUE[,VALUE...], as in depth=8,16")
+            settings.setdefault(name, []).append(value)
+    return settings
+
+
+def _print_run(result: xbackend.Run, as_json: bool) -> None:
+    if as_json:
+        print_json({"run": str(result.path), "cells": [to_row(record) for record in result.records]})
+    else:
+        print_all([*render_run(result.records), plain(f"Records: {result.path}")])
+
+
+@app.command("list")
+def list_probes(suite: SuiteFolder = None, as_json: AsJson = False) -> None:
+    """List the probes, with their variants and parameters."""
+    probes = xbackend.list_probes(suite)
+    if as_json:
+        print_json({"probes": to_data(probes)})
+    else:
+        print_all(render_probes(probes))
+
+
+@app.command()
+def show(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder; results/raw means its newest.")],
+    cell: Annotated[
+        str | None, typer.Argument(metavar="[CELL]", help="As gelu/numba/naive,dtype=float16.")
+    ] = None,
+    stage: Annotated[str | None, typer.Option(metavar="NAME", help="source, ir, ptx or sass.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a stored run, one cell with its evidence, or one stage of its code."""
+    opened = xbackend.open_run(run)
+    if cell is None and stage is not None:
+        raise UsageError("--stage needs a cell, such as gelu/numba/naive")
+    if cell is None:
+        _print_run(opened, as_json)
+    elif stage is not None:
+        text = xbackend.show(opened, cell, stage)
+        if as_json:
+            print_json({"cell": str(opened.cell(cell).key), "stage": stage, "text": text})
+        else:
+            print(printable(text.rstrip("\n")))
+    elif as_json:
+        print_json({"format": FORMAT, **to_data(opened.cell(cell))})
+    else:
+        print_all(render_cell(opened.cell(cell)))
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check the compilers, the disassemblers and the GPU."""
+    findings = xbackend.doctor()
+    if as_json:
+        print_json({"checks": to_data(findings)})
+    else:
+        print_all(render_findings(findings))
+    raise typer.Exit(1 if any(finding.status == "problem" for finding in findings) else 0)
+
+
+@app.command()
+def analyze(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="cuobjdump or nvdisasm text, or PTX.")],
+    expect: Annotated[
+        str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")
+    ] = None,
+    kernel: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")
+    ] = None,
+    step: Annotated[int, typer.Option(metavar="N", help="What the source adds to its loop counter.")] = 1,
+    trips: Annotated[
+        int | None, typer.Option(metavar="N", help="The trip count, if no loop is left.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Read machine code, and check its shape."""
+    analysis = xbackend.analyze(file, expect=expect, kernel=kernel, step=step, trips=trips)
+    if as_json:
+        print_json(analysis_json(analysis))
+    else:
+        print_all(render_analysis(analysis))
+    raise typer.Exit(0 if analysis.holds else 1)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            app(prog_name="xbackend")
+        finally:
+            sys.stdout.flush()
+    except XbackendError as error:
+        tell(f"error: {error}")
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        tell(f"error: {error}")
+        sys.exit(2)

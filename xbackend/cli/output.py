@@ -1,0 +1,52 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from xbackend.model.record import Record
+from xbackend.report.text import plain, printable
+
+_PIPED_WIDTH = 120
+
+
+def print_all(renderables: Iterable[RenderableType]) -> None:
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    for renderable in renderables:
+        with console.capture() as captured:
+            console.print(renderable)
+        sys.stdout.writelines(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))
+
+
+def tell(message: object) -> None:
+    print(printable(" ".join(str(message).splitlines())), file=sys.stderr)
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[[str, int, int, Record], None]]:
+    """Bars in a terminal, and one line for each cell in a log."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda phase, done, due, record: tell(f"{phase} {done}/{due} {record.key}: {record.status}")
+        return
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True) as bars:
+        tasks: dict[str, TaskID] = {"compile": bars.add_task("compile", total=None)}
+
+        def update(phase: str, done: int, due: int, record: Record) -> None:
+            if phase not in tasks:
+                tasks[phase] = bars.add_task(phase)
+            bars.update(tasks[phase], completed=done, total=due)
+            if record.status.failed:
+                console.print(plain(f"{record.key}: {record.status}", "red"))
+
+        yield update

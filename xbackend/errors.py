@@ -1,0 +1,31 @@
+"""The errors that xbackend raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class XbackendError(Exception):
+    """A problem whose message names the cause and the remedy."""
+
+
+class UsageError(XbackendError, ValueError):
+    """Bad input from the caller. The command line exits with status 2."""
+
+
+class ToolError(XbackendError):
+    """A compiler or disassembler is missing, or failed."""
+
+
+class WrongResult(XbackendError):
+    """A kernel's output missed the reference. The message says where and by how much."""
+
+
+class Unsupported(XbackendError):
+    """Raised by a variant that its frontend cannot express. It is no failure."""
+
+
+def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> UsageError:
+    valid = [str(choice) for choice in choices]
+    close = difflib.get_close_matches(str(given), valid, n=1)
+    hint = f" (did you mean {close[0]}?)" if close else ""
+    return UsageError(f"unknown {kind} {str(given)!r}{hint}; choose from: {', '.join(valid) or 'none'}")

@@ -1,0 +1,1 @@
+"""SASS and PTX text, read into one instruction type."""

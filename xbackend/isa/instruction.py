@@ -1,0 +1,122 @@
+"""The vocabulary that SASS and PTX share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Language(StrEnum):
+    SASS = "sass"
+    PTX = "ptx"
+
+
+class Family(StrEnum):
+    FP32 = "fp32"
+    FP64 = "fp64"
+    FP16 = "fp16"
+    INTEGER = "integer"
+    MOVE = "move"
+    PREDICATE = "predicate"
+    CONVERT = "convert"
+    SPECIAL = "special"
+    TENSOR = "tensor"
+    LOAD = "load"
+    STORE = "store"
+    ATOMIC = "atomic"
+    ASYNC_COPY = "async_copy"
+    TEXTURE = "texture"
+    WARP = "warp"
+    FENCE = "fence"
+    SYNC = "sync"
+    CONTROL = "control"
+    CLOCK = "clock"
+    SYSTEM = "system"
+    NOP = "nop"
+    UNKNOWN = "unknown"
+
+
+class Space(StrEnum):
+    GLOBAL = "global"
+    SHARED = "shared"
+    LOCAL = "local"
+    CONSTANT = "constant"
+    GENERIC = "generic"
+
+
+class Transfer(StrEnum):
+    """Where control goes after an instruction."""
+
+    NEXT = "next"
+    BRANCH = "branch"
+    INDIRECT = "indirect"
+    CALL = "call"
+    RETURN = "return"
+    EXIT = "exit"
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """One of the independent values that a packed instruction computes."""
+
+    defs: tuple[str, ...]
+    uses: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """What an instruction does, wherever it stands. Equal texts share one object."""
+
+    text: str
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[str, ...]
+    # One name for every spelling: FADD for UFADD, FADD2 and add.f32; MOV for IMAD.MOV.
+    name: str
+    family: Family
+    defs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+    # How many of the leading operands are results.
+    results: int = 0
+    guard: str | None = None
+    never_runs: bool = False
+    uniform: bool = False
+    lanes: tuple[Lane, ...] = ()
+    transfer: Transfer = Transfer.NEXT
+    conditional: bool = False
+    targets: tuple[str, ...] = ()
+    space: Space | None = None
+    bits: int = 0
+    # The constant added, if the instruction is `register + constant`.
+    increment: int | None = None
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.operands[self.results :]
+
+    @property
+    def mnemonic(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    # A byte offset in SASS, a line number in PTX.
+    address: int
+    op: Operation
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Function:
+    """The code of one kernel, as a listing gives it."""
+
+    name: str
+    arch: str | None
+    language: Language
+    instructions: tuple[Instruction, ...]
+    # Branch target, as written, to the index of its instruction.
+    labels: Mapping[str, int]
+    unparsed: tuple[str, ...] = ()
+    truncated: bool = False
+    is_kernel: bool = True
+    registers: int | None = None

@@ -1,0 +1,1 @@
+"""Device facts, verification and timing."""

@@ -1,0 +1,110 @@
+"""What identifies a cell, and how users type it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from xbackend.errors import UsageError, unknown_choice
+
+Value = bool | int | float | str
+Parameters = Mapping[str, Value]
+
+FRONTENDS = ("cuda", "triton", "numba")
+LIBRARY = "library"
+BACKENDS = (*FRONTENDS, LIBRARY)
+_LISTED_MATCHES = 12
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def format_settings(settings: Parameters) -> str:
+    return ",".join(f"{name}={value}" for name, value in settings.items())
+
+
+@dataclass(frozen=True)
+class CellKey:
+    probe: str
+    backend: str
+    variant: str
+    arch: str
+    parameters: Parameters = field(default_factory=dict)
+    options: Parameters = field(default_factory=dict)
+    # A short hash of the tool versions and the GPU.
+    environment: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.probe}/{self.backend}/{self.variant}"
+
+    @property
+    def slug(self) -> str:
+        """A file name that no other cell has."""
+        return f"{self.probe}-{self.backend}-{self.variant}-{self.arch}-{digest(asdict(self))[:10]}"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        everything = {**self.parameters, **self.options, "environment": self.environment}
+        return {name: str(value) for name, value in everything.items()}
+
+    @property
+    def rivalry(self) -> str:
+        """Equal for cells that share probe, parameters and GPU."""
+        return digest(self.probe, self.arch, self.parameters, self.environment)
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.arch},{format_settings(self.parameters)}".rstrip(",")
+
+
+def select_cell(text: str, keys: Sequence[CellKey]) -> CellKey:
+    """The one key that `gelu/numba/naive@sm_90,dtype=float16`, or any shorter form of it, stands for."""
+    name, *conditions = (part.strip() for part in text.replace("@", ",").split(","))
+    parts = name.split("/")
+    if len(parts) > 3:
+        raise UsageError(f"{text!r} is no cell; write it as probe/backend/variant@arch,parameter=value")
+    matches = list(keys)
+    wanted = list(zip(("probe", "backend", "variant"), parts, strict=False))
+    for condition in filter(None, conditions):
+        setting, equals, value = condition.partition("=")
+        wanted.append((setting, value) if equals else ("arch", setting))
+    for attribute, value in wanted:
+        found = [_attributes(key).get(attribute) for key in matches]
+        if not any(found):
+            raise unknown_choice(
+                "parameter", attribute, {name: 0 for key in matches for name in key.settings}
+            )
+        if value not in found:
+            raise unknown_choice(attribute, value, dict.fromkeys(filter(None, found)))
+        matches = [key for key, own in zip(matches, found, strict=True) if own == value]
+    if len(matches) > 1:
+        names = short_names(matches)
+        more = f"; and {len(names) - _LISTED_MATCHES} more" if len(names) > _LISTED_MATCHES else ""
+        raise UsageError(
+            f"{text!r} matches {len(names)} cells; name one: {'; '.join(names[:_LISTED_MATCHES])}{more}"
+        )
+    return matches[0]
+
+
+def _attributes(key: CellKey) -> dict[str, str]:
+    return {
+        **key.settings,
+        "probe": key.probe,
+        "backend": key.backend,
+        "variant": key.variant,
+        "arch": key.arch,
+    }
+
+
+def short_names(keys: Sequence[CellKey]) -> list[str]:
+    """Each key with just the settings that tell it from the others of its probe."""
+    seen: dict[tuple[str, str], set[str]] = {}
+    for key in keys:
+        for name, value in key.settings.items():
+            seen.setdefault((key.probe, name), set()).add(value)
+    names = []
+    for key in keys:
+        varying = {name: value for name, value in key.settings.items() if len(seen[key.probe, name]) > 1}
+        names.append(f"{key.name}@{key.arch},{format_settings(varying)}".rstrip(","))
+    return names

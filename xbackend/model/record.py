@@ -1,0 +1,147 @@
+"""What is stored for one cell. docs/records.md describes the format."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from xbackend.isa.resources import Resources
+from xbackend.model.key import CellKey
+from xbackend.model.shape import Shape
+from xbackend.model.verdict import Grade, Verdict, worst
+
+STAGES = ("source", "ir", "ptx", "sass")
+
+
+class Status(StrEnum):
+    OK = "ok"
+    COMPILED = "compiled"
+    UNSUPPORTED = "unsupported"
+    UNAVAILABLE = "unavailable"
+    COMPILE_ERROR = "compile_error"
+    LAUNCH_ERROR = "launch_error"
+    ILLEGAL_ACCESS = "illegal_access"
+    OUT_OF_MEMORY = "out_of_memory"
+    WRONG_RESULT = "wrong_result"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+
+    @property
+    def failed(self) -> bool:
+        return self not in (Status.OK, Status.COMPILED, Status.UNSUPPORTED)
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Status
+    # One line; `detail` holds the compiler's log or the traceback.
+    cause: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a compiler produced for one kernel."""
+
+    kernel: str
+    code_sha256: str
+    flags: tuple[str, ...]
+    tools: Mapping[str, str]
+    resources: Resources
+    # ir, ptx, cubin and sass, each to its path relative to the run's folder.
+    files: Mapping[str, str]
+    shape: Shape
+    verdict: Verdict | None = None
+    ptx_shape: Shape | None = None
+    ptx_verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    arch: str
+    multiprocessors: int
+    memory_bytes: int
+    l2_bytes: int
+    driver: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """The distance from the reference. Each element must be within `absolute + relative * |expected|`."""
+
+    max_abs_error: float
+    relative_l2_error: float
+    absolute_tolerance: float
+    relative_tolerance: float
+
+
+@dataclass(frozen=True)
+class KernelLaunch:
+    """A kernel, memset or copy that one call of the variant put on the GPU."""
+
+    name: str
+    time_us: float
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    registers: int | None = None
+    shared_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Device time of one call, summed over its launches."""
+
+    median_us: float
+    # The interquartile range of the samples.
+    spread_us: float
+    samples_us: tuple[float, ...]
+    method: str
+    l2: str
+
+
+@dataclass(frozen=True)
+class Work:
+    """The least that the computation must do. Bytes count reads and writes."""
+
+    bytes_moved: int = 0
+    flops: int = 0
+
+
+@dataclass(frozen=True)
+class Record:
+    key: CellKey
+    status: Status
+    created: str
+    versions: Mapping[str, str]
+    # The cell's position in the plan, which orders tables.
+    order: int = 0
+    cause: str = ""
+    detail: str = ""
+    device: Device | None = None
+    cached: bool = False
+    # The variant's source files, main one first, relative to the run's folder.
+    sources: tuple[str, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    launches: tuple[KernelLaunch, ...] = ()
+    check: Check | None = None
+    timing: Timing | None = None
+    work: Work = Work()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    # False for a baseline that computes something else, such as a copy. It is never the winner.
+    ranked: bool = True
+
+    @property
+    def verdict(self) -> Verdict | None:
+        verdicts = [artifact.verdict for artifact in self.artifacts if artifact.verdict]
+        grade = worst(verdict.grade for verdict in verdicts) if verdicts else None
+        return next((verdict for verdict in verdicts if verdict.grade is grade), None)
+
+    @property
+    def grade(self) -> Grade | None:
+        return self.verdict.grade if self.verdict else None
+
+    @property
+    def bandwidth_gb_s(self) -> float | None:
+        if self.timing is None or not self.timing.median_us or not self.work.bytes_moved:
+            return None
+        return self.work.bytes_moved / self.timing.median_us / 1e3

@@ -1,0 +1,56 @@
+"""Small pieces of wording, and users' text kept as text."""
+
+import re
+
+from rich.table import Table
+from rich.text import Text
+
+from xbackend.model.verdict import Grade
+
+# Control characters, and those that reorder text on the screen.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_GRADE_STYLES = {
+    Grade.STABLE: "green",
+    Grade.LOCALLY_STABLE: "cyan",
+    Grade.TRANSFORMED: "yellow",
+    Grade.UNKNOWN: "magenta",
+    Grade.LOST: "red",
+}
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Neither rich's markup nor the terminal's escape codes survive this."""
+    return Text(printable(str(text)), style=style)
+
+
+def graded(grade: Grade) -> Text:
+    return Text(grade.value, style=_GRADE_STYLES[grade])
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def microseconds(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def hanging(label: Text, body: Text) -> Table:
+    """`body` wraps beside `label`, not under it."""
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    grid.add_row(label, body)
+    return grid

@@ -1,0 +1,1 @@
+"""From cells to Records: planning, workers and storage."""

@@ -1,0 +1,66 @@
+"""The cache key of a cell's build. Computing it imports no frontend."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from xbackend.model.key import CellKey, digest
+from xbackend.suite.loader import Suite
+from xbackend.toolchain.includes import with_includes
+from xbackend.toolchain.tools import package_folders
+
+# They hold the flags, and the analysis whose results are cached with the code.
+_OWN_CODE = ("isa", "model", "analysis", "toolchain", "backends", "suite", "runner/compile_job.py")
+_VARIABLES = (
+    "NVCC_",
+    "PYTORCH_NVCC",
+    "TRITON_",
+    "NUMBA_",
+    "PTXAS_",
+    "DISABLE_",
+    "LLVM_",
+    "CUDA_HOME",
+    "CUDA_PATH",
+)
+_EXACT_VARIABLES = ("CC", "CXX", "CPATH", "CPLUS_INCLUDE_PATH")
+_PACKAGES = {"triton": "triton", "numba": "numba"}
+
+
+class BuildKeys:
+    def __init__(self, suite: Suite, versions: Mapping[str, str]) -> None:
+        self._suite = suite
+        self._sources: dict[tuple[str, str], list[Path]] = {}
+        self._contents: dict[tuple[str, str], str] = {}
+        variables = {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES}
+        self._common = digest(versions, variables, _own_code())
+
+    def sources(self, key: CellKey) -> list[Path]:
+        """The variant's source, then whatever it includes."""
+        if (place := (key.backend, key.probe)) not in self._sources:
+            self._sources[place] = with_includes(
+                self._suite.cuda_source(*place), self._suite.declaration(*place)
+            )
+        return self._sources[place]
+
+    def of(self, key: CellKey) -> str:
+        if (place := (key.backend, key.probe)) not in self._contents:
+            files = [*self.sources(key), *with_includes(self._suite.root / "probes" / f"{key.probe}.py")]
+            contents = [(os.path.relpath(path, self._suite.root), _hash(path)) for path in files]
+            # Version numbers alone would miss a frontend that another copy shadows.
+            self._contents[place] = digest(contents, package_folders(_PACKAGES.get(key.backend, "torch")))
+        parameters = self._suite.probe(key.probe).code_parameters(key.parameters)
+        return digest(self._common, self._contents[place], key.name, key.arch, parameters, key.options)
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@cache
+def _own_code() -> str:
+    parts = [Path(__file__).parents[1] / part for part in _OWN_CODE]
+    return digest(
+        [_hash(path) for part in parts for path in ([part] if part.is_file() else sorted(part.glob("*.py")))]
+    )

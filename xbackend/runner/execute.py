@@ -1,0 +1,139 @@
+"""Run cells: compile them all, then verify and time each group of rivals."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+from xbackend.model.key import CellKey
+from xbackend.model.record import Device, Failure, Record, Status
+from xbackend.runner.build_key import BuildKeys
+from xbackend.runner.compile_pool import compile_all
+from xbackend.runner.gpu import Gpu
+from xbackend.runner.messages import Compiled, CompileJob, Measured, MeasureJob
+from xbackend.runner.plan import variant_of
+from xbackend.runner.store import Store, now
+from xbackend.suite.loader import Suite
+from xbackend.suite.probe import Named
+from xbackend.toolchain.cache import Cache, Entry
+
+# Told the phase ("compile" or "measure"), the cells done and due in it, and the latest record.
+Progress = Callable[[str, int, int, Record], None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    suite: Suite
+    store: Store
+    cache: Cache
+    versions: Mapping[str, str]
+    device: Device | None
+    workers: int
+    kernel_seconds: float
+    progress: Progress | None = None
+
+
+def execute(setup: Setup, keys: Sequence[CellKey]) -> list[Record]:
+    """Each record is stored as soon as it is known."""
+    run = _Run(setup, keys)
+    launched = [key for key in keys if setup.device and key.arch == setup.device.arch]
+    with ExitStack() as stack:
+        gpu = None
+        if launched:
+            gpu = Gpu(setup.cache, list(dict.fromkeys(key.backend for key in launched)), setup.kernel_seconds)
+            stack.callback(gpu.stop)
+        run.compile()
+        if gpu and setup.device:
+            run.measure(gpu, setup.device, launched)
+    return [run.records[key.slug] for key in keys]
+
+
+class _Run:
+    def __init__(self, setup: Setup, keys: Sequence[CellKey]) -> None:
+        self._setup, self._keys = setup, keys
+        self._build_keys = BuildKeys(setup.suite, setup.versions)
+        self._order = {key.slug: index for index, key in enumerate(keys)}
+        self._entries: dict[str, Entry] = {}
+        self.records: dict[str, Record] = {}
+
+    def compile(self) -> None:
+        setup = self._setup
+        sharing: dict[str, list[CellKey]] = {}
+        for key in self._keys:
+            sharing.setdefault(self._build_keys.of(key), []).append(key)
+        jobs = []
+        for build_key, keys in sharing.items():
+            if entry := setup.cache.lookup(build_key):
+                self._record_build(keys, Compiled(entry, cached=True))
+            else:
+                jobs.append(CompileJob(setup.suite.root, keys[0], setup.cache, build_key))
+        with closing(compile_all(jobs, setup.workers)) as outcomes:
+            for job, outcome in outcomes:
+                self._record_build(sharing[job.build_key], outcome)
+
+    def _record_build(self, keys: Sequence[CellKey], outcome: Compiled | Failure) -> None:
+        setup = self._setup
+        for key in keys:
+            probe = setup.suite.probe(key.probe)
+            will_launch = setup.device is not None and key.arch == setup.device.arch
+            record = Record(
+                key=key,
+                status=Status.COMPILED,
+                created=now(),
+                versions=setup.versions,
+                order=self._order[key.slug],
+                device=setup.device,
+                sources=tuple(map(setup.store.keep_source, self._build_keys.sources(key))),
+                work=probe.work(Named(key.parameters)),
+                ranked=variant_of(probe, key).ranked,
+            )
+            if isinstance(outcome, Failure):
+                record, will_launch = _failed(record, outcome), False
+            else:
+                self._entries[key.slug] = outcome.entry
+                folder = setup.cache.root / outcome.entry.folder
+                artifacts = tuple(
+                    setup.store.keep_artifact(each, folder, key) for each in outcome.entry.artifacts
+                )
+                record = replace(record, artifacts=artifacts, cached=outcome.cached)
+            self.records[key.slug] = record
+            # An earlier measurement in the same folder stays until the new one is there.
+            if not (will_launch and setup.store.has(key)):
+                setup.store.save(record)
+            self._tell("compile", len(self.records), len(self._keys), record)
+
+    def measure(self, gpu: Gpu, device: Device, keys: Sequence[CellKey]) -> None:
+        setup = self._setup
+        groups: dict[str, list[tuple[CellKey, Entry]]] = {}
+        for key in keys:
+            if key.slug in self._entries:
+                groups.setdefault(key.rivalry, []).append((key, self._entries[key.slug]))
+        done, due = 0, sum(map(len, groups.values()))
+        for cells in groups.values():
+            for key, outcome in gpu.measure(MeasureJob(setup.suite.root, setup.cache, device, tuple(cells))):
+                record = self.records[key.slug]
+                record = (
+                    _measured(record, outcome) if isinstance(outcome, Measured) else _failed(record, outcome)
+                )
+                self.records[key.slug] = record
+                setup.store.save(record)
+                done += 1
+                self._tell("measure", done, due, record)
+
+    def _tell(self, phase: str, done: int, due: int, record: Record) -> None:
+        if self._setup.progress is not None:
+            self._setup.progress(phase, done, due, record)
+
+
+def _failed(record: Record, failure: Failure) -> Record:
+    return replace(record, status=failure.status, cause=failure.cause, detail=failure.detail)
+
+
+def _measured(record: Record, found: Measured) -> Record:
+    return replace(
+        record,
+        status=Status.OK,
+        check=found.check,
+        timing=found.timing,
+        launches=found.launches,
+        metrics=found.metrics,
+    )

@@ -1,0 +1,67 @@
+"""Drive the one worker that holds the GPU, and replace it after a fault."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from xbackend.model.key import CellKey
+from xbackend.model.record import Failure, Status
+from xbackend.runner.compile_pool import COMPILE_SECONDS
+from xbackend.runner.messages import Failed, Finished, Measured, MeasureJob, Started, WarmUpJob
+from xbackend.runner.worker import Worker, WorkerLost
+from xbackend.toolchain.cache import Cache
+
+
+class Gpu:
+    def __init__(self, cache: Cache, backends: Sequence[str], kernel_seconds: float) -> None:
+        self._cache, self._kernel_seconds = cache, kernel_seconds
+        self._worker: Worker | None = Worker(cache.root, {})
+        self._worker.send(WarmUpJob(tuple(backends)))
+
+    def measure(self, job: MeasureJob) -> Iterator[tuple[CellKey, Measured | Failure]]:
+        """One outcome for each cell. After a fault, the rest start again without the culprit."""
+        while job.cells:
+            settled = set()
+            for cell, outcome in self._attempt(job):
+                for index in range(len(job.cells)) if cell is None else (cell,):
+                    if index not in settled:
+                        settled.add(index)
+                        yield job.cells[index][0], outcome
+            job = replace(
+                job, cells=tuple(each for index, each in enumerate(job.cells) if index not in settled)
+            )
+
+    def _attempt(self, job: MeasureJob) -> Iterator[tuple[int | None, Measured | Failure]]:
+        """Yields at least once. A failure that is no cell's doing is all of theirs."""
+        worker = self._worker = self._worker or Worker(self._cache.root, {})
+        worker.send(job)
+        current = Started(None)
+        while True:
+            limit = self._kernel_seconds if current.launching else COMPILE_SECONDS
+            try:
+                message = worker.receive(
+                    limit, "the kernel" if current.launching else "the set-up or the check"
+                )
+            except WorkerLost as lost:
+                self._worker = None
+                failure = lost.failure
+                if failure.status is Status.TIMEOUT and current.launching:
+                    cause = f"the kernel did not end within {limit:g} s; if it needs longer, raise --timeout"
+                    failure = replace(failure, cause=cause)
+                yield current.cell, failure
+                return
+            if isinstance(message, Finished):
+                return
+            if isinstance(message, Started):
+                current = message
+            elif isinstance(message, Measured):
+                yield message.cell, message
+            elif isinstance(message, Failed):
+                yield message.cell, message.failure
+                if message.fatal:
+                    self.stop()
+                    return
+
+    def stop(self) -> None:
+        if self._worker is not None:
+            self._worker.stop()
+            self._worker = None

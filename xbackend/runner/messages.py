@@ -1,0 +1,71 @@
+"""What travels between a run and its workers. Kernels do not pickle, so jobs name them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from xbackend.model.key import CellKey
+from xbackend.model.record import Check, Device, Failure, KernelLaunch, Timing
+from xbackend.toolchain.cache import Cache, Entry
+
+
+@dataclass(frozen=True)
+class CompileJob:
+    suite: Path
+    key: CellKey
+    cache: Cache
+    build_key: str
+
+
+@dataclass(frozen=True)
+class Compiled:
+    entry: Entry
+    cached: bool
+
+
+@dataclass(frozen=True)
+class WarmUpJob:
+    """Pay for imports and the CUDA context while other processes compile."""
+
+    backends: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MeasureJob:
+    """Rivals: they share their inputs, and are timed in turn."""
+
+    suite: Path
+    cache: Cache
+    device: Device
+    cells: tuple[tuple[CellKey, Entry], ...]
+
+
+@dataclass(frozen=True)
+class Started:
+    """What happens next is this cell's doing, or nobody's if it is None."""
+
+    cell: int | None
+    # Whether only kernels run now, so that the limit for kernels applies.
+    launching: bool = False
+
+
+@dataclass(frozen=True)
+class Failed:
+    cell: int | None
+    failure: Failure
+    # The CUDA context is beyond use, and the worker must be replaced.
+    fatal: bool = False
+
+
+@dataclass(frozen=True)
+class Measured:
+    cell: int
+    check: Check
+    timing: Timing
+    launches: tuple[KernelLaunch, ...]
+    metrics: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Finished:
+    pass

@@ -1,0 +1,105 @@
+"""A run's folder: one JSON file for each cell, beside the code that it names."""
+
+import hashlib
+import secrets
+import warnings
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from xbackend.errors import UsageError
+from xbackend.model import codec
+from xbackend.model.key import CellKey
+from xbackend.model.record import Artifact, Record
+from xbackend.toolchain.files import write_atomically
+
+DEFAULT_PARENT = Path("results/raw")
+_CELLS = "cells"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @classmethod
+    def create(cls, folder: str | Path | None) -> "Store":
+        stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+        root = DEFAULT_PARENT / f"{stamp}-{secrets.token_hex(2)}" if folder is None else Path(folder)
+        try:
+            (root / _CELLS).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(
+                f"cannot write the run to {root}: {error.strerror}; choose another --out"
+            ) from error
+        return cls(root)
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Store":
+        """A run's folder; or a folder of runs, which stands for its newest."""
+        root = Path(folder)
+        if (root / _CELLS).is_dir():
+            return cls(root)
+        if runs := [cells for cells in root.glob(f"*/{_CELLS}") if cells.is_dir()]:
+            return cls(max(runs, key=lambda cells: (cells.stat().st_mtime, cells)).parent)
+        problem = "holds no run" if root.exists() else "does not exist"
+        raise UsageError(
+            f"{root} {problem}; give a folder that `xbackend run` wrote, such as {DEFAULT_PARENT}"
+        )
+
+    def has(self, key: CellKey) -> bool:
+        return self._path(key).exists()
+
+    def save(self, record: Record) -> None:
+        write_atomically(self._path(record.key), codec.dumps(record))
+
+    def keep_source(self, path: Path) -> str:
+        return self._keep(path, "sources", path.stem)
+
+    def keep_artifact(self, artifact: Artifact, build_folder: Path, key: CellKey) -> Artifact:
+        label = f"{key.probe}-{key.backend}-{key.variant}-{key.arch}"
+        files = {
+            stage: self._keep(build_folder / name, "code", label) for stage, name in artifact.files.items()
+        }
+        return replace(artifact, files=files)
+
+    def _keep(self, path: Path, folder: str, label: str) -> str:
+        """Named by content, so that no record's file ever changes under it."""
+        content = path.read_bytes()
+        unique = hashlib.sha256(content).hexdigest()[:10]
+        # A source keeps its name, which line information refers to.
+        name = (
+            f"{folder}/{unique}/{path.name}"
+            if folder == "sources"
+            else f"{folder}/{label}-{unique}{path.suffix}"
+        )
+        if not (self.root / name).exists():
+            write_atomically(self.root / name, content)
+        return name
+
+    def read_text(self, name: str) -> str:
+        path = (self.root / name).resolve()
+        if not path.is_relative_to(self.root.resolve()):
+            raise UsageError(f"the record names {name}, which is outside its run")
+        try:
+            return path.read_text(encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise UsageError(f"this run does not keep {name}; run the cell again to get it") from error
+
+    def records(self) -> list[Record]:
+        """A damaged record is named in a warning and skipped."""
+        records = []
+        for path in sorted((self.root / _CELLS).glob("*.json")):
+            try:
+                records.append(codec.loads(Record, path.read_bytes()))
+            except codec.NewerFormat as error:
+                raise UsageError(f"cannot read {path}: {error}") from error
+            except (OSError, ValueError) as error:
+                warnings.warn(f"skipped the damaged record {path}: {error}", stacklevel=2)
+        return sorted(records, key=lambda record: record.order)
+
+    def _path(self, key: CellKey) -> Path:
+        return self.root / _CELLS / f"{key.slug}.json"

@@ -1,0 +1,28 @@
+"""What a probe's author imports. docs/probes.md shows how the pieces fit."""
+
+from xbackend.errors import Unsupported
+from xbackend.model.intent import Chains, Has, Intent, Lacks
+from xbackend.model.launch import Launch, PerSM, Scalar, Tensor, cdiv
+from xbackend.model.record import Work
+from xbackend.model.reference import Expected, Tolerance
+from xbackend.suite.probe import Named, Parameter, Probe, Variant
+
+__all__ = [
+    "Chains",
+    "Expected",
+    "Has",
+    "Intent",
+    "Lacks",
+    "Launch",
+    "Named",
+    "Parameter",
+    "PerSM",
+    "Probe",
+    "Scalar",
+    "Tensor",
+    "Tolerance",
+    "Unsupported",
+    "Variant",
+    "Work",
+    "cdiv",
+]

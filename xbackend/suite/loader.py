@@ -1,0 +1,103 @@
+"""Load a suite by path. The built-in one and a user's take the same route."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from xbackend.errors import Unsupported, UsageError, unknown_choice
+from xbackend.model.key import Value, digest
+from xbackend.model.launch import Launch
+from xbackend.suite.probe import Named, Probe
+
+
+def builtin_root() -> Path:
+    package = Path(__file__).resolve().parents[1]
+    in_wheel = package / "builtin-suite"
+    return in_wheel if in_wheel.is_dir() else package.parent / "kernels"
+
+
+@dataclass(frozen=True)
+class Suite:
+    root: Path
+
+    @classmethod
+    def open(cls, folder: str | Path | None = None) -> "Suite":
+        suite = cls(builtin_root() if folder is None else Path(folder).resolve())
+        if not suite.probe_names():
+            raise UsageError(
+                f"{suite.root} is no suite: it needs probes/NAME.py beside cuda/, triton/ or numba/"
+            )
+        # A long-lived caller may have edited the suite since it was last read.
+        for name in [name for name in sys.modules if name.partition(".")[0] == suite._package]:
+            del sys.modules[name]
+        importlib.invalidate_caches()
+        return suite
+
+    def probe_names(self) -> list[str]:
+        stems = (path.stem for path in (self.root / "probes").glob("*.py"))
+        return sorted(stem for stem in stems if stem.isidentifier() and not stem.startswith("_"))
+
+    def probe(self, name: str) -> Probe:
+        if name not in self.probe_names():
+            raise unknown_choice("probe", name, self.probe_names())
+        try:
+            probe = getattr(self._module("probes", name), "PROBE", None)
+        except Exception as error:
+            raise UsageError(f"probes/{name}.py cannot be loaded: {self.explain(error)}") from error
+        if not isinstance(probe, Probe):
+            raise UsageError(f"probes/{name}.py must define PROBE = Probe(...); start a helper's name with _")
+        return probe
+
+    def declaration(self, backend: str, probe: str) -> Path:
+        """The Python file that declares this backend's variants."""
+        return self.root / backend / f"{probe}.py"
+
+    def cuda_source(self, backend: str, probe: str) -> Path:
+        return self.root / backend / f"{probe}.cu"
+
+    def launch(self, name: str, backend: str, variant: str, parameters: Mapping[str, Value]) -> Launch:
+        """Imports the backend's frontend."""
+        if not self.declaration(backend, name).is_file():
+            raise Unsupported(f"the suite has no {backend}/{name}.py")
+        declare = getattr(self._module(backend, name), variant, None)
+        if declare is None:
+            raise Unsupported(f"{backend}/{name}.py has no function {variant}")
+        probe = self.probe(name)
+        p = Named(probe.code_parameters(parameters))
+        launch = declare(p, Named({tensor.name: tensor for tensor in probe.tensors(p)}))
+        if not isinstance(launch, Launch):
+            raise UsageError(f"{variant} in {backend}/{name}.py must return a Launch")
+        return launch
+
+    def explain(self, error: BaseException) -> str:
+        """One line for an error, with the suite's line that raised it."""
+        frames = [
+            f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).is_relative_to(self.root)
+        ]
+        where = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+        return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}{where}"
+
+    @property
+    def _package(self) -> str:
+        # A private package keeps cuda/, triton/ and numba/ from shadowing the real ones.
+        return (
+            "xbackend_kernels" if self.root == builtin_root() else f"xbackend_suite_{digest(self.root)[:8]}"
+        )
+
+    def _module(self, folder: str, name: str) -> ModuleType:
+        if self._package not in sys.modules:
+            spec = importlib.machinery.ModuleSpec(self._package, None, is_package=True)
+            spec.submodule_search_locations = [str(self.root)]
+            sys.modules[self._package] = importlib.util.module_from_spec(spec)
+        # Cached bytecode can miss an edit made within the same second.
+        previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        try:
+            return importlib.import_module(f"{self._package}.{folder}.{name}")
+        finally:
+            sys.dont_write_bytecode = previous

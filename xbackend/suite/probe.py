@@ -1,0 +1,139 @@
+"""One computation: its parameters, inputs, reference and Intent."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.intent import Intent
+from xbackend.model.key import Value
+from xbackend.model.launch import Tensor
+from xbackend.model.record import Work
+from xbackend.model.reference import Expected, Tolerance
+
+_POWER = re.compile(r"(\d{1,2})(?:\^|\*\*)(\d{1,2})([+-]\d{1,18})?")
+_BOOLEANS = {"true": True, "false": False}
+
+
+class Named:
+    """Values read as attributes: `p.depth` for parameters, `t.x` for tensors."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        vars(self).update(values)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"there is no {name!r} here; there is: {', '.join(vars(self))}")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`default` may be a tuple, and then a run takes each of its values.
+
+    A parameter that is `data_only` changes what the inputs hold and nothing else, so its values share
+    one build, and only `fill` and `reference` see it.
+    """
+
+    name: str
+    default: Value | tuple[Value, ...]
+    summary: str = ""
+    choices: tuple[Value, ...] = ()
+    minimum: int | None = None
+    maximum: int | None = None
+    data_only: bool = False
+
+    @property
+    def defaults(self) -> tuple[Value, ...]:
+        return self.default if isinstance(self.default, tuple) else (self.default,)
+
+    def parse(self, given: Value) -> Value:
+        text = str(given).strip()
+        if self.choices:
+            for choice in self.choices:
+                if str(choice) == text:
+                    return choice
+            raise unknown_choice(self.name, text, self.choices)
+        example = self.defaults[0]
+        if isinstance(example, str):
+            return text
+        if isinstance(example, bool):
+            if text.lower() not in _BOOLEANS:
+                raise unknown_choice(self.name, text, _BOOLEANS)
+            return _BOOLEANS[text.lower()]
+        number = _number(text, type(example))
+        low, high = self.minimum, self.maximum
+        if number is None or (low is not None and number < low) or (high is not None and number > high):
+            kind = "a whole number" if isinstance(example, int) else "a number"
+            limits = (f" from {low}" if low is not None else "") + (
+                f" up to {high}" if high is not None else ""
+            )
+            raise UsageError(f"{self.name} cannot be {text!r}; choose {kind}{limits}")
+        return number
+
+
+def _number(text: str, kind: type[int] | type[float]) -> int | float | None:
+    if power := _POWER.fullmatch(text):
+        return kind(int(power[1]) ** int(power[2]) + int(power[3] or 0))
+    try:
+        number = kind(text)
+    except ValueError:
+        return None
+    return number if number - number == 0 else None  # neither NaN nor infinite
+
+
+Reference = Callable[[Named, Named], Iterable[Expected]]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to write the probe. Each backend's file defines a function of this name.
+
+    `reference` replaces the probe's, for a variant whose constants or whose job differ. One that is
+    not `ranked`, such as a plain copy, is shown as a limit and never as the winner.
+    """
+
+    name: str
+    summary: str = ""
+    reference: Reference | None = None
+    ranked: bool = True
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Each function takes the parameters first. `fill` and `reference` also take the torch tensors."""
+
+    summary: str
+    parameters: tuple[Parameter, ...]
+    variants: tuple[Variant, ...]
+    inputs: Callable[[Named], tuple[Tensor, ...]]
+    outputs: Callable[[Named], tuple[Tensor, ...]]
+    # Writes the inputs in place. torch's generator is seeded before each call.
+    fill: Callable[[Named, Named], None]
+    # Must cover every output, in pieces if it is large.
+    reference: Reference
+    intent: Callable[[Named], Intent]
+    tolerance: Callable[[Named], Tolerance] = lambda p: Tolerance()
+    work: Callable[[Named], Work] = lambda p: Work()
+    baselines: tuple[Variant, ...] = ()
+    # Tensors that kernels write measurements to. They have no reference.
+    readings: Callable[[Named], tuple[Tensor, ...]] = lambda p: ()
+    # Gets `execute(**changed_parameters)`, which launches the same code again and returns the tensors.
+    metrics: Callable[[Named, Callable[..., Named]], Mapping[str, float]] | None = None
+    # Says what is wrong with a combination of parameters, or returns None.
+    objection: Callable[[Named], str | None] = lambda p: None
+
+    def __post_init__(self) -> None:
+        for kind, items in (
+            ("parameter", self.parameters),
+            ("variant", self.variants),
+            ("baseline", self.baselines),
+        ):
+            names = [item.name for item in items]
+            if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
+                raise UsageError(f"{kind} names must be distinct Python identifiers, not: {', '.join(names)}")
+
+    def code_parameters(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        return {each.name: values[each.name] for each in self.parameters if not each.data_only}
+
+    def tensors(self, p: Named) -> tuple[Tensor, ...]:
+        return (*self.inputs(p), *self.outputs(p), *self.readings(p))

@@ -1,0 +1,1 @@
+"""Finds and runs the CUDA tools, and caches what they make."""

@@ -1,0 +1,72 @@
+"""Where the CUDA programs are, and how to run them."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from xbackend.errors import ToolError
+
+_WHEELS = {
+    "nvcc": "'cuda-toolkit[nvcc,cccl,crt,nvvm]'",
+    "ptxas": "'cuda-toolkit[nvcc]'",
+    "nvdisasm": "nvidia-cuda-nvdisasm",
+    "cuobjdump": "nvidia-cuda-cuobjdump",
+}
+
+
+def package_folders(name: str) -> list[Path]:
+    """Where a top-level package lives, without importing it."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return []
+    if spec is None:
+        return []
+    return [Path(folder) for folder in spec.submodule_search_locations or filter(None, [spec.origin])]
+
+
+def _search_path() -> Iterator[Path]:
+    for variable in ("CUDA_HOME", "CUDA_PATH"):
+        if home := os.environ.get(variable):
+            yield Path(home, "bin")
+    for folder in package_folders("nvidia"):
+        yield from sorted(folder.glob("cu[0-9][0-9]/bin"), reverse=True)
+    yield from map(Path, os.get_exec_path())
+    yield Path("/usr/local/cuda/bin")
+    for folder in package_folders("triton"):
+        yield folder / "backends/nvidia/bin"
+
+
+def find_tool(name: str) -> Path:
+    """Look in CUDA_HOME, then NVIDIA's wheels, then PATH, then Triton's own copies."""
+    for folder in _search_path():
+        found = shutil.which(name, path=str(folder))
+        # A wrapper script on PATH does not tell where the toolkit's headers and libraries are.
+        if found and (name != "nvcc" or Path(found).resolve().with_name("nvcc.profile").exists()):
+            return Path(found).resolve()
+    raise ToolError(
+        f"{name} was not found; run `pip install {_WHEELS[name]}`, or set CUDA_HOME to a CUDA toolkit"
+    )
+
+
+def run_tool(program: str | Path, *arguments: str | Path, cwd: Path | None = None) -> str:
+    try:
+        done = subprocess.run(
+            [program, *arguments], capture_output=True, text=True, errors="replace", cwd=cwd
+        )
+    except OSError as error:
+        raise ToolError(f"cannot run {program}: {error.strerror}") from error
+    if done.returncode:
+        said = " ".join((done.stderr or done.stdout).split())
+        raise ToolError(f"{Path(program).name} failed with status {done.returncode}: {said[:500]}")
+    return done.stdout
+
+
+def program_version(program: str | Path) -> str:
+    text = run_tool(program, "--version")
+    found = re.search(r", V([\d.]+)", text) or re.search(r"(\d+\.\d+(?:\.\d+)?)", text)
+    return found[1] if found else "unknown"
