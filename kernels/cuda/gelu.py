@@ -1,7 +1,7 @@
 from xbackend.suite import Launch, Named, Scalar, cdiv
 
 _TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16"}
-_THREADS = 256
+_THREADS = 128
 _VECTORS = 2
 
 

@@ -25,11 +25,9 @@ __device__ void count_vector(unsigned* column, uint4 vector) {
 #pragma unroll
   for (unsigned word : words) {
 #pragma unroll
-    for (int shift = 0; shift < 32; shift += 8) {
-      // An offset in bytes saves the multiply that an array index would add to every address.
-      const unsigned offset = (word >> shift & 0xff) * (kLanes * sizeof(unsigned));
-      atomicAdd(reinterpret_cast<unsigned*>(reinterpret_cast<char*>(column) + offset), 1u);
-    }
+    // From a shift and a mask, the compiler makes four instructions an address, and the integer pipe
+    // becomes the limit. From a byte permute it makes two.
+    for (int byte = 0; byte < 4; ++byte) atomicAdd(&column[__byte_perm(word, 0, 0x4440 + byte) * kLanes], 1u);
   }
 }
 

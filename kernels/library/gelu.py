@@ -18,16 +18,9 @@ def functional(p: Named, t: Named) -> Launch:
 
 
 def compiled(p: Named, t: Named) -> Launch:
-    def call(x: torch.Tensor) -> torch.Tensor:
-        nonlocal function
-        if function is None:
-            # After a few shapes and types, torch.compile would fall back to eager mode.
-            torch.compiler.reset()
-            function = torch.compile(_expression, fullgraph=True, dynamic=False)
-        return function(x)
-
-    function = None
-    return Launch(call, (t.x,))
+    # After a few shapes and types, torch.compile would fall back to eager mode.
+    torch.compiler.reset()
+    return Launch(torch.compile(_expression, fullgraph=True, dynamic=False), (t.x,))
 
 
 def copy(p: Named, t: Named) -> Launch:

@@ -14,7 +14,7 @@ from ._intrinsics import inline_ptx, load_vector, store_vector
 HALF, ONE = numpy.float32(0.5), numpy.float32(1)
 SQRT_2_OVER_PI, CUBIC = numpy.float32(math.sqrt(2 / math.pi)), numpy.float32(0.044715)
 LINEAR_TERM, CUBIC_TERM = -2 * SQRT_2_OVER_PI, -2 * SQRT_2_OVER_PI * CUBIC
-_THREADS = 256
+_THREADS = 128
 _VECTORS = 2
 
 # Numba has no bfloat16 arrays, so both 16-bit types travel as int16 and convert in PTX.

@@ -1,7 +1,8 @@
 from typing import Any
 
 from numba import cuda
-from numba.cuda.types import int64, uint32, uint64
+from numba.cuda import libdevice
+from numba.cuda.types import int32, int64, uint32, uint64
 
 from xbackend.suite import Launch, Named, PerSM, cdiv
 
@@ -41,15 +42,15 @@ def histogram_privatized(x: Any, counts: Any) -> None:
 @cuda.jit(device=True)
 def _count(bins: Any, lane: int, value: int) -> None:
     """Lane k counts in column k, which is bank k, so the time does not depend on the data."""
-    cuda.atomic.add(bins, uint32(uint32(value & 0xFF) * LANES + lane), uint32(1))
+    cuda.atomic.add(bins, uint32(value * LANES + lane), uint32(1))
 
 
 @cuda.jit(device=True)
 def _count_word(bins: Any, lane: int, word: int) -> None:
-    _count(bins, lane, word)
-    _count(bins, lane, word >> 8)
-    _count(bins, lane, word >> 16)
-    _count(bins, lane, word >> 24)
+    # From a shift and a mask, the compiler makes four instructions an address, and the integer pipe
+    # becomes the limit. A byte permute needs fewer.
+    for byte in range(4):
+        _count(bins, lane, libdevice.byte_perm(int32(word), int32(0), int32(0x4440 + byte)))
 
 
 @cuda.jit(device=True)

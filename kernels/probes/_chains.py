@@ -1,4 +1,4 @@
-"""One warp repeats `chains` chains of `depth` operations for `trips` trips, and reads the clock around them."""
+"""One warp repeats `chains` chains of `depth` operations for `trips` trips, between two clock reads."""
 
 import statistics
 from collections.abc import Callable, Iterator

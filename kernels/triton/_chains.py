@@ -33,7 +33,7 @@ def chains(
 ) -> None:
     # A block's size is a power of two, so each chain is a block of its own, one element a thread.
     lanes = tl.arange(0, 32)
-    xs = ()
+    xs = ()  # type: Any
     for chain in tl.static_range(CHAINS):
         xs += (tl.load(seeds + chain * 32 + lanes),)
 

@@ -8,7 +8,7 @@ from xbackend.suite import Launch, Named, Scalar, cdiv
 
 SQRT_2_OVER_PI = tl.constexpr(math.sqrt(2 / math.pi))
 CUBIC = tl.constexpr(0.044715)
-_THREADS = 256
+_THREADS = 128
 _VECTORS = 2
 
 

@@ -49,7 +49,7 @@ class Dependencies:
 def dependencies(
     function: Function, flow: ControlFlow, blocks: Sequence[int], latches: Sequence[int] = ()
 ) -> Dependencies:
-    """`blocks` are in reverse postorder. Values that reach the end of a latch are carried to the next trip."""
+    """`blocks` are in reverse postorder. What reaches the end of a latch is carried to the next trip."""
     nodes: list[Node] = []
     entry_reads: list[tuple[Node, str, bool]] = []
     leaving: dict[int, _Reaching] = {}

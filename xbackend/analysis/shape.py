@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.recurrences import COPY, Recurrence, Region
-from xbackend.isa.instruction import Family, Operation
+from xbackend.isa.instruction import Family, Operation, Space
 from xbackend.model.shape import Access, Chain, Loop, Shape
 
 _PTX_ROUNDING = ("approx", "full", "rn", "rz", "rm", "rp")
@@ -52,6 +52,11 @@ def _loop(region: Region, is_ptx: bool) -> Loop:
         control=len(graph.instructions(region.control)),
         clock_reads=sum(instruction.op.family is Family.CLOCK for instruction in body),
         other=len(graph.instructions(region.besides(region.chains))),
+        loaded_bytes=sum(
+            each.op.bits // 8
+            for each in body
+            if (each.op.family, each.op.space) == (Family.LOAD, Space.GLOBAL)
+        ),
         source=sources.most_common(1)[0][0] if sources else None,
     )
 

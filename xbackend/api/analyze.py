@@ -45,7 +45,10 @@ def analyze(
         kind,
         tuple(
             KernelReading(
-                code.function.name, code.function.arch, shape_of(code), intent and grade(code, intent)
+                code.function.name,
+                code.function.arch,
+                shape_of(code),
+                grade(code, intent) if intent else None,
             )
             for code in map(study, selected)
         ),

@@ -13,7 +13,8 @@ from xbackend.isa.cubin import code_sections
 from xbackend.toolchain.tools import find_tool, program_version
 
 _LAUNCH = """\
-  if (config[6] > 48 * 1024) cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, config[6]);
+  if (config[6] > 48 * 1024)
+    cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, config[6]);
   const dim3 grid(config[0], config[1], config[2]), block(config[3], config[4], config[5]);
   {kernel}<<<grid, block, config[6], stream>>>({arguments});
   const cudaError_t status = cudaGetLastError();"""

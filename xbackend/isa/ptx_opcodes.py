@@ -24,8 +24,8 @@ FLOAT_FAMILIES = {
 
 # Opcodes whose family follows from their type.
 ARITHMETIC = words(
-    """abs add addc and bfe bfi bfind bmsk brev clz cnot copysign div dp2a dp4a fma fns lop3 mad mad24 madc max
-    min mul mul24 neg not or popc prmt rem sad selp set setp shf shl shr slct sub subc szext testp xor
+    """abs add addc and bfe bfi bfind bmsk brev clz cnot copysign div dp2a dp4a fma fns lop3 mad mad24 madc
+    max min mul mul24 neg not or popc prmt rem sad selp set setp shf shl shr slct sub subc szext testp xor
     vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4 vset
     vset2 vset4 vshl vshr vsub vsub2 vsub4"""
 )

@@ -89,7 +89,7 @@ class Lacks(Has):
 
 @dataclass(frozen=True)
 class Intent:
-    """Each of `loops` is matched to a different loop. A missed `must` is lost, a missed `should` transformed."""
+    """Each of `loops` gets a different loop. A missed `must` is lost, a missed `should` transformed."""
 
     loops: tuple[Chains, ...] = ()
     must: tuple[Has, ...] = ()

@@ -37,6 +37,8 @@ class Loop:
     control: int
     clock_reads: int
     other: int
+    # What one thread reads from global memory in one pass through the body.
+    loaded_bytes: int
     source: str | None = None
 
 

@@ -21,7 +21,7 @@ def to_row(record: Record) -> dict[str, Any]:
         values = (getattr(artifact.resources, resource) for artifact in record.artifacts)
         return max((value for value in values if value is not None), default=None)
 
-    row = {
+    row: dict[str, Any] = {
         "probe": key.probe,
         "backend": key.backend,
         "variant": key.variant,

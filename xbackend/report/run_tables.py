@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.key import LIBRARY, Parameters, short_names
+from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record, Status
-from xbackend.report.explain import explain, fastest, ties, time_of
+from xbackend.report.explain import explain
 from xbackend.report.text import count, graded, hanging, microseconds, plain, times
 
 K = TypeVar("K", bound=Hashable)
@@ -54,21 +55,18 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in ("", *(backends or [LIBRARY])):
         table.add_column(plain(heading), overflow="fold")
-    sentences: dict[str, list[str]] = {}
-    groups = _grouped(records, lambda record: record.key.rivalry)
-    for rivals in groups.values():
+    cases = {}
+    for rivals in _grouped(records, lambda record: record.key.rivalry).values():
         own = {name: value for name, value in _settings(rivals[0]).items() if name not in common}
         if own:
             table.add_row(plain(_spelled(own).replace(" ", "\n"), "bold"))
         _add_rivals(table, rivals, backends)
-        for sentence in explain(rivals):
-            sentences.setdefault(sentence, []).append(",".join(map(str, own.values())))
+        cases[_spelled(own)] = rivals
     common.pop("environment", None)
     yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_spelled(common), "dim"))
     yield table
-    for sentence, cases in sentences.items():
-        scope = f"[{'; '.join(cases)}] " if len(cases) < len(groups) else ""
-        yield hanging(Text("-"), plain(scope + sentence))
+    for sentence in explain(cases):
+        yield hanging(Text("-"), plain(sentence))
 
 
 def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str]) -> None:
@@ -125,8 +123,8 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
     devices = ", ".join(sorted({record.device.name for record in records if record.device}))
     if timed:
         yield plain(
-            f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the best "
-            "rival. err is the largest absolute error. Baselines are in brackets.",
+            f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the "
+            "best rival. err is the largest absolute error. Baselines are in brackets.",
             "dim",
         )
         if any(timing.method == "events" for timing in timed):

@@ -1,0 +1,74 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from xbackend.analysis.code import study
+from xbackend.analysis.grade import grade
+from xbackend.isa.ptx import parse_ptx
+from xbackend.isa.sass import parse_sass
+from xbackend.model.intent import Intent, parse_chains
+from xbackend.toolchain.tools import find_tool, run_tool
+
+ROOT = Path(__file__).resolve().parents[1]
+FAULTY = ROOT / "tests/suites/faulty"
+REFERENCE = ROOT / "results/reference"
+FRONTENDS = ("cuda", "triton", "numba")
+COMMAND = (sys.executable, "-m", "xbackend")
+
+
+def environment(**variables):
+    path = os.pathsep.join(filter(None, (variables.pop("PYTHONPATH", None), str(ROOT))))
+    return {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in variables.items()}}
+
+
+def cli(*arguments, cwd=None, stdin=None, **variables):
+    line = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        line, capture_output=True, text=True, cwd=cwd, input=stdin, env=environment(**variables)
+    )
+
+
+def nvcc(folder, source, *flags, arch="sm_90", kind="cubin"):
+    (folder / "kernel.cu").write_text(source)
+    output = folder / f"kernel.{kind}"
+    run_tool(find_tool("nvcc"), f"-{kind}", f"-arch={arch}", *flags, "kernel.cu", "-o", output, cwd=folder)
+    return output
+
+
+def sass_function(text):
+    (function,) = parse_sass(text.splitlines())
+    return function
+
+
+def ptx_function(text):
+    (function,) = parse_ptx(text.splitlines(keepends=True))
+    return function
+
+
+def listing(lines, arch="sm_90"):
+    """A whole function in cuobjdump's form. A line that ends in a colon is a label."""
+    text, address = [f"\tcode for {arch}", "\t\tFunction : kernel"], 0
+    for line in lines:
+        text.append(line if line.endswith(":") else f"        /*{address:04x}*/  {line} ;")
+        address += 0 if line.endswith(":") else 16
+    return "\n".join(text) + "\n"
+
+
+def counted_loop(body, step=1, label="top"):
+    return [
+        "MOV R0, RZ",
+        f"{label}:",
+        *body,
+        f"IADD3 R0, R0, {step:#x}, RZ",
+        "ISETP.GE.AND P0, PT, R0, c[0x0][0x210], PT",
+        f"@!P0 BRA `({label})",
+    ]
+
+
+def loop_listing(body, step=1):
+    return listing([*counted_loop(body, step), "EXIT", "end:", "BRA `(end)", "NOP"])
+
+
+def verdict_of(text, expect, **options):
+    return grade(study(sass_function(text)), Intent(loops=(parse_chains(expect, **options),)))

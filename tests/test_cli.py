@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import FAULTY, REFERENCE, cli, environment, loop_listing
+
+BAD_INPUT = [
+    (["run", "gelo"], "did you mean gelu?"),
+    (["run", "--backend", "cudda"], "cuda, triton, numba"),
+    (["run", "--arch", "sm_91"], "sm_80, sm_86, sm_89, sm_90, sm_100, sm_120"),
+    (["run", "gelu", "--variant", "asm"], "naive, tuned"),
+    (["run", "gelu", "--set", "depth=8"], "dtype, n, offset"),
+    (["run", "--set", "dtype=float8"], "float32, float16, bfloat16"),
+    (["run", "--set", "depth=0"], "from 1 up to 1024"),
+    (["run", "--set", "n=many"], "whole number"),
+    (["run", "--set", "depth"], "NAME=VALUE"),
+    (["run", "--set", "trips=2^30"], "dropped link"),
+    (["run", "--suite", "nowhere"], "probes/NAME.py"),
+    (["run", "--backend", "library", "--no-gpu"], "GPU"),
+    (["run", "--jobs", "0"], "at least 1"),
+    (["run", "--out", "/dev/null/run"], "--out"),
+    (["show", "nowhere"], "does not exist"),
+    (["show", REFERENCE, "gelu/numba/naive"], "gelu/numba/naive@sm_90,dtype=float16"),
+    (["show", REFERENCE, "gelu/numba/fast"], "naive, tuned"),
+    (["show", REFERENCE, "gelu/numba/naive,size=1"], "dtype, n, offset"),
+    (["show", REFERENCE, "dependent_add/cuda/asm", "--stage", "ir"], "it has: source, ptx, sass"),
+    (["show", REFERENCE, "dependent_add/cuda/asm", "--stage", "asm"], "source, ir, ptx, sass"),
+    (["analyze", "nowhere.sass"], "No such file"),
+    (["analyze", "x", "--expect", "FFMA"], "FFMA:8x16"),
+    (["analyze", "x", "--expect", "FMA:8x16"], "did you mean FFMA?"),
+    (["analyze", "x", "--expect", "FFMA:0x16"], "at least 1"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "remedy"), BAD_INPUT, ids=lambda value: str(value[-1])[:20])
+def test_bad_input_gets_one_line_and_status_2(arguments, remedy, tmp_path):
+    done = cli(*arguments, cwd=tmp_path)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert remedy in done.stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_faulty_probe_file_is_named_with_its_line(tmp_path):
+    (tmp_path / "probes").mkdir()
+    (tmp_path / "probes/mine.py").write_text("\nPROBE = 1 / 0\n")
+    done = cli("list", "--suite", tmp_path)
+    assert (done.returncode, "ZeroDivisionError: division by zero (mine.py:2)" in done.stderr) == (2, True)
+
+
+def test_list():
+    probes = {probe["name"]: probe for probe in json.loads(cli("list", "--json").stdout)["probes"]}
+    assert set(probes) == {
+        "dependent_add",
+        "dependent_fma",
+        "independent_add",
+        "independent_fma",
+        "gelu",
+        "histogram",
+    }
+    assert list(probes["histogram"]["variants"]) == ["naive", "privatized", "tuned"]
+    assert "FFMA:8x16" in cli("list").stdout
+
+
+def test_users_text_stays_text(tmp_path):
+    assert "[red]faults[/red]" in cli("list", "--suite", FAULTY).stdout
+    (tmp_path / "dump").write_text(loop_listing([]).replace("kernel", "[/bold]k\x1b[2J:smile:"))
+    assert "[/bold]k\\x1b[2J:smile:" in cli("analyze", tmp_path / "dump").stdout
+
+
+def test_reading_imports_no_frontend(tmp_path):
+    (tmp_path / "dump").write_text(loop_listing(["FADD R4, R4, R2"]))
+    script = f"""
+import sys, xbackend, xbackend.cli
+xbackend.analyze({str(tmp_path / "dump")!r}), xbackend.load({str(REFERENCE)!r}), xbackend.list_probes()
+print(sorted({{"torch", "triton", "numba", "kernels"}} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment())
+    assert done.stdout.strip() == "[]", done.stderr

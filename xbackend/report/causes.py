@@ -1,0 +1,95 @@
+"""What in two records' code could make one slower. Causes follow from shapes, never from names."""
+
+from xbackend.isa.instruction import Family, Space
+from xbackend.model.record import Record
+from xbackend.model.shape import Loop, Shape
+from xbackend.report.text import count
+
+
+def causes(slow: Record, fast: Record) -> list[str]:
+    """From the costliest down. Each completes "it has ..."."""
+    found = [_launch_count(slow, fast)]
+    if slow.artifacts and fast.artifacts:
+        found += [compare(slow.artifacts[0].shape, fast.artifacts[0].shape) for compare in _COMPARISONS]
+    return [cause for cause in found if cause]
+
+
+def _launch_count(slow: Record, fast: Record) -> str | None:
+    times = [launch.time_us for launch in slow.launches]
+    # The count explains nothing if one launch takes most of the time.
+    if len(times) > len(fast.launches) > 0 and max(times) <= 0.6 * sum(times):
+        return f"{count(len(times), 'launch', 'launches')} against {len(fast.launches)}"
+    return None
+
+
+def _fp64(slow: Shape, fast: Shape) -> str | None:
+    here = slow.families.get(Family.FP64, 0)
+    return count(here, "FP64 instruction") if here and Family.FP64 not in fast.families else None
+
+
+def _local_memory(slow: Shape, fast: Shape) -> str | None:
+    uses = slow.widest(Family.STORE, Space.LOCAL) and not fast.widest(Family.STORE, Space.LOCAL)
+    return "values in local memory" if uses else None
+
+
+def _atomics(slow: Shape, fast: Shape) -> str | None:
+    if slow.widest(Family.ATOMIC, Space.SHARED) or not fast.widest(Family.ATOMIC, Space.SHARED):
+        return None
+    return "global atomics with no shared-memory stage" if slow.widest(Family.ATOMIC, Space.GLOBAL) else None
+
+
+def _warp_traffic(slow: Shape, fast: Shape) -> str | None:
+    here, there = (shape.families.get(Family.WARP, 0) for shape in (slow, fast))
+    return f"{here} warp votes and shuffles against {there}" if here > max(2 * there, 8) else None
+
+
+def _fences(slow: Shape, fast: Shape) -> str | None:
+    return "memory fences" if Family.FENCE in slow.families and Family.FENCE not in fast.families else None
+
+
+def _load_width(slow: Shape, fast: Shape) -> str | None:
+    narrow, wide = (shape.widest(Family.LOAD, Space.GLOBAL) for shape in (slow, fast))
+    return f"{narrow}-bit loads against {wide}-bit" if 0 < narrow < wide else None
+
+
+def _chain_loop(shape: Shape) -> Loop | None:
+    """The loop that is mostly links of chains, if there is one."""
+    loop = max(shape.loops, key=lambda loop: sum(chain.links for chain in loop.chains), default=None)
+    return loop if loop and 3 * sum(chain.links for chain in loop.chains) >= loop.instructions else None
+
+
+def _loop_overhead(slow: Shape, fast: Shape) -> str | None:
+    here, there = _chain_loop(slow), _chain_loop(fast)
+    if here is None or there is None:
+        return None
+    extra, least = ((loop.other + loop.control) / loop.unroll for loop in (here, there))
+    return f"{extra:g} instructions a trip besides its chains, against {least:g}" if extra > least else None
+
+
+def _length(slow: Shape, fast: Shape) -> str | None:
+    """Only without loops is the length of the code the length of a thread's work."""
+    if slow.loops or fast.loops or slow.accesses_of(Space.GLOBAL) != fast.accesses_of(Space.GLOBAL):
+        return None
+    here, there = (shape.instructions - shape.families.get(Family.NOP, 0) for shape in (slow, fast))
+    return f"{here} instructions against {there}" if here > there else None
+
+
+def _work_for_each_byte(slow: Shape, fast: Shape) -> str | None:
+    loops = [max(shape.loops, key=lambda loop: loop.loaded_bytes, default=None) for shape in (slow, fast)]
+    costs = [loop.instructions / loop.loaded_bytes for loop in loops if loop and loop.loaded_bytes]
+    if len(costs) == 2 and costs[0] > 1.1 * costs[1]:
+        return f"{costs[0]:.1f} instructions for each byte loaded against {costs[1]:.1f}"
+    return None
+
+
+_COMPARISONS = (
+    _atomics,
+    _warp_traffic,
+    _fences,
+    _fp64,
+    _local_memory,
+    _load_width,
+    _loop_overhead,
+    _length,
+    _work_for_each_byte,
+)
