@@ -21,7 +21,7 @@ def cache_root() -> Path:
 
 @dataclass(frozen=True)
 class Entry:
-    """A build. Its folder is relative to the cache, and its artifacts' files to that folder."""
+    """The folder is relative to the cache, and its artifacts' files to that folder."""
 
     folder: str
     artifacts: tuple[Artifact, ...]

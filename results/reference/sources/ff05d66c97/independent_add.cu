@@ -1,0 +1,2 @@
+// The same links; the probe asks for more chains.
+#include "dependent_add.cu"
