@@ -1,6 +1,6 @@
 """The speed targets of the core probes. Needs a GPU. Each target is a ratio within one run.
 
-Usage: python benchmarks/speed.py FOLDER. The default run is left in FOLDER/default.
+Usage: python -m benchmarks.speed FOLDER. The default run is left in FOLDER/default.
 """
 
 import os
@@ -9,24 +9,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import xbackend
+from benchmarks.targets import Target, report
 
 FRONTENDS = ("cuda", "triton", "numba")
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    measured: float
-    low: float = 0
-    high: float = float("inf")
-
-    @property
-    def met(self) -> bool:
-        return self.low <= self.measured <= self.high
 
 
 def command(cache: Path, out: Path, *arguments: str) -> float:
@@ -107,10 +95,7 @@ def main(folder: Path) -> int:
         default = xbackend.open_run(folder / "default")
         targets += [*kernels(default, xbackend.open_run(folder / "halves")), *repeats(scratch)]
     print(default.records[0].device, default.records[0].versions, sep="\n")
-    for target in targets:
-        outcome = "met" if target.met else "MISSED"
-        print(f"{outcome:<6} {target.measured:8.3f}  {target.name} ({target.low:g} to {target.high:g})")
-    return 0 if all(target.met for target in targets) else 1
+    return report(targets)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def sass_function(text):
 
 
 def ptx_function(text):
-    (function,) = parse_ptx(text.splitlines(keepends=True))
+    (function,) = parse_ptx(text)
     return function
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.helpers import ptx_function, sass_function
-from xbackend.isa.resources import Resources, parse_ptxas_log
+from xbackend.isa.resources import Resources, parse_usage
 from xbackend.isa.sass_operation import decode
 
 ROLES = [
@@ -87,7 +87,7 @@ ptxas info    : Used 32 registers, used 1 barriers, 1024 bytes smem
 ptxas info    : Function properties for helper
     0 bytes stack frame, 4 bytes spill stores, 4 bytes spill loads
 """
-    assert parse_ptxas_log(log) == {
+    assert {usage.name: usage.resources for usage in parse_usage(log.splitlines())} == {
         "k": Resources(32, 1024, 24, 8, 12),
         "helper": Resources(None, None, 0, 4, 4),
     }

@@ -9,6 +9,11 @@ __global__ void chains(const float* seeds, float* results, long long* cycles, fl
   float x[CHAINS];
 #pragma unroll
   for (int chain = 0; chain < CHAINS; ++chain) x[chain] = seeds[chain * 32 + threadIdx.x];
+  // Seeds are positive. The branch waits for their loads, which the clock would otherwise time.
+  float total = 0;
+#pragma unroll
+  for (float seed : x) total += seed;
+  if (total < 0) return;
 
   const long long start = clock64();
 #pragma unroll 1

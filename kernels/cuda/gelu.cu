@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(THREADS) gelu_tuned(const T* __restrict__ x, T
       reinterpret_cast<Vector<T, WIDTH>*>(y + start)[v * THREADS + threadIdx.x] = vectors[v];
     }
   } else {
+    const unsigned rest = n - start;
 #pragma unroll 1
-    for (size_t i = start + threadIdx.x; i < n; i += THREADS) narrow(fast_gelu(widen(x[i])), y[i]);
+    for (unsigned i = threadIdx.x; i < rest; i += THREADS) narrow(fast_gelu(widen(x[start + i])), y[start + i]);
   }
 }

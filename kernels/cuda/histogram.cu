@@ -14,8 +14,12 @@ __global__ void histogram_privatized(const uint8_t* __restrict__ x, size_t n, Co
   __shared__ unsigned bins[kBins];
   bins[threadIdx.x] = 0;
   __syncthreads();
-  const size_t stride = size_t{gridDim.x} * blockDim.x;
-  for (size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < n; i += stride) atomicAdd(&bins[x[i]], 1u);
+  // Counting whole tiles keeps the loop in 32 bits at any size.
+  const unsigned tiles = n / kBins;
+  for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+    atomicAdd(&bins[x[size_t{tile} * kBins + threadIdx.x]], 1u);
+  }
+  if (const size_t i = size_t{tiles} * kBins + threadIdx.x; blockIdx.x == 0 && i < n) atomicAdd(&bins[x[i]], 1u);
   __syncthreads();
   atomicAdd(&counts[threadIdx.x], Count{bins[threadIdx.x]});
 }
@@ -42,19 +46,20 @@ __global__ void __launch_bounds__(THREADS)
   __syncthreads();
 
   unsigned* column = bins + threadIdx.x % kLanes;
-  const size_t stride = size_t{gridDim.x} * THREADS;
-  size_t i = size_t{blockIdx.x} * THREADS + threadIdx.x;
+  constexpr int kTile = THREADS * VECTORS;
+  const unsigned tiles = vector_count / kTile;
 #pragma unroll 1
-  for (; i + (VECTORS - 1) * stride < vector_count; i += VECTORS * stride) {
+  for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     uint4 loaded[VECTORS];
 #pragma unroll
-    for (int v = 0; v < VECTORS; ++v) loaded[v] = vectors[i + v * stride];
+    for (int v = 0; v < VECTORS; ++v) loaded[v] = vectors[size_t{tile} * kTile + v * THREADS + threadIdx.x];
 #pragma unroll
     for (int v = 0; v < VECTORS; ++v) count_vector(column, loaded[v]);
   }
+  if (blockIdx.x == gridDim.x - 1) {
+    const unsigned rest = vector_count % kTile;
 #pragma unroll 1
-  for (; i < vector_count; i += stride) count_vector(column, vectors[i]);
-  if (blockIdx.x == 0) {
+    for (unsigned i = threadIdx.x; i < rest; i += THREADS) count_vector(column, vectors[size_t{tiles} * kTile + i]);
     if (threadIdx.x < head_count) atomicAdd(&column[head[threadIdx.x] * kLanes], 1u);
     if (threadIdx.x < tail_count) atomicAdd(&column[tail[threadIdx.x] * kLanes], 1u);
   }

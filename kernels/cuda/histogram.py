@@ -33,7 +33,7 @@ def tuned(p: Named, t: Named) -> Launch:
             Scalar(tail.size, "int32"),
             t.counts,
         ),
-        grid=PerSM(_BLOCKS_PER_SM, cdiv(vectors, _THREADS)),
+        grid=PerSM(_BLOCKS_PER_SM, cdiv(vectors, _THREADS * _VECTORS)),
         block=_THREADS,
         zeroed=(t.counts,),
     )

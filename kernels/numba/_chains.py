@@ -16,8 +16,9 @@ def launch(link: Any, p: Named, t: Named) -> Launch:
     count, depth = p.chains, p.depth
 
     # Unsigned indices, or Numba would check each for Python's negative wrap-around.
-    def load(chain: int, x: Any, seeds: Any) -> None:
+    def load(chain: int, x: Any, seeds: Any, total: Any) -> None:
         x[chain] = seeds[uint32(chain * WARP + cuda.threadIdx.x)]
+        total[0] += x[chain]
 
     def advance(index: int, x: Any, scale: float, shift: float) -> None:
         x[index % count] = link(x[index % count], scale, shift, index // count, depth)
@@ -35,7 +36,12 @@ def launch(link: Any, p: Named, t: Named) -> Launch:
     def chains(seeds: Any, results: Any, cycles: Any, scale: float, shift: float, trips: int) -> None:
         # Every index into it is a constant, so it lives in registers.
         x = cuda.local.array(count, float32)
-        load_all(x, seeds)
+        total = cuda.local.array(1, float32)
+        total[0] = 0
+        load_all(x, seeds, total)
+        # Seeds are positive. The branch waits for their loads, which the clock would otherwise time.
+        if total[0] < float32(0):
+            return
 
         start = _clock()
         # range() would count in 64 bits.

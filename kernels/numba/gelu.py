@@ -84,9 +84,10 @@ def tuned(p: Named, t: Named) -> Launch:
                 words = gelu(loaded[v, 0]), gelu(loaded[v, 1]), gelu(loaded[v, 2]), gelu(loaded[v, 3])
                 store_vector(y, first + v * _THREADS, words)
         else:
-            i, stop = start + cuda.threadIdx.x, min(start + tile, x.size)
-            while i < stop:
-                y[numpy.uint64(i)] = narrow(_fast_gelu(widen(x[numpy.uint64(i)])))
-                i += _THREADS
+            k, rest = uint32(cuda.threadIdx.x), uint32(min(tile, x.size - start))
+            while k < rest:
+                i = numpy.uint64(start + k)
+                y[i] = narrow(_fast_gelu(widen(x[i])))
+                k = uint32(k + _THREADS)
 
     return Launch(gelu_tuned, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, tile), block=_THREADS)

@@ -13,6 +13,7 @@ LANES = 32
 COUNTERS = BINS * LANES
 _THREADS = 1024
 _VECTORS = 2
+_TILE = _THREADS * _VECTORS
 _BLOCKS_PER_SM = 2
 
 
@@ -27,14 +28,18 @@ def histogram_naive(x: Any, counts: Any) -> None:
 def histogram_privatized(x: Any, counts: Any) -> None:
     # Launched with BINS threads. 32-bit private counts suffice: no block sees 2^32 bytes.
     bins = cuda.shared.array(BINS, uint32)
-    thread = cuda.threadIdx.x
+    thread = uint32(cuda.threadIdx.x)
     bins[thread] = 0
     cuda.syncthreads()
-    # Unsigned, or Numba would check each index for Python's negative wrap-around.
-    i, stride = uint64(cuda.grid(1)), uint64(cuda.gridsize(1))
-    while i < uint64(x.size):
-        cuda.atomic.add(bins, x[i], uint32(1))
-        i += stride
+    # Counting whole tiles keeps the loop in 32 bits at any size. Indices are unsigned, or Numba would
+    # check each for Python's negative wrap-around.
+    tile, tiles = uint32(cuda.blockIdx.x), uint32(x.size // BINS)
+    while tile < tiles:
+        cuda.atomic.add(bins, x[uint64(tile * BINS + thread)], uint32(1))
+        tile = uint32(tile + cuda.gridDim.x)
+    last = tiles * BINS + thread
+    if cuda.blockIdx.x == 0 and last < x.size:
+        cuda.atomic.add(bins, x[uint64(last)], uint32(1))
     cuda.syncthreads()
     cuda.atomic.add(counts, thread, int64(bins[thread]))
 
@@ -70,18 +75,21 @@ def histogram_tuned(words: Any, head: Any, tail: Any, counts: Any) -> None:
     cuda.syncthreads()
 
     lane = uint32(thread % LANES)
-    i, stride, vectors = cuda.grid(1), cuda.gridsize(1), words.size >> 2
+    vectors = words.size >> 2
+    tile, tiles = uint32(cuda.blockIdx.x), uint32(vectors // _TILE)
     loaded = cuda.local.array((_VECTORS, 4), uint32)
-    while i + (_VECTORS - 1) * stride < vectors:
+    while tile < tiles:
+        first = tile * _TILE + thread
         for v in range(_VECTORS):
-            loaded[v, 0], loaded[v, 1], loaded[v, 2], loaded[v, 3] = load_vector(words, i + v * stride)
+            loaded[v, 0], loaded[v, 1], loaded[v, 2], loaded[v, 3] = load_vector(words, first + v * _THREADS)
         for v in range(_VECTORS):
             _count_vector(bins, lane, (loaded[v, 0], loaded[v, 1], loaded[v, 2], loaded[v, 3]))
-        i += _VECTORS * stride
-    while i < vectors:
-        _count_vector(bins, lane, load_vector(words, i))
-        i += stride
-    if cuda.blockIdx.x == 0:
+        tile = uint32(tile + cuda.gridDim.x)
+    if cuda.blockIdx.x == cuda.gridDim.x - 1:
+        i, rest = thread, uint32(vectors % _TILE)
+        while i < rest:
+            _count_vector(bins, lane, load_vector(words, tiles * _TILE + i))
+            i = uint32(i + _THREADS)
         if thread < head.size:
             _count(bins, lane, head[thread])
         if thread < tail.size:
@@ -107,7 +115,7 @@ def privatized(p: Named, t: Named) -> Launch:
 
 def tuned(p: Named, t: Named) -> Launch:
     words, head, tail = aligned_parts(t.x)
-    grid = PerSM(_BLOCKS_PER_SM, cdiv(words.size // 4, _THREADS))
+    grid = PerSM(_BLOCKS_PER_SM, cdiv(words.size // 4, _TILE))
     return Launch(
         histogram_tuned, (words, head, tail, t.counts), grid=grid, block=_THREADS, zeroed=(t.counts,)
     )

@@ -63,7 +63,7 @@ def _fill(p: Named, t: Named) -> None:
 
 
 def _metrics(p: Named, execute: Callable[..., Named]) -> dict[str, float]:
-    """The slope between two trip counts cancels the clock reads, and a seed that is still loading."""
+    """The slope between two trip counts cancels the clock reads and the way into the loop."""
     short, long = (
         statistics.median(int(execute(trips=trips).cycles) for _ in range(_CLOCK_SAMPLES))
         for trips in (p.trips, 2 * p.trips)

@@ -36,6 +36,12 @@ def chains(
     xs = ()  # type: Any
     for chain in tl.static_range(CHAINS):
         xs += (tl.load(seeds + chain * 32 + lanes),)
+    # Seeds are positive. The branch waits for their loads, which the clock would otherwise time.
+    total = tl.zeros([32], tl.float32)
+    for chain in tl.static_range(CHAINS):
+        total += xs[chain]
+    if tl.sum(total) < 0:
+        return
 
     start = _clock()
     for _ in range(trips):

@@ -24,8 +24,11 @@ def histogram_naive(x: tl.tensor, n: tl.tensor, counts: tl.tensor, BLOCK: tl.con
 def histogram_privatized(x: tl.tensor, n: tl.tensor, counts: tl.tensor, BLOCK: tl.constexpr) -> None:
     # 32-bit private counts suffice: no program sees 2^31 bytes.
     private = tl.zeros([BINS], tl.int32)
-    for start in range(tl.program_id(0).to(tl.int64) * BLOCK, n, tl.num_programs(0) * BLOCK):
-        i = start + tl.arange(0, BLOCK)
+    # Counting tiles keeps the loop in 32 bits at any size.
+    for tile in range(
+        tl.program_id(0), tl.cdiv(tl.cast(n, tl.int64), BLOCK).to(tl.int32), tl.num_programs(0)
+    ):
+        i = tl.cast(tile, tl.int64) * BLOCK + tl.arange(0, BLOCK)
         private += tl.histogram(tl.load(x + i, mask=i < n).to(tl.int32), BINS, mask=i < n)
     tl.atomic_add(counts + tl.arange(0, BINS), private.to(tl.int64), sem="relaxed")
 
@@ -94,16 +97,15 @@ def histogram_tuned(
     _clear(bins + 4 * tl.arange(0, BINS * LANES))
     tl.debug_barrier()
 
-    whole = word_count // BLOCK * BLOCK
-    for start in range(tl.program_id(0).to(tl.int64) * BLOCK, whole, tl.num_programs(0) * BLOCK):
-        loaded = tl.load(words + tl.multiple_of(start, BLOCK) + tl.arange(0, BLOCK))
+    tiles = tl.cast(word_count // BLOCK, tl.int32)
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        loaded = tl.load(words + tl.cast(tile, tl.int64) * BLOCK + tl.arange(0, BLOCK))
         _count_words(bins, loaded, tl.full([BLOCK], 1, tl.int32))
     if tl.program_id(0) == tl.num_programs(0) - 1:
-        for rest in range(whole, word_count, THREADS):
-            i = rest + tl.arange(0, THREADS)
-            _count_words(
-                bins, tl.load(words + i, mask=i < word_count, other=0), (i < word_count).to(tl.int32)
-            )
+        last, rest = words + tiles.to(tl.int64) * BLOCK, tl.cast(word_count % BLOCK, tl.int32)
+        for start in range(0, rest, THREADS):
+            i = start + tl.arange(0, THREADS)
+            _count_words(bins, tl.load(last + i, mask=i < rest, other=0), (i < rest).to(tl.int32))
         _count_edge(bins, head, head_size, THREADS)
         _count_edge(bins, tail, tail_size, THREADS)
     tl.debug_barrier()

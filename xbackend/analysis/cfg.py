@@ -1,8 +1,9 @@
 """Basic blocks, dominators and natural loops."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import networkx
 
@@ -31,46 +32,75 @@ class ControlFlow:
     order: tuple[int, ...]
     # Blocks that only a call reaches: division and other slow paths.
     subroutine_blocks: frozenset[int]
+    # The blocks that each calling block runs before it goes on.
+    called_blocks: dict[int, list[int]]
     immediate_dominators: dict[int, int]
     loops: tuple[NaturalLoop, ...]
+    # For each instruction.
+    block_of: list[int]
+    # For each block that lies in a loop.
+    innermost_loop: dict[int, NaturalLoop]
+
+    def dominators(self, block: int) -> Iterator[int]:
+        """The block itself, then each one that every path to it passes through, nearest first."""
+        while block != _ROOT:
+            yield block
+            block = self.immediate_dominators.get(block, _ROOT)
 
 
 def control_flow(function: Function) -> ControlFlow:
     blocks = _blocks(function)
-    successors, entries = _edges(function, blocks)
+    successors, callees = _edges(function, blocks)
+    entries = [0, *sorted(set(callees.values()) - {0})] if blocks else []
     order = _reverse_postorder(successors, entries)
     predecessors: list[list[int]] = [[] for _ in blocks]
     for block in order:
         for successor in successors[block]:
             predecessors[successor].append(block)
-    graph = networkx.DiGraph([(block, successor) for block in order for successor in successors[block]])
-    graph.add_node(_ROOT)
-    graph.add_edges_from((_ROOT, entry) for entry in entries)
-    dominators = networkx.immediate_dominators(graph, _ROOT)
+    dominators = _immediate_dominators(predecessors, order, entries)
+    loops = _loops(blocks, predecessors, order, dominators)
+    # A subroutine's own calls count as its edges.
+    calling = [[*targets, callees[n]] if n in callees else targets for n, targets in enumerate(successors)]
+    bodies = {callee: _reverse_postorder(calling, [callee]) for callee in set(callees.values())}
     return ControlFlow(
         blocks=blocks,
         successors=tuple(map(tuple, successors)),
         predecessors=tuple(map(tuple, predecessors)),
         order=tuple(order),
-        subroutine_blocks=frozenset(order) - frozenset(_reverse_postorder(successors, entries[:1])),
+        subroutine_blocks=frozenset(block for callee in entries[1:] for block in bodies[callee]),
+        called_blocks={caller: bodies[callee] for caller, callee in callees.items()},
         immediate_dominators=dominators,
-        loops=_loops(blocks, predecessors, order, dominators),
+        loops=loops,
+        block_of=list(chain.from_iterable([number] * len(block) for number, block in enumerate(blocks))),
+        innermost_loop={block: loop for loop in loops for block in loop.own_blocks},
     )
+
+
+def _immediate_dominators(
+    predecessors: Sequence[Sequence[int]], order: Sequence[int], entries: Sequence[int]
+) -> dict[int, int]:
+    graph = networkx.DiGraph()
+    graph.add_node(_ROOT)
+    graph.add_edges_from(
+        [(_ROOT, entry) for entry in entries] + [(before, b) for b in order for before in predecessors[b]]
+    )
+    return dict(networkx.immediate_dominators(graph, _ROOT))
 
 
 def _blocks(function: Function) -> tuple[range, ...]:
     count = len(function.instructions)
     leaders = {0, count}
+    goes_on = Transfer.NEXT
     for index, instruction in enumerate(function.instructions):
-        if instruction.op.transfer is not Transfer.NEXT:
+        if instruction.op.transfer is not goes_on:
             leaders.add(index + 1)
             leaders.update(function.labels[t] for t in instruction.op.targets if t in function.labels)
     starts = sorted(leaders)
     return tuple(map(range, starts, starts[1:]))
 
 
-def _edges(function: Function, blocks: Sequence[range]) -> tuple[list[list[int]], list[int]]:
-    """Each block's successors, and the blocks where the kernel and its subroutines start."""
+def _edges(function: Function, blocks: Sequence[range]) -> tuple[list[list[int]], dict[int, int]]:
+    """Each block's successors, and the subroutine that each calling block calls."""
     starts = [block.start for block in blocks]
     ends = [function.instructions[block[-1]].op for block in blocks]
     successors: list[list[int]] = []
@@ -106,10 +136,7 @@ def _edges(function: Function, blocks: Sequence[range]) -> tuple[list[list[int]]
             successors[number] = list(
                 dict.fromkeys([*(successors[number] if ends[number].conditional else ()), callee])
             )
-    return successors, [
-        0,
-        *sorted(callee for callee in returns if returns[callee] and callee),
-    ] if blocks else []
+    return successors, {caller: callee for caller, callee in callees.items() if returns[callee]}
 
 
 def _reverse_postorder(successors: Sequence[Sequence[int]], entries: Sequence[int]) -> list[int]:

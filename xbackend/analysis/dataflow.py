@@ -2,38 +2,32 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xbackend.analysis.cfg import ControlFlow
-from xbackend.isa.instruction import Function, Instruction, Operation
+from xbackend.isa.instruction import Function, Instruction, Lane, Operation
 
 # Stands for the value that a register held when the region was entered.
 _ENTRY = -1
 _ONLY_ENTRY = (_ENTRY,)
+_NONE: frozenset[int] = frozenset()
 
 _Reaching = dict[str, tuple[int, ...]]
 
 
-class Node(NamedTuple):
-    """One value computed: an instruction, or one lane of a packed one."""
+class Node:
+    """One value computed: an instruction, or one lane of a packed one. It is not changed once returned."""
 
-    position: int
-    block: int
-    instruction: Instruction
-    defs: tuple[str, ...]
-    # Nodes of the same trip, and of the trip before, whose values it needs.
-    inputs: set[int]
-    carried: set[int]
-    # The ones among them that it needs only because a predicated write may keep the old value.
-    kept: set[int]
+    __slots__ = ("block", "carried", "defs", "inputs", "instruction", "kept", "op", "position", "sources")
 
-    @property
-    def op(self) -> Operation:
-        return self.instruction.op
-
-    @property
-    def sources(self) -> set[int]:
-        return self.inputs | self.carried
+    def __init__(self, position: int, block: int, instruction: Instruction, defs: tuple[str, ...]) -> None:
+        self.position, self.block, self.instruction, self.defs = position, block, instruction, defs
+        self.op = instruction.op
+        # Nodes whose values it needs: of the same trip, of the trip before, and both together.
+        self.inputs: set[int] = set()
+        self.carried = _NONE
+        self.sources = self.inputs
+        # The sources that it needs only because a predicated write may keep the old value.
+        self.kept = _NONE
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class Dependencies:
 
     def instructions(self, members: Iterable[int]) -> list[Instruction]:
         """These nodes' instructions in order, a packed one once."""
-        by_position = {self.nodes[member].position: self.nodes[member].instruction for member in members}
+        by_position = {node.position: node.instruction for node in map(self.nodes.__getitem__, members)}
         return [by_position[position] for position in sorted(by_position)]
 
 
@@ -51,51 +45,61 @@ def dependencies(
 ) -> Dependencies:
     """`blocks` are in reverse postorder. What reaches the end of a latch is carried to the next trip."""
     nodes: list[Node] = []
-    entry_reads: list[tuple[Node, str, bool]] = []
+    entry_reads: list[tuple[Node, str]] = []
+    entry_keeps: list[tuple[Node, str]] = []
     leaving: dict[int, _Reaching] = {}
+    last_reader = {before: block for block in blocks for before in flow.predecessors[block]}
+    instructions = function.instructions
     for block in blocks:
-        reaching = _merge([leaving[before] for before in flow.predecessors[block] if before in leaving])
+        befores = [before for before in flow.predecessors[block] if before in leaving]
+        reaching = _merge([leaving[before] for before in befores])
+        for before in befores:
+            if last_reader[before] == block and before not in latches:
+                del leaving[before]
         for position in flow.blocks[block]:
-            instruction = function.instructions[position]
+            instruction = instructions[position]
             op = instruction.op
             first = len(nodes)
-            for lane in op.lanes or (op,):
-                node = Node(
-                    position, block, instruction, () if op.never_runs else lane.defs, set(), set(), set()
-                )
+            lanes: tuple[Lane | Operation, ...] = (Lane((), ()),) if op.never_runs else op.lanes or (op,)
+            for lane in lanes:
+                node = Node(position, block, instruction, lane.defs)
                 nodes.append(node)
-                if op.never_runs:
-                    continue
+                inputs = node.inputs
                 for register in (*lane.uses, op.guard) if op.guard else lane.uses:
                     definitions = reaching.get(register, _ONLY_ENTRY)
-                    node.inputs.update(definitions)
+                    inputs.update(definitions)
                     if _ENTRY in definitions:
-                        entry_reads.append((node, register, False))
+                        entry_reads.append((node, register))
                 for register in lane.defs if op.guard else ():
                     definitions = reaching.get(register, _ONLY_ENTRY)
-                    node.kept.update(set(definitions) - node.inputs - {_ENTRY})
-                    node.inputs.update(definitions)
+                    node.kept |= set(definitions) - inputs
+                    inputs.update(definitions)
                     if _ENTRY in definitions:
-                        entry_reads.append((node, register, True))
-                node.inputs.discard(_ENTRY)
-            for number in range(first, len(nodes)):
-                for register in nodes[number].defs:
-                    reaching[register] = (number,)
+                        entry_keeps.append((node, register))
+                inputs.discard(_ENTRY)
+            for lane in lanes:
+                definition = (first,)
+                first += 1
+                for register in lane.defs:
+                    reaching[register] = definition
         leaving[block] = reaching
 
     at_end = _merge([leaving[latch] for latch in latches])
-    for node, register, only_kept in entry_reads:
-        carried = set(at_end.get(register, ())) - {_ENTRY}
-        if only_kept:
-            node.kept.update(carried - node.carried)
-        node.carried.update(carried)
+    for reads in (entry_reads, entry_keeps):
+        for node, register in reads:
+            if register in at_end:
+                carried = set(at_end[register]) - {_ENTRY}
+                if reads is entry_keeps:
+                    node.kept |= carried - node.sources
+                node.carried |= carried
+                node.sources = node.inputs | node.carried
     return Dependencies(tuple(nodes))
 
 
 def _merge(states: Sequence[_Reaching]) -> _Reaching:
     if not states:
         return {}
-    merged = dict(states[0])
+    merged = states[0].copy()
     for state in states[1:]:
         for register in {register for register, _ in merged.items() ^ state.items()}:
             merged[register] = tuple({*merged.get(register, _ONLY_ENTRY), *state.get(register, _ONLY_ENTRY)})

@@ -38,7 +38,9 @@ def blame(sass: Verdict, ptx: Verdict) -> Verdict:
     """Name the stage that changed the shape: what is already wrong in the PTX is the frontend's doing."""
     if sass.grade in (Grade.STABLE, Grade.UNKNOWN) or ptx.grade is Grade.UNKNOWN:
         return sass
-    return replace(sass, stage="frontend" if ptx.grade.rank >= sass.grade.rank else "ptxas")
+    # Hops come from register allocation, whatever the PTX was like.
+    in_ptx = ptx.grade.rank >= sass.grade.rank and sass.grade is not Grade.LOCALLY_STABLE
+    return replace(sass, stage="frontend" if in_ptx else "ptxas")
 
 
 def _work(loop: Region, wanted: Chains) -> int:

@@ -9,6 +9,7 @@ import networkx
 from xbackend.analysis.cfg import ControlFlow, NaturalLoop
 from xbackend.analysis.dataflow import Dependencies, Node, dependencies
 from xbackend.isa.instruction import Family, Function, Space
+from xbackend.isa.semantics import increment_of
 
 COPY = "MOV"
 _CONTROL_FAMILIES = (Family.INTEGER, Family.PREDICATE, Family.MOVE, Family.CLOCK)
@@ -39,6 +40,8 @@ class Region:
     control: frozenset[int] = frozenset()
     counter_step: int | None = None
     nesting: int = 0
+    # The part of `control` that decides when the loop ends.
+    deciding: frozenset[int] = frozenset()
 
     @property
     def start(self) -> int:
@@ -48,12 +51,13 @@ class Region:
         """The nodes that are neither links of these chains, nor loop control, clock reads or padding."""
         nodes = self.graph.nodes
         links = {nodes[link].position for chain in chains for link in chain.links}
+        idle = (Family.CLOCK, Family.NOP)
         return [
             member
             for member in self.members
             if member not in self.control
             and nodes[member].position not in links
-            and nodes[member].op.family not in (Family.CLOCK, Family.NOP)
+            and nodes[member].op.family not in idle
         ]
 
 
@@ -67,7 +71,7 @@ def loop_region(function: Function, flow: ControlFlow, loop: NaturalLoop) -> Reg
     chains, steps = [], []
     for cycle in cycles:
         if deciding.issuperset(cycle.members) and _counts(cycle):
-            increments = [nodes[link].op.increment for link in cycle.links]
+            increments = [increment_of(nodes[link].op) for link in cycle.links]
             if all(increments) and not any(nodes[link].op.guard for link in cycle.links):
                 steps.append(abs(sum(filter(None, increments))))
         elif _is_induction(cycle, graph, control):
@@ -76,7 +80,16 @@ def loop_region(function: Function, flow: ControlFlow, loop: NaturalLoop) -> Reg
             chains.append(cycle)
     control.difference_update(member for chain in chains for member in chain.members)
     step = min(filter(None, steps), default=None)
-    return Region(graph, range(len(nodes)), own, tuple(chains), frozenset(control), step, loop.nesting)
+    return Region(
+        graph,
+        range(len(nodes)),
+        own,
+        tuple(chains),
+        frozenset(control),
+        step,
+        loop.nesting,
+        frozenset(deciding),
+    )
 
 
 def recurrence(graph: Dependencies, members: Iterable[int], simple: bool) -> Recurrence:
@@ -91,15 +104,36 @@ def recurrence(graph: Dependencies, members: Iterable[int], simple: bool) -> Rec
 def _cycles(graph: Dependencies) -> list[Recurrence]:
     nodes = graph.nodes
     candidates = _between_carries(nodes)
-    edges = networkx.DiGraph()
-    edges.add_edges_from(
-        (source, number) for number in candidates for source in nodes[number].sources if source in candidates
-    )
     cycles: list[Recurrence] = []
-    for component in networkx.strongly_connected_components(edges):
+    for component in _strong_components(nodes, candidates):
         if any((nodes[member].sources - nodes[member].kept) & component for member in component):
             cycles.extend(_unwind(graph, component))
     return sorted(cycles, key=lambda cycle: cycle.members)
+
+
+def _strong_components(nodes: tuple[Node, ...], candidates: set[int]) -> Iterator[set[int]]:
+    """Each run of nodes with a single source is one vertex for networkx, whose cost is by the vertex."""
+    sources = {number: nodes[number].sources & candidates for number in sorted(candidates)}
+    readers = Counter(source for own in sources.values() for source in own)
+    head_of: dict[int, int] = {}
+    runs: dict[int, list[int]] = {}
+    for number, own in sources.items():
+        source = min(own) if len(own) == 1 else number
+        head_of[number] = head_of[source] if source < number and readers[source] == 1 else number
+        runs.setdefault(head_of[number], []).append(number)
+    pairs = []
+    for head, run in runs.items():
+        if sources[head] == {run[-1]}:
+            yield set(run)
+        else:
+            pairs += [(head_of[source], head) for source in sources[head]]
+    if not pairs:
+        return
+    edges = networkx.DiGraph()
+    edges.add_edges_from(pairs)
+    for heads in networkx.strongly_connected_components(edges):
+        if len(heads) > 1 or edges.has_edge(min(heads), min(heads)):
+            yield {number for head in heads for number in runs[head]}
 
 
 def _between_carries(nodes: tuple[Node, ...]) -> set[int]:

@@ -1,35 +1,82 @@
 """From studied code to its Shape."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.recurrences import COPY, Recurrence, Region
+from xbackend.isa.control import stall_count
+from xbackend.isa.idioms import Idiom, idiom_of
 from xbackend.isa.instruction import Family, Operation, Space
-from xbackend.model.shape import Access, Chain, Loop, Shape
+from xbackend.isa.pipes import pipe_of
+from xbackend.isa.semantics import cache_hint
+from xbackend.model.shape import Access, Chain, IdiomUse, Loop, Pattern, Shape
+from xbackend.model.verdict import site_of
 
 _PTX_ROUNDING = ("approx", "full", "rn", "rz", "rm", "rp")
+_PATH_SITES = 6
+
+# An operation that stands for all with its mnemonic and meaning, and how many those are.
+Kinds = list[tuple[Operation, int]]
 
 
 def shape_of(code: Code) -> Shape:
-    ops = [instruction.op for instruction in code.function.instructions]
-    accesses = Counter((op.family, op.space, op.bits) for op in ops if op.space is not None)
+    keys = list(map(attrgetter("mnemonic", "name", "family"), code.ops))
+    examples = dict(zip(reversed(keys), reversed(code.ops), strict=True))
+    kinds = [(examples[key], count) for key, count in Counter(keys).items()]
+    sources = Counter(map(attrgetter("source"), code.function.instructions))
     return Shape(
         language=code.function.language,
-        instructions=len(ops),
+        instructions=len(keys),
         unparsed=len(code.function.unparsed),
-        unknown_opcodes=_tally(op.opcode for op in ops if op.family is Family.UNKNOWN),
-        families=_tally(op.family.value for op in ops),
-        opcodes=_tally(op.opcode for op in ops),
-        accesses=tuple(Access(*kind, count) for kind, count in sorted(accesses.items())),
+        unknown_opcodes=_tally((op.opcode, count) for op, count in kinds if op.family is Family.UNKNOWN),
+        families=_tally((op.family.value, count) for op, count in kinds),
+        opcodes=_tally((op.opcode, count) for op, count in kinds),
+        accesses=tuple(_accesses(code, kinds)),
         loops=tuple(_loop(region, code.is_ptx) for region in code.loops),
-        math=tuple(sorted({form for op in ops for form in _math_forms(op)})),
+        math=tuple(sorted({form for op, _ in kinds for form in _math_forms(op)})),
         warnings=code.doubts,
+        truncated=code.function.truncated,
+        pipes={} if code.is_ptx else _tally((pipe_of(op.opcode), count) for op, count in kinds),
+        source_lines={source: count for source, count in sources.most_common() if source},
+        idioms=tuple(_idioms(kinds)),
+        operations=_tally((op.name, count) for op, count in kinds),
+        registers_written=sum(register.startswith("R") for register in code.definitions.written),
     )
 
 
-def _tally(names: Iterable[str]) -> dict[str, int]:
-    return dict(Counter(names).most_common())
+def _tally(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for name, count in counts:
+        total[name] += count
+    return dict(total.most_common())
+
+
+def _accesses(code: Code, kinds: Kinds) -> Iterator[Access]:
+    studied = Counter((use.op.mnemonic, use.pattern, use.lane_stride) for use in code.memory)
+    total: Counter[tuple[Family, Space, int, Pattern, int | None, str]] = Counter()
+    for op, count in kinds:
+        if op.space is not None:
+            layouts = {key[1:]: number for key, number in studied.items() if key[0] == op.mnemonic}
+            unknown = (Pattern.UNKNOWN, None)
+            layouts[unknown] = layouts.get(unknown, 0) + count - sum(layouts.values())
+            for (pattern, stride), number in layouts.items():
+                total[op.family, op.space, op.bits, pattern, stride, cache_hint(op.modifiers)] += number
+    for key, count in sorted((+total).items(), key=lambda item: (item[0][:3], -item[1])):
+        kind, space, bits, pattern, stride, hint = key
+        yield Access(kind, space, bits, count, pattern, stride, hint)
+
+
+def _idioms(kinds: Kinds) -> Iterator[IdiomUse]:
+    found: dict[Idiom, Kinds] = {}
+    for op, count in kinds:
+        if idiom := idiom_of(op.mnemonic):
+            found.setdefault(idiom, []).append((op, count))
+    for idiom, own in found.items():
+        yield IdiomUse(
+            idiom.meaning, idiom.ptx, idiom.sass, sum(count for _, count in own), own[0][0].text[:200]
+        )
 
 
 def _loop(region: Region, is_ptx: bool) -> Loop:
@@ -38,9 +85,11 @@ def _loop(region: Region, is_ptx: bool) -> Loop:
     step = region.counter_step
     # Without an Intent the source's own step is unknown, so only a step that divides every chain counts.
     unroll = step if step and region.chains and all(len(c.links) % step == 0 for c in region.chains) else 1
-    sources = Counter(
-        instruction.source for instruction in graph.instructions(region.control) if instruction.source
-    )
+    control = graph.instructions(region.control)
+    sources = Counter(each.source for each in control if each.source)
+    stalls = [stall_count(each.control) for each in body if each.control is not None]
+    path = _critical_path(region)
+    load, clock = Family.LOAD, Family.CLOCK
     return Loop(
         start=body[0].address,
         end=body[-1].address,
@@ -49,16 +98,29 @@ def _loop(region: Region, is_ptx: bool) -> Loop:
         counter_step=step,
         unroll=unroll,
         chains=tuple(_chain(region, chain, unroll, is_ptx) for chain in region.chains),
-        control=len(graph.instructions(region.control)),
-        clock_reads=sum(instruction.op.family is Family.CLOCK for instruction in body),
-        other=len(graph.instructions(region.besides(region.chains))),
+        control=len(control),
+        clock_reads=[each.op.family for each in body].count(clock),
+        other=len({graph.nodes[member].position for member in region.besides(region.chains)}),
         loaded_bytes=sum(
-            each.op.bits // 8
-            for each in body
-            if (each.op.family, each.op.space) == (Family.LOAD, Space.GLOBAL)
+            each.op.bits // 8 for each in body if each.op.family is load and each.op.space is Space.GLOBAL
         ),
         source=sources.most_common(1)[0][0] if sources else None,
+        critical_length=len(path),
+        critical_path=tuple(site_of(graph.nodes[member].instruction) for member in path[:_PATH_SITES]),
+        stall_cycles=sum(stalls) if len(stalls) == len(body) else None,
     )
+
+
+def _critical_path(region: Region) -> list[int]:
+    nodes = region.graph.nodes
+    lengths: list[int] = []
+    length_of = lengths.__getitem__
+    for node in nodes:
+        lengths.append(max(map(length_of, node.inputs)) + 1 if node.inputs else 1)
+    path = [lengths.index(max(lengths))]
+    while inputs := nodes[path[-1]].inputs:
+        path.append(max(sorted(inputs), key=length_of))
+    return path[::-1]
 
 
 def _chain(region: Region, chain: Recurrence, unroll: int, is_ptx: bool) -> Chain:

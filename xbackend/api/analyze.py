@@ -1,17 +1,23 @@
-"""Read a dump."""
+"""Read a dump, a binary or a log."""
 
 import os
 import re
-from pathlib import Path
+from dataclasses import replace
 
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.isa.ptx import parse_ptx
-from xbackend.isa.sass import parse_sass
-from xbackend.isa.text import detect_encoding
+from xbackend.isa.instruction import Function, Language
+from xbackend.model.arch import arch_number
 from xbackend.model.intent import Intent, parse_chains
 from xbackend.model.reading import Analysis, KernelReading
+from xbackend.runner.share import Found, Query, read_all, read_function
+from xbackend.toolchain.demangle import demangle
+from xbackend.toolchain.inputs import Input, open_input
 
-_PTX = re.compile(r"^\s*\.version\s+\d|^\s*(?:\.\w+\s+)?\.entry\s", re.MULTILINE)
+_NAMES_LISTED = 12
+
+
+def intent_of(expect: str | None, step: int = 1, trips: int | None = None) -> Intent | None:
+    return None if expect is None else Intent(loops=(parse_chains(expect, step, trips),))
 
 
 def analyze(
@@ -19,37 +25,99 @@ def analyze(
     *,
     expect: str | None = None,
     kernel: str | None = None,
+    arch: str | None = None,
     step: int = 1,
     trips: int | None = None,
+    frontend: str | None = None,
+    listing: bool = False,
+    jobs: int | None = None,
 ) -> Analysis:
-    """The shape of each kernel whose name holds `kernel`, graded if `expect` is given, as in `FFMA:8x16`."""
-    from xbackend.analysis.code import study
-    from xbackend.analysis.grade import grade
-    from xbackend.analysis.shape import shape_of
+    """The shape and hazards of each kernel in `file`, or in standard input for "-".
 
-    intent = Intent(loops=(parse_chains(expect, step, trips),)) if expect is not None else None
-    try:
-        content = Path(file).read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from error
-    text = content.decode(detect_encoding(content[:4096]) or "ascii", errors="replace")
-    kind, parse = ("ptx", parse_ptx) if _PTX.search(text) else ("sass", parse_sass)
-    functions = [function for function in parse(text.splitlines(keepends=True)) if function.is_kernel]
-    if not functions:
-        raise UsageError(f"{file} holds no kernel; give the text of cuobjdump -sass or nvdisasm, or PTX")
-    selected = [each for each in functions if each.name == kernel]
-    selected = selected or [each for each in functions if (kernel or "") in each.name]
-    if not selected:
-        raise unknown_choice("kernel", kernel, (function.name for function in functions))
-    return Analysis(
-        kind,
-        tuple(
-            KernelReading(
-                code.function.name,
-                code.function.arch,
-                shape_of(code),
-                grade(code, intent) if intent else None,
-            )
-            for code in map(study, selected)
-        ),
+    `kernel` is a whole name or a part of one. `expect` grades each kernel, as in `FFMA:8x16`; `step` and
+    `trips` say what the source adds to its loop counter, and how often a fully unrolled loop ran.
+    `frontend` picks the remedies. `listing` adds every instruction, with its control code.
+    `jobs` is the most processes that share a large listing.
+    """
+    if jobs is not None and jobs < 1:
+        raise UsageError("jobs must be at least 1")
+    kind, found = read_file(
+        file, Query(intent_of(expect, step, trips), kernel, arch, frontend, listing), jobs
     )
+    return Analysis(kind, tuple(each.reading for each in found))
+
+
+def read_file(file: str | os.PathLike[str], query: Query, jobs: int | None = None) -> tuple[str, list[Found]]:
+    with open_input(file, query.may_want, query.arch) as source:
+        found = _with_resources(_with_ptx_attached(read_all(source, query, jobs)), source)
+    if not found:
+        found = [
+            read_function(
+                Function(usage.name, usage.arch, Language.SASS, (), {}), usage.resources, source.kind, query
+            )
+            for usage in source.usages
+            if query.may_want(usage.name, usage.arch)
+        ]
+    names = demangle(each.reading.name for each in found)
+    found = [
+        replace(each, reading=replace(each.reading, demangled=names[each.reading.name])) for each in found
+    ]
+    if selected := _select([each for each in found if query.has_arch(each.reading.arch)], query.kernel):
+        return source.kind, selected
+    raise _nothing_selected(source, query)
+
+
+def _with_ptx_attached(found: list[Found]) -> list[Found]:
+    """PTX that the file also has machine code for belongs to that kernel, and tells which stage changed it."""
+    from xbackend.analysis.grade import blame
+
+    assembled = {each.reading.name for each in found if each.reading.shape.language is Language.SASS}
+    ptx: dict[str, list[KernelReading]] = {}
+    for each in found:
+        if each.reading.shape.language is Language.PTX:
+            ptx.setdefault(each.reading.name, []).append(each.reading)
+    joined = []
+    for each in found:
+        reading = each.reading
+        if reading.shape.language is Language.PTX:
+            joined += [] if reading.name in assembled else [each]
+            continue
+        same_arch = (source for source in ptx.get(reading.name, ()) if source.arch == reading.arch)
+        if source := next(same_arch, None):
+            verdict = reading.verdict and source.verdict and blame(reading.verdict, source.verdict)
+            reading = replace(reading, ptx_shape=source.shape, verdict=verdict)
+        joined.append(replace(each, reading=reading))
+    return joined
+
+
+def _with_resources(found: list[Found], source: Input) -> list[Found]:
+    reported = {(usage.name, arch_number(usage.arch or "")): usage.resources for usage in source.usages}
+    filled = []
+    for each in found:
+        reading = each.reading
+        own = reported.get((reading.name, arch_number(reading.arch or ""))) or reported.get((reading.name, 0))
+        resources = own.filled_from(reading.resources) if own else reading.resources
+        filled.append(replace(each, reading=replace(reading, resources=resources)))
+    return filled
+
+
+def _select(found: list[Found], kernel: str | None) -> list[Found]:
+    """A whole name wins over a part of one, and a kernel over a device function."""
+    if kernel:
+        whole = re.compile(rf"(?:^|[ :]){re.escape(kernel)}(?:$|[<(])")
+        exact = [
+            each for each in found if each.reading.name == kernel or whole.search(each.reading.demangled)
+        ]
+        found = exact or [
+            each for each in found if kernel in each.reading.name or kernel in each.reading.demangled
+        ]
+    return [each for each in found if each.is_kernel] or found
+
+
+def _nothing_selected(source: Input, query: Query) -> UsageError:
+    names = list(dict.fromkeys(name for name, arch in source.seen if query.has_arch(arch)))
+    if not names:
+        return unknown_choice("architecture", query.arch, sorted({arch for _, arch in source.seen if arch}))
+    listed = [name.partition("(")[0][:80] or name for name in demangle(names[:_NAMES_LISTED]).values()]
+    more = [f"and {len(names) - _NAMES_LISTED} more"] if len(names) > _NAMES_LISTED else []
+    return unknown_choice("kernel", query.kernel, [*listed, *more])

@@ -18,6 +18,7 @@ from xbackend.runner.plan import Selection, plan
 from xbackend.runner.store import Store
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.tools import checked_ptxas
 from xbackend.toolchain.versions import versions
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def run(
     suite: Folder | None = None,
     out: Folder | None = None,
     gpu: bool = True,
+    ptxas: Folder | None = None,
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[str, int, int, Record], None] | None = None,
@@ -73,12 +75,14 @@ def run(
 
     A cell that fails is a record with its cause, not an exception. `timeout` is the seconds that one
     launch may take. `progress` is told the phase, the cells done and due in it, and the latest record.
+    `ptxas` also assembles each cell's PTX with that one program, as a control that is graded and not timed.
     """
     if sys.platform != "linux":
         raise UsageError("running probes needs Linux; `xbackend analyze` and `xbackend show` work anywhere")
     if (jobs is not None and jobs < 1) or not 0 < timeout <= 1e6:
         raise UsageError("jobs must be at least 1, and timeout a positive number of seconds up to a million")
     opened = Suite.open(None if suite is None else Path(suite))
+    assembler = None if ptxas is None else checked_ptxas(os.fspath(ptxas))
     device = None
     if gpu:
         with contextlib.suppress(NoGpu):
@@ -90,7 +94,7 @@ def run(
     cache = Cache(cache_root())
     cache.check_writable()
     store = Store.create(None if out is None else Path(out))
-    setup = Setup(opened, store, cache, found, device, jobs or _default_jobs(), timeout, progress)
+    setup = Setup(opened, store, cache, found, device, jobs or _default_jobs(), timeout, progress, assembler)
     return Run(store.root, tuple(execute(setup, keys)))
 
 
@@ -119,7 +123,7 @@ def load(run: Folder) -> "pandas.DataFrame":
 
 
 def show(run: Folder, cell: str, stage: str = "sass") -> str:
-    """One stage of a cell's code: source, ir, ptx or sass."""
+    """One stage of a cell's code: source, ir, ptx, sass, or control for the SASS of `ptxas`."""
     if stage not in STAGES:
         raise unknown_choice("stage", stage, STAGES)
     opened = open_run(run)

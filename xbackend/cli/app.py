@@ -15,11 +15,14 @@ from xbackend.cli.listings import render_findings, render_probes
 from xbackend.cli.output import print_all, print_json, progress_display, tell
 from xbackend.errors import UsageError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
+from xbackend.report.analysis_view import render_analysis
+from xbackend.report.cell_view import render_cell
+from xbackend.report.diff_view import render_diff
 from xbackend.report.frame import to_row
-from xbackend.report.json_forms import analysis_json
-from xbackend.report.kernel_view import render_analysis, render_cell
+from xbackend.report.json_forms import analysis_json, diff_json
 from xbackend.report.run_tables import render_run
 from xbackend.report.text import plain, printable
+from xbackend.runner.store import DEFAULT_PARENT
 
 app = typer.Typer(
     help="I meant this computation. What did each compiler make of it, and what does that cost?",
@@ -33,6 +36,9 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 SuiteFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of probes to use instead.")]
 Repeated = list[str] | None
+Expect = Annotated[str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")]
+Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")]
+Arch = Annotated[str | None, typer.Option(metavar="NAME", help="Only this architecture, such as sm_90.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -66,6 +72,9 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="By default a new one in results/raw.")
     ] = None,
     no_gpu: Annotated[bool, typer.Option("--no-gpu", help="Compile and grade only.")] = False,
+    ptxas: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Also assemble all PTX with this.")
+    ] = None,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Compiles at once.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For one launch.")] = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
@@ -81,6 +90,7 @@ def run(
             suite=suite,
             out=out,
             gpu=not no_gpu,
+            ptxas=ptxas,
             jobs=jobs,
             timeout=timeout,
             progress=progress,
@@ -126,7 +136,9 @@ def show(
     cell: Annotated[
         str | None, typer.Argument(metavar="[CELL]", help="As gelu/numba/naive,dtype=float16.")
     ] = None,
-    stage: Annotated[str | None, typer.Option(metavar="NAME", help="source, ir, ptx or sass.")] = None,
+    stage: Annotated[
+        str | None, typer.Option(metavar="NAME", help="source, ir, ptx, sass or control.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a stored run, one cell with its evidence, or one stage of its code."""
@@ -160,26 +172,70 @@ def doctor(as_json: AsJson = False) -> None:
 
 @app.command()
 def analyze(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="cuobjdump or nvdisasm text, or PTX.")],
-    expect: Annotated[
-        str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")
-    ] = None,
-    kernel: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")
-    ] = None,
+    file: Annotated[
+        str, typer.Argument(metavar="[FILE]", help="A dump, binary or log; - is standard input.")
+    ] = "",
+    expect: Expect = None,
+    kernel: Kernel = None,
+    arch: Arch = None,
     step: Annotated[int, typer.Option(metavar="N", help="What the source adds to its loop counter.")] = 1,
     trips: Annotated[
         int | None, typer.Option(metavar="N", help="The trip count, if no loop is left.")
     ] = None,
+    frontend: Annotated[str | None, typer.Option(metavar="NAME", help="Whose remedies to give.")] = None,
+    listing: Annotated[
+        bool, typer.Option("--listing", help="Add every instruction and its control code.")
+    ] = False,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Processes for a large listing.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read machine code, and check its shape."""
-    analysis = xbackend.analyze(file, expect=expect, kernel=kernel, step=step, trips=trips)
+    """Explain SASS, PTX or a binary, and check its shape."""
+    if not file and sys.stdin.isatty():
+        raise UsageError("name a file to analyze, or - to paste a listing")
+    analysis = xbackend.analyze(
+        file or "-",
+        expect=expect,
+        kernel=kernel,
+        arch=arch,
+        step=step,
+        trips=trips,
+        frontend=frontend,
+        listing=listing,
+        jobs=jobs,
+    )
     if as_json:
         print_json(analysis_json(analysis))
     else:
         print_all(render_analysis(analysis))
+    if truncated := sum(each.shape.truncated for each in analysis.kernels):
+        tell(
+            f"warning: the listing of {truncated} function(s) is truncated, so what is said of them is incomplete"
+        )
     raise typer.Exit(0 if analysis.holds else 1)
+
+
+@app.command()
+def diff(
+    before: Annotated[str, typer.Argument(metavar="A", help="A file, a run, RUN:CELL, or a cell of --run.")],
+    after: Annotated[str, typer.Argument(metavar="B")],
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with status 1 on a regression from A to B.")
+    ] = False,
+    expect: Expect = None,
+    kernel: Kernel = None,
+    arch: Arch = None,
+    stage: Annotated[str, typer.Option(metavar="NAME", help="Compare cells by their sass or ptx.")] = "sass",
+    run: Annotated[Path, typer.Option(metavar="DIR", help="Where bare cells are found.")] = DEFAULT_PARENT,
+    full: Annotated[bool, typer.Option("--full", help="Show whole listings.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two dumps, cells or runs."""
+    found = xbackend.diff(before, after, expect=expect, kernel=kernel, arch=arch, stage=stage, run=run)
+    if as_json:
+        print_json(diff_json(found))
+    else:
+        print_all(render_diff(found, full))
+    raise typer.Exit(1 if check and found.regressions else 0)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Language(StrEnum):
@@ -54,56 +55,57 @@ class Transfer(StrEnum):
     EXIT = "exit"
 
 
-@dataclass(frozen=True, slots=True)
-class Lane:
+# A library has millions of the next three, and named tuples are built several times faster than
+# frozen dataclasses.
+
+
+class Lane(NamedTuple):
     """One of the independent values that a packed instruction computes."""
 
     defs: tuple[str, ...]
     uses: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(NamedTuple):
     """What an instruction does, wherever it stands. Equal texts share one object."""
 
     text: str
+    mnemonic: str
     opcode: str
     modifiers: tuple[str, ...]
     operands: tuple[str, ...]
     # One name for every spelling: FADD for UFADD, FADD2 and add.f32; MOV for IMAD.MOV.
     name: str
     family: Family
-    defs: tuple[str, ...] = ()
-    uses: tuple[str, ...] = ()
+    defs: tuple[str, ...]
+    uses: tuple[str, ...]
     # How many of the leading operands are results.
-    results: int = 0
-    guard: str | None = None
-    never_runs: bool = False
+    results: int
+    space: Space | None
+    bits: int
+    transfer: Transfer
     uniform: bool = False
-    lanes: tuple[Lane, ...] = ()
-    transfer: Transfer = Transfer.NEXT
+    guard: str | None = None
+    guard_negated: bool = False
+    never_runs: bool = False
     conditional: bool = False
     targets: tuple[str, ...] = ()
-    space: Space | None = None
-    bits: int = 0
-    # The constant added, if the instruction is `register + constant`.
-    increment: int | None = None
+    lanes: tuple[Lane, ...] = ()
+    # ptxas has marked it as a spill or a refill.
+    spills: bool = False
 
     @property
     def sources(self) -> tuple[str, ...]:
         return self.operands[self.results :]
 
-    @property
-    def mnemonic(self) -> str:
-        return ".".join((self.opcode, *self.modifiers))
 
-
-@dataclass(frozen=True, slots=True)
-class Instruction:
+class Instruction(NamedTuple):
     # A byte offset in SASS, a line number in PTX.
     address: int
     op: Operation
     source: str | None = None
+    # The scheduling bits of its encoding; isa.control decodes them.
+    control: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Split PTX text into functions."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from xbackend.isa.instruction import Function, Instruction, Language, Transfer
 from xbackend.isa.ptx_operation import decode
-from xbackend.isa.sass import FRAGMENT
+from xbackend.isa.sass import FRAGMENT, looks_like_code
 from xbackend.isa.text import source_position
 
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]{0,4096}"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -37,15 +37,16 @@ class _Scope:
     labels: dict[str, int] = field(default_factory=dict)
 
 
-def parse_ptx(lines: Iterable[str]) -> Iterator[Function]:
-    text = _COMMENT_OR_STRING.sub(_blank_comment, "".join(lines).replace("\0", ""))
+def parse_ptx(text: str, line: int = 1) -> Iterator[Function]:
+    """`line` is the number of the text's first line in its file."""
+    text = _COMMENT_OR_STRING.sub(_blank_comment, text.replace("\0", ""))
     # A dump of several modules numbers its files anew in each.
     starts = [0, *(target.start() for target in _TARGET.finditer(text))]
-    line = 1
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
         module = text[start:end]
         is_fragment = len(starts) == 1 and not _HEADER.search(module)
-        yield from _functions(f".entry _ {{{module}}}" if is_fragment else module, line, is_fragment)
+        functions = _functions(f".entry _ {{{module}}}" if is_fragment else module, line, is_fragment)
+        yield from filter(looks_like_code, functions) if is_fragment else functions
         line += module.count("\n")
 
 
@@ -155,7 +156,7 @@ class _Body:
                 next((_scoped(name, scope) for scope in reversed(scopes) if name in scope.labels), name)
                 for name in names
             )
-            instructions[index] = replace(instructions[index], op=replace(op, targets=targets))
+            instructions[index] = instructions[index]._replace(op=op._replace(targets=targets))
         return tuple(instructions)
 
 

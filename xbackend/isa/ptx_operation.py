@@ -6,7 +6,7 @@ from collections.abc import Callable
 from xbackend.isa import ptx_opcodes as table
 from xbackend.isa.instruction import Family, Lane, Operation, Space, Transfer
 
-_HEAD = re.compile(r"(?:@ ?!?([%\w$]+) )?([a-z][a-z0-9]{1,23})((?:\.[\w:]+)*+) ?(.*)")
+_HEAD = re.compile(r"(?:@ ?(!?)([%\w$]+) )?([a-z][a-z0-9]{1,23})((?:\.[\w:]+)*+) ?(.*)")
 _NAME = re.compile(r"(?<![\w.$%])[%A-Za-z_$][\w$]*")
 _INTEGER = re.compile(r"-?(?:0|[1-9]\d{0,19}|0[xX][0-9a-fA-F]{1,16})")
 _CLOCKS = ("%clock", "%globaltimer")
@@ -20,7 +20,7 @@ def decode(text: str, resolve: Resolve) -> Operation | None:
     head = _HEAD.fullmatch(text)
     if head is None:
         return None
-    guard, opcode, suffix, rest = head.groups()
+    negated, guard, opcode, suffix, rest = head.groups()
     modifiers = tuple(suffix.split(".")[1:])
     operands = _split(rest)
     types = [modifier for modifier in modifiers if modifier in table.TYPE_BITS]
@@ -37,6 +37,7 @@ def decode(text: str, resolve: Resolve) -> Operation | None:
     packed = (opcode == "mov" or "f32x2" in types) and len(defs) == 2
     return Operation(
         text=text,
+        mnemonic=opcode + suffix,
         opcode=opcode,
         modifiers=modifiers,
         operands=operands,
@@ -46,13 +47,13 @@ def decode(text: str, resolve: Resolve) -> Operation | None:
         uses=uses,
         results=results,
         guard=(resolve(guard) or (guard,))[0] if guard else None,
+        guard_negated=bool(negated),
         lanes=_lanes(defs, groups[1:]) if packed else (),
         transfer=transfer,
         conditional=guard is not None,
         targets=operands[-1:] if transfer in (Transfer.BRANCH, Transfer.INDIRECT) else (),
         space=space,
         bits=_bits(opcode, modifiers, types, operands) if space else 0,
-        increment=_increment(opcode, operands) if name == "IADD3" else None,
     )
 
 
@@ -99,11 +100,3 @@ def _lanes(defs: tuple[str, ...], sources: list[tuple[str, ...]]) -> tuple[Lane,
     if any(len(group) not in (0, 2) for group in sources):
         return ()
     return tuple(Lane((defs[half],), tuple(group[half] for group in sources if group)) for half in (0, 1))
-
-
-def _increment(opcode: str, operands: tuple[str, ...]) -> int | None:
-    if len(operands) != 3 or opcode not in ("add", "sub"):
-        return None
-    if _INTEGER.fullmatch(operands[2]):
-        return int(operands[2], 0) * (1 if opcode == "add" else -1)
-    return int(operands[1], 0) if opcode == "add" and _INTEGER.fullmatch(operands[1]) else None

@@ -1,7 +1,8 @@
-"""Registers, shared memory and spills, as ptxas reports them."""
+"""Registers, shared memory and spills, as ptxas and cuobjdump report them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
@@ -14,27 +15,55 @@ class Resources:
     spill_store_bytes: int | None = None
     spill_load_bytes: int | None = None
 
+    def filled_from(self, other: "Resources") -> "Resources":
+        return Resources(
+            **asdict(other) | {name: value for name, value in asdict(self).items() if value is not None}
+        )
 
-_SUBJECT = re.compile(r"Compiling entry function '([^']+)'|Function properties for '?([^':\s]+)")
-_FRAME = re.compile(r"(\d{1,9}) bytes stack frame, (\d{1,9}) bytes spill stores, (\d{1,9}) bytes spill loads")
-_REGISTERS = re.compile(r"[Uu]sed (\d{1,9}) registers")
-_SHARED = re.compile(r"(\d{1,9}) bytes smem")
+
+@dataclass(frozen=True)
+class Usage:
+    name: str
+    arch: str | None
+    resources: Resources
 
 
-def parse_ptxas_log(log: str) -> dict[str, Resources]:
-    """The resources of each function named in the output of `ptxas -v`."""
-    facts: dict[str, dict[str, int]] = {}
-    entry = subject = ""
-    for line in log.splitlines():
+_SUBJECT = re.compile(
+    r"Compiling entry function '([^']+)'(?: for '(sm_\w+)')?|Function properties for '?([^':\s]+)|^ ?Function (.+):$"
+)
+_ARCH = re.compile(r"arch = (sm_\w+)")
+_FACTS = {
+    "registers": re.compile(r"(?:[Uu]sed (?=\d{1,9} registers)|\bREG:)(\d{1,9})"),
+    "shared_bytes": re.compile(r"(?:\b(?=\d{1,9} bytes smem)|\bSHARED:)(\d{1,9})"),
+    "stack_bytes": re.compile(r"(?:\b(?=\d{1,9} bytes stack frame)|\bSTACK:)(\d{1,9})"),
+    "spill_store_bytes": re.compile(r"\b(\d{1,9}) bytes spill stores"),
+    "spill_load_bytes": re.compile(r"\b(\d{1,9}) bytes spill loads"),
+}
+# Lines that parse_usage needs; they may stand between the lines of a listing.
+USAGE_LINE = re.compile(r"ptxas info|bytes stack frame|^\s*+Function (?!:).*:$|\bREG:\d|^arch = |^info +:")
+
+
+def parse_usage(lines: Iterable[str]) -> list[Usage]:
+    """The functions in the output of `ptxas -v` or `cuobjdump -res-usage`."""
+    facts: dict[tuple[str, str | None], dict[str, int]] = {}
+    entry = subject = arch = None
+    for line in map(str.strip, lines):
         if named := _SUBJECT.search(line):
-            subject = named[1] or named[2]
-            entry = named[1] or entry
-        elif frame := _FRAME.search(line):
-            names = ("stack_bytes", "spill_store_bytes", "spill_load_bytes")
-            facts.setdefault(subject, {}).update(zip(names, map(int, frame.groups()), strict=True))
-        elif registers := _REGISTERS.search(line):
-            shared = _SHARED.search(line)
-            facts.setdefault(entry or subject, {}).update(
-                registers=int(registers[1]), shared_bytes=int(shared[1]) if shared else 0
-            )
-    return {name: Resources(**values) for name, values in facts.items()}
+            arch = named[2] or arch
+            subject = (named[1] or named[3] or named[4], arch)
+            entry = subject if named[1] else entry
+        elif stated := _ARCH.match(line):
+            arch = stated[1]
+        elif subject and (
+            found := {k: int(m[1]) for k, pattern in _FACTS.items() if (m := pattern.search(line))}
+        ):
+            is_entry_summary = "registers" in found and "REG:" not in line
+            owner = (entry or subject) if is_entry_summary else subject
+            facts.setdefault(owner, {}).update({"shared_bytes": 0} | found if is_entry_summary else found)
+    return [Usage(name, arch, Resources(**values)) for (name, arch), values in facts.items()]
+
+
+def resources_of(name: str, log: str) -> Resources:
+    return next(
+        (usage.resources for usage in parse_usage(log.splitlines()) if usage.name == name), Resources()
+    )

@@ -122,6 +122,7 @@ RESULT_COUNTS = {
 }
 # Predicates that directly follow the result of these are carries out.
 CARRY_OUT = words("B2R IADD IADD3 IMAD LEA UCLEA UIADD3 UIMAD ULEA VIMNMX VIMNMX3 VABSDIFF VABSDIFF4")
+TWO_RESULTS = words("LDG TEX TLD TLD4 TXD")
 # Every operand but the last is a result.
 VOTES = words("VOTE VOTEU")
 

@@ -2,167 +2,142 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 from xbackend.isa import sass_opcodes as table
-from xbackend.isa.instruction import Family, Lane, Operation, Transfer
-from xbackend.isa.sass_widths import access_bits, operand_widths
+from xbackend.isa.instruction import Family, Lane, Operation, Space, Transfer
+from xbackend.isa.sass_operands import (
+    ALL_PREDICATES,
+    INTEGER,
+    PREDICATE,
+    REGISTER,
+    parse_operand,
+    registers_of,
+    roles,
+    selected_predicates,
+)
+from xbackend.isa.sass_widths import access_bits
 
-_HEAD = re.compile(r"(?:@(!?)(U?P[0-7T]) )?([A-Z][A-Z0-9_]{1,19})((?:\.[A-Za-z0-9_]+)*+)(?: (.*))?")
-_PREDICATE = re.compile(r"!?(U?P[0-7T])")
-_REGISTER = re.compile(r"[-~|!]{0,2}(U?R)(\d{1,3}|Z)\b")
-_ADDRESS_REGISTER = re.compile(r"(?:(\w{1,8})\[|[\[+])(U?R)(\d{1,3})\b(\.\w+)?")
-_INTEGER = re.compile(r"-?0x[0-9a-f]{1,16}")
+ZEROS = ("RZ", "URZ", "-RZ", "-URZ", "SRZ")
+_MNEMONIC = re.compile(r"[A-Z][A-Z0-9_]{1,19}(?:\.[A-Za-z0-9_]{1,40}){0,20}")
+_GUARD = re.compile(r"@(!?)(U?P[0-7T])")
 _LABEL = re.compile(r"`\((.+)\)")
 _ANNOTATION = re.compile(r'\(\*"?([^*]{0,4096})\*\)')
 _SCHEDULING = re.compile(r" [&?][A-Za-z].*")
-_ZEROS = ("RZ", "URZ", "-RZ", "-URZ", "SRZ")
 _CLOCKS = ("SR_CLOCK", "SR_GLOBALTIMER")
-_DESCRIPTOR_WIDTHS = {"desc": 2, "gdesc": 4}
+_MOST_OPERANDS = 16
+# Opcodes that ptxas also uses to do another one's work.
+_DISGUISES = table.words("IMAD UIMAD HFMA2 HADD2 CS2R CS2UR S2R S2UR")
 
 
-@lru_cache(maxsize=1 << 16)
-def decode(text: str) -> Operation | None:
-    """Decode `@P0 FADD R1, R2, R3`, written with single spaces. None if it is no instruction."""
-    listed_targets: tuple[str, ...] = ()
-    if "(*" in text:
-        for note in _ANNOTATION.findall(text):
-            if note.startswith("BRANCH_TARGETS"):
-                listed_targets = tuple(note.strip('"').removeprefix("BRANCH_TARGETS").strip().split(","))
-        text = _ANNOTATION.sub("", text).rstrip()
-    if "&" in text or "?" in text:
-        text = _SCHEDULING.sub("", text)
-    head = _HEAD.fullmatch(text)
-    if head is None:
+class _Mnemonic(NamedTuple):
+    opcode: str
+    modifiers: tuple[str, ...]
+    name: str
+    family: Family
+    space: Space | None
+    bits: int
+    transfer: Transfer
+
+
+@lru_cache(maxsize=1 << 13)
+def _parse_mnemonic(mnemonic: str) -> _Mnemonic | None:
+    if not _MNEMONIC.fullmatch(mnemonic):
         return None
-    negated, guard, opcode, suffix, rest = head.groups()
-    modifiers = tuple(suffix.split(".")[1:])
-    operands = _split(rest) if rest else ()
-    family = table.FAMILIES.get(opcode, Family.UNKNOWN)
-    results = _result_count(opcode, operands)
-    defs, uses = _registers(opcode, modifiers, family, operands, results)
-    name, family = _meaning(opcode, modifiers, family, operands[results:])
-    transfer = table.TRANSFERS.get(opcode, Transfer.NEXT)
-    always = guard is None or guard.endswith("T")
-    space = table.SPACES.get(opcode)
-    return Operation(
-        text=text,
+    opcode, *rest = mnemonic.split(".")
+    modifiers, space = tuple(rest), table.SPACES.get(opcode)
+    return _Mnemonic(
         opcode=opcode,
         modifiers=modifiers,
-        operands=operands,
-        name=name,
-        family=family,
-        defs=defs,
-        uses=uses,
-        results=results,
-        guard=None if always else guard,
-        never_runs=always and bool(negated),
-        uniform=opcode in table.UNIFORM,
-        lanes=_lanes(defs, operands[results:]) if opcode in table.PACKED else (),
-        transfer=transfer,
-        conditional=not always or (transfer is not Transfer.NEXT and _has_condition(modifiers, operands)),
-        targets=listed_targets or _targets(transfer, operands),
+        name=table.NAMES.get(opcode, opcode),
+        family=table.FAMILIES.get(opcode, Family.UNKNOWN),
         space=space,
         bits=access_bits(opcode, modifiers) if space else 0,
-        increment=_increment(name, modifiers, operands[results:]),
+        transfer=table.TRANSFERS.get(opcode, Transfer.NEXT),
     )
 
 
-def _split(rest: str) -> tuple[str, ...]:
+@lru_cache(maxsize=1 << 17)
+def decode(written: str) -> Operation | None:
+    """Decode `@P0 FADD R1, R2, R3`. None if it is no instruction."""
+    text = " ".join(written.split())
+    if "(*" in text or "&" in text or "?" in text:
+        return _decode_annotated(text)
+    mnemonic, _, rest = text.partition(" ")
+    guard = _GUARD.fullmatch(mnemonic) if text.startswith("@") else None
+    if guard:
+        mnemonic, _, rest = rest.partition(" ")
+    facts = _parse_mnemonic(mnemonic)
+    parts = _split(rest) if "`" in rest else rest.split(",")
+    if facts is None or len(parts) > _MOST_OPERANDS:
+        return None
+    opcode, modifiers, name, family, space, bits, transfer = facts
+    operands, sorts, groups = zip(*map(parse_operand, parts), strict=True) if rest else ((), (), ())
+    results, widths = roles(mnemonic, "".join(sorts))
+    if widths:
+        groups = tuple(
+            [
+                registers_of(operands[index], sorts[index], width) if width != 1 else groups[index]
+                for index, width in enumerate(widths)
+            ]
+        )
+    defs: tuple[str, ...] = sum(groups[:results], ())
+    uses: tuple[str, ...] = sum(groups[results:], ())
+    if ALL_PREDICATES in sorts:
+        selected = selected_predicates("UP" if "UPR" in operands else "P", operands[-1])
+        defs, uses = (selected, uses) if sorts[0] == ALL_PREDICATES else (defs, uses + selected)
+    if opcode in _DISGUISES:
+        name, family = _meaning(name, modifiers, family, operands[results:])
+    op = Operation(
+        text, mnemonic, opcode, modifiers, operands, name, family, defs, uses, results, space, bits, transfer,
+        opcode in table.UNIFORM,
+    )  # fmt: skip
+    if guard or transfer is not Transfer.NEXT or opcode in table.PACKED:
+        return _with_rare_fields(op, guard, sorts)
+    return op
+
+
+def _with_rare_fields(op: Operation, guard: re.Match[str] | None, sorts: tuple[str, ...]) -> Operation:
+    negated, predicate = (bool(guard[1]), guard[2]) if guard else (False, "PT")
+    always = predicate.endswith("T")
+    conditional, targets = not always, ()  # type: bool, tuple[str, ...]
+    if op.transfer is not Transfer.NEXT:
+        on_predicate = any(
+            sort == PREDICATE and each != "PT" for sort, each in zip(sorts, op.operands, strict=True)
+        )
+        conditional = conditional or on_predicate or "DIV" in op.modifiers or "CONV" in op.modifiers
+        targets = _targets(op)
+    lanes = _lanes(op) if op.opcode in table.PACKED else ()
+    rare = (None if always else predicate, negated, always and negated, conditional, targets, lanes, False)
+    return Operation._make(op[: -len(rare)] + rare)
+
+
+def _decode_annotated(text: str) -> Operation | None:
+    notes = _ANNOTATION.findall(text)
+    bare = _SCHEDULING.sub("", _ANNOTATION.sub("", text))
+    # What is left of these marks belongs to a label, or to no instruction at all.
+    op = decode(bare.replace("(*", "( *").replace("&", "").replace("?", ""))
+    if op is None:
+        return None
+    for note in notes:
+        if note.startswith("BRANCH_TARGETS"):
+            op = op._replace(targets=tuple(note.strip('"').removeprefix("BRANCH_TARGETS").strip().split(",")))
+        elif note.startswith("SpillRefill"):
+            op = op._replace(spills=True)
+    return op
+
+
+def _split(rest: str) -> list[str]:
     # A demangled call target holds commas of its own.
     before, tick, label = rest.partition("`")
-    operands = [operand for part in before.split(",") if (operand := part.strip().replace(".reuse", ""))]
-    return (*operands, tick + label) if tick else tuple(operands)
-
-
-def _result_count(opcode: str, operands: tuple[str, ...]) -> int:
-    if opcode in table.RESULT_COUNTS:
-        return min(table.RESULT_COUNTS[opcode], len(operands))
-    if opcode in table.VOTES:
-        return max(0, len(operands) - 1)
-    count = _after_predicates(operands, 0)
-    if count < len(operands) and _REGISTER.match(operands[count]):
-        count += 1
-        if opcode in table.CARRY_OUT:
-            count = _after_predicates(operands, count)
-        elif count < len(operands) and _has_second_result(opcode, operands[count]):
-            count += 1
-    return count
-
-
-def _has_second_result(opcode: str, operand: str) -> bool:
-    return opcode in ("LDG", "TEX", "TLD", "TLD4", "TXD") and _REGISTER.match(operand) is not None
-
-
-def _after_predicates(operands: tuple[str, ...], start: int) -> int:
-    while start < len(operands) and _PREDICATE.fullmatch(operands[start]):
-        start += 1
-    return start
-
-
-@lru_cache(maxsize=8192)
-def _group(bank: str, first: str, width: int) -> tuple[str, ...]:
-    return () if first == "Z" else tuple(f"{bank}{int(first) + offset}" for offset in range(width))
-
-
-def _registers(
-    opcode: str, modifiers: tuple[str, ...], family: Family, operands: tuple[str, ...], results: int
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    result_width, source_widths = operand_widths(opcode, modifiers, family)
-    defs: list[str] = []
-    uses: list[str] = []
-    position = 0
-    for index, operand in enumerate(operands):
-        written = index < results
-        if register := _REGISTER.match(operand):
-            width = result_width if written else source_widths[min(position, len(source_widths) - 1)]
-            if ".F32x2" in operand or ".64" in operand:
-                width = 2
-            (defs if written else uses).extend(_group(register[1], register[2], width))
-        elif predicate := _PREDICATE.fullmatch(operand):
-            if not operand.endswith("T"):
-                (defs if written else uses).append(predicate[1])
-            continue
-        elif "[" in operand:
-            uses.extend(
-                _address_registers(operand, wide=_has_wide_address(opcode, modifiers, operands, index))
-            )
-            if operand.startswith("gdesc") and position > 0:
-                continue
-        elif operand in ("PR", "UPR"):
-            (defs if index == 0 else uses).extend(_selected_predicates(operand[:-1], operands[-1]))
-        position += not written
-    if opcode in ("R2P", "UR2UP") and not defs:
-        defs.extend(_selected_predicates("P", operands[-1] if operands else ""))
-    return tuple(defs), tuple(dict.fromkeys(uses))
-
-
-def _has_wide_address(opcode: str, modifiers: tuple[str, ...], operands: tuple[str, ...], index: int) -> bool:
-    shared_side = opcode == "LDGSTS" and not any("[" in operand for operand in operands[:index])
-    return "E" in modifiers and not shared_side
-
-
-def _address_registers(operand: str, wide: bool) -> list[str]:
-    registers: list[str] = []
-    for prefix, bank, number, suffix in _ADDRESS_REGISTER.findall(operand):
-        if prefix in _DESCRIPTOR_WIDTHS:
-            width = _DESCRIPTOR_WIDTHS[prefix]
-        else:
-            width = 2 if suffix == ".64" or prefix == "cx" or (wide and suffix != ".U32") else 1
-        registers.extend(_group(bank, number, width))
-    return registers
-
-
-def _selected_predicates(bank: str, mask: str) -> list[str]:
-    bits = int(mask, 16) if _INTEGER.fullmatch(mask) else 0x7F
-    return [f"{bank}{number}" for number in range(7) if bits >> number & 1]
+    return [*filter(str.strip, before.split(",")), tick + label]
 
 
 def _meaning(
-    opcode: str, modifiers: tuple[str, ...], family: Family, sources: tuple[str, ...]
+    name: str, modifiers: tuple[str, ...], family: Family, sources: tuple[str, ...]
 ) -> tuple[str, Family]:
     """See through the spellings that ptxas picks to balance its pipes."""
-    name = table.NAMES.get(opcode, opcode)
-    zero_product = len(sources) >= 3 and sources[0] in _ZEROS and sources[1] in _ZEROS
+    zero_product = len(sources) >= 3 and sources[0] in ZEROS and sources[1] in ZEROS
     if name == "IMAD" and "X" not in modifiers:
         if "MOV" in modifiers or zero_product:
             # With a negated source it subtracts from zero.
@@ -179,40 +154,22 @@ def _meaning(
     return name, family
 
 
-def _lanes(defs: tuple[str, ...], sources: tuple[str, ...]) -> tuple[Lane, ...]:
-    if len(defs) != 2:
+def _lanes(op: Operation) -> tuple[Lane, ...]:
+    if len(op.defs) != 2:
         return ()
     halves: tuple[list[str], list[str]] = ([], [])
-    for operand in sources:
-        if register := _REGISTER.match(operand):
-            group = _group(register[1], register[2], 2 if ".F32x2" in operand else 1)
-            ordered = group[::-1] if "LO_HI" in operand else group
+    for operand in map(parse_operand, op.sources):
+        if operand.sort == REGISTER:
+            ordered = operand.registers[::-1] if "LO_HI" in operand.text else operand.registers
             halves[0].extend(ordered[:1])
             halves[1].extend(ordered[-1:])
-    return tuple(Lane((result,), tuple(uses)) for result, uses in zip(defs, halves, strict=True))
+    return tuple(Lane((result,), tuple(uses)) for result, uses in zip(op.defs, halves, strict=True))
 
 
-def _has_condition(modifiers: tuple[str, ...], operands: tuple[str, ...]) -> bool:
-    on_predicate = any(_PREDICATE.fullmatch(operand) and operand != "PT" for operand in operands)
-    return on_predicate or "DIV" in modifiers or "CONV" in modifiers
-
-
-def _targets(transfer: Transfer, operands: tuple[str, ...]) -> tuple[str, ...]:
-    if transfer not in (Transfer.BRANCH, Transfer.CALL) or not operands:
+def _targets(op: Operation) -> tuple[str, ...]:
+    if op.transfer not in (Transfer.BRANCH, Transfer.CALL) or not op.operands:
         return ()
-    last = operands[-1]
+    last = op.operands[-1]
     if label := _LABEL.fullmatch(last):
         return (label[1],)
-    return (hex(int(last, 16)),) if _INTEGER.fullmatch(last) else (last,)
-
-
-def _increment(name: str, modifiers: tuple[str, ...], sources: tuple[str, ...]) -> int | None:
-    if name != "IADD3" or "X" in modifiers or "IADD" in modifiers:
-        return None
-    terms = [source for source in sources if source not in _ZEROS]
-    constants = [int(term, 16) for term in terms if _INTEGER.fullmatch(term)]
-    if len(terms) != 2 or len(constants) != 1 or not any(term.startswith(("R", "UR")) for term in terms):
-        return None
-    value = constants[0]
-    # VIADD prints -1 as 0xffffffff.
-    return value - (1 << 32) if 1 << 31 <= value < 1 << 32 else value
+    return (hex(int(last, 16)),) if INTEGER.fullmatch(last) else (last,)

@@ -1,8 +1,14 @@
 """Bytes to text, whichever shell or editor saved them."""
 
 import codecs
+import io
+import re
 import sys
+from collections.abc import Iterator
+from typing import BinaryIO
 
+_CHUNK_CHARACTERS = 1 << 20
+_NOISE = re.compile("\x1b\\[[0-9;]{0,20}[mK]|[\ufeff\0]")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -32,3 +38,20 @@ def source_position(path: str, line: str) -> str:
     """`gelu.cu:12`, for a path of any operating system."""
     name = path.replace("\\", "/").rpartition("/")[2]
     return sys.intern(f"{name}:{line}")
+
+
+def read_lines(stream: BinaryIO, encoding: str) -> Iterator[list[str]]:
+    """Lines in batches, without colour codes. A line beyond any real one's length is cut."""
+    reader = io.TextIOWrapper(stream, encoding=encoding, errors="replace")
+    rest = ""
+    try:
+        while chunk := reader.read(_CHUNK_CHARACTERS):
+            text = rest + chunk
+            if "\x1b" in text or "\ufeff" in text or "\0" in text:
+                text = _NOISE.sub("", text)
+            *lines, rest = text.split("\n")
+            rest = rest[:_CHUNK_CHARACTERS]
+            yield lines
+    except UnicodeError:
+        return  # a byte-order mark that the rest belies
+    yield [rest]

@@ -58,10 +58,10 @@ class CellKey:
         return f"{self.name}@{self.arch},{format_settings(self.parameters)}".rstrip(",")
 
 
-def select_cell(text: str, keys: Sequence[CellKey]) -> CellKey:
-    """The one key that `gelu/numba/naive@sm_90,dtype=float16`, or any shorter form of it, stands for."""
+def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
+    """The keys that `gelu/numba/naive@sm_90,dtype=float16`, or any shorter form of it, stands for."""
     name, *conditions = (part.strip() for part in text.replace("@", ",").split(","))
-    parts = name.split("/")
+    parts = name.split("/") if name else []
     if len(parts) > 3:
         raise UsageError(f"{text!r} is no cell; write it as probe/backend/variant@arch,parameter=value")
     matches = list(keys)
@@ -78,6 +78,11 @@ def select_cell(text: str, keys: Sequence[CellKey]) -> CellKey:
         if value not in found:
             raise unknown_choice(attribute, value, dict.fromkeys(filter(None, found)))
         matches = [key for key, own in zip(matches, found, strict=True) if own == value]
+    return matches
+
+
+def select_cell(text: str, keys: Sequence[CellKey]) -> CellKey:
+    matches = matching_cells(text, keys)
     if len(matches) > 1:
         names = short_names(matches)
         more = f"; and {len(names) - _LISTED_MATCHES} more" if len(names) > _LISTED_MATCHES else ""

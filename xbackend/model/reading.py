@@ -2,20 +2,40 @@
 
 from dataclasses import dataclass
 
+from xbackend.isa.control import Control
+from xbackend.isa.resources import Resources
+from xbackend.model.hazard import Hazard
 from xbackend.model.shape import Shape
 from xbackend.model.verdict import Verdict
 
 
 @dataclass(frozen=True)
+class ListingLine:
+    address: int
+    text: str
+    source: str | None
+    control: Control | None
+    loop_depth: int
+
+
+@dataclass(frozen=True)
 class KernelReading:
+    # As the file spells it.
     name: str
+    demangled: str
     arch: str | None
+    resources: Resources
     shape: Shape
+    hazards: tuple[Hazard, ...]
     verdict: Verdict | None = None
+    # Where the file holds the kernel's PTX as well as its SASS.
+    ptx_shape: Shape | None = None
+    listing: tuple[ListingLine, ...] = ()
 
 
 @dataclass(frozen=True)
 class Analysis:
+    # What the file was recognised as.
     kind: str
     kernels: tuple[KernelReading, ...]
 

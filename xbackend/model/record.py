@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from xbackend.isa.resources import Resources
+from xbackend.model.hazard import Hazard
 from xbackend.model.key import CellKey
 from xbackend.model.shape import Shape
 from xbackend.model.verdict import Grade, Verdict, worst
 
-STAGES = ("source", "ir", "ptx", "sass")
+STAGES = ("source", "ir", "ptx", "sass", "control")
 
 
 class Status(StrEnum):
@@ -39,6 +40,18 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Reassembly:
+    """The same PTX through an assembler that all rivals share. It is graded and never timed."""
+
+    ptxas: str
+    # Why there is no result, such as an assembler too old for this PTX.
+    error: str = ""
+    code_sha256: str | None = None
+    resources: Resources | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
 class Artifact:
     """What a compiler produced for one kernel."""
 
@@ -53,6 +66,8 @@ class Artifact:
     verdict: Verdict | None = None
     ptx_shape: Shape | None = None
     ptx_verdict: Verdict | None = None
+    hazards: tuple[Hazard, ...] = ()
+    control: Reassembly | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +154,10 @@ class Record:
     @property
     def grade(self) -> Grade | None:
         return self.verdict.grade if self.verdict else None
+
+    @property
+    def hazards(self) -> tuple[Hazard, ...]:
+        return tuple(hazard for artifact in self.artifacts for hazard in artifact.hazards)
 
     @property
     def bandwidth_gb_s(self) -> float | None:

@@ -1,9 +1,11 @@
 """Facts derived from a kernel's instructions alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from xbackend.isa.instruction import Family, Language, Space
+from xbackend.model.verdict import Site
 
 
 def format_address(language: Language, address: int) -> str:
@@ -40,6 +42,21 @@ class Loop:
     # What one thread reads from global memory in one pass through the body.
     loaded_bytes: int
     source: str | None = None
+    # The longest run of dependent instructions within one pass, and its first few.
+    critical_length: int = 0
+    critical_path: tuple[Site, ...] = ()
+    # The sum of the body's stall counts, where the listing has control codes.
+    stall_cycles: int | None = None
+
+
+class Pattern(StrEnum):
+    """How the addresses of a warp's lanes relate."""
+
+    BROADCAST = "broadcast"
+    STRIDED = "strided"
+    IRREGULAR = "irregular"
+    GATHER = "gather"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -50,6 +67,19 @@ class Access:
     space: Space
     bits: int
     count: int
+    pattern: Pattern = Pattern.UNKNOWN
+    # Bytes from one lane's address to the next lane's, where that is a constant.
+    lane_stride: int | None = None
+    cache_hint: str = ""
+
+
+@dataclass(frozen=True)
+class IdiomUse:
+    meaning: str
+    ptx: str
+    sass: str
+    count: int
+    example: str
 
 
 @dataclass(frozen=True)
@@ -65,10 +95,28 @@ class Shape:
     # The approximate, flushing and fusing floating-point forms in use.
     math: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    # Instructions by execution pipe (SASS alone), and by source line.
+    pipes: Mapping[str, int] = field(default_factory=dict)
+    source_lines: Mapping[str, int] = field(default_factory=dict)
+    idioms: tuple[IdiomUse, ...] = ()
+    # Like `opcodes`, but under the names that SASS and PTX share.
+    operations: Mapping[str, int] = field(default_factory=dict)
+    # Distinct general registers; 0 for PTX.
+    registers_written: int = 0
+    truncated: bool = False
 
     def accesses_of(self, space: Space) -> list[Access]:
-        return [access for access in self.accesses if access.space is space]
+        return [access for access in self.accesses if access.space == space]
 
     def widest(self, kind: Family, space: Space) -> int:
         """Bits of the widest such access; 0 if there is none."""
         return max((a.bits for a in self.accesses if (a.kind, a.space) == (kind, space)), default=0)
+
+
+def fuses_more(first: Shape, second: Shape) -> bool:
+    """Whether the second has separate multiplies and adds where the first has fused ones."""
+    return any(
+        first.operations.get(fused, 0) > second.operations.get(fused, 0)
+        and all(first.operations.get(name, 0) < second.operations.get(name, 0) for name in separate)
+        for fused, *separate in (("FFMA", "FMUL", "FADD"), ("DFMA", "DMUL", "DADD"))
+    )

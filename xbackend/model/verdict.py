@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from xbackend.isa.control import decode_control
 from xbackend.isa.instruction import Instruction
 
 _MAX_SITES = 6
@@ -38,12 +39,19 @@ class Site:
     address: int
     text: str
     source: str | None = None
+    # As in `--:-:0:-:1`; docs/analyze.md explains the fields.
+    control: str | None = None
+
+
+def site_of(instruction: Instruction) -> Site:
+    control = None if instruction.control is None else str(decode_control(instruction.control))
+    return Site(instruction.address, instruction.op.text, instruction.source, control)
 
 
 def cite(instructions: Iterable[Instruction], limit: int = _MAX_SITES) -> tuple[Site, ...]:
     """The first few of these instructions, each once."""
-    ordered = sorted(dict.fromkeys(instructions), key=lambda instruction: instruction.address)
-    return tuple(Site(each.address, each.op.text, each.source) for each in ordered[:limit])
+    distinct = {(each.address, each.op.text): each for each in instructions}
+    return tuple(site_of(distinct[key]) for key in sorted(distinct)[:limit])
 
 
 @dataclass(frozen=True)

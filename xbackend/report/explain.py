@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xbackend.model.key import LIBRARY
 from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record
+from xbackend.model.shape import fuses_more
 from xbackend.report.causes import causes
 from xbackend.report.text import listed, times
 
@@ -48,6 +49,7 @@ def _remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
         yield from _on_grades(variants)
     for records in variants.values():
         yield from _math_modes(records)
+        yield from _contraction(records)
 
 
 def _slower(subject: str, slow: Record, other: str, fast: Record) -> _Remark:
@@ -112,3 +114,13 @@ def _math_modes(records: Sequence[Record]) -> Iterator[_Remark]:
     own = [f"{name} uses {listed(sorted(forms - shared))}" for name, forms in modes.items() if forms - shared]
     if own:
         yield _Remark(f"{records[0].key.variant}: the math modes differ ({'; '.join(own)}).")
+
+
+def _contraction(records: Sequence[Record]) -> Iterator[_Remark]:
+    for record in records:
+        fusing = [
+            r.key.backend for r in records if fuses_more(r.artifacts[0].shape, record.artifacts[0].shape)
+        ]
+        if fusing:
+            difference = f"{record.key.backend} multiplies and adds where {listed(fusing)} fuse the two"
+            yield _Remark(f"{record.key.variant}: contraction differs ({difference}).")

@@ -15,6 +15,7 @@ _FIXED = ("probe", "backend", "variant", "arch", "status", "grade", "hazards", "
 
 def to_row(record: Record) -> dict[str, Any]:
     key, timing, check, verdict = record.key, record.timing, record.check, record.verdict
+    ptx, control = next(((each.ptx_verdict, each.control) for each in record.artifacts), (None, None))
     hashes = [artifact.code_sha256 for artifact in record.artifacts]
 
     def largest(resource: str) -> int | None:
@@ -28,7 +29,7 @@ def to_row(record: Record) -> dict[str, Any]:
         "arch": key.arch,
         "status": record.status.value,
         "grade": verdict.grade.value if verdict else None,
-        "hazards": [],
+        "hazards": list(dict.fromkeys(hazard.rule for hazard in record.hazards)),
         "time_us": timing.median_us if timing else None,
         "code_sha256": digest(hashes) if len(hashes) > 1 else next(iter(hashes), None),
         "spread_us": timing.spread_us if timing else None,
@@ -42,6 +43,9 @@ def to_row(record: Record) -> dict[str, Any]:
         "shared_bytes": largest("shared_bytes"),
         "spill_bytes": largest("spill_store_bytes"),
         "launches": len(record.launches) or None,
+        "ptx_grade": ptx.grade.value if ptx else None,
+        "control_grade": control.verdict.grade.value if control and control.verdict else None,
+        "control_error": (control.error or None) if control else None,
         "cause": record.cause or None,
         "cached": record.cached,
         "gpu": record.device.name if record.device else None,

@@ -1,97 +1,108 @@
-"""One kernel's shape and verdict in the terminal."""
+"""One kernel's shape, hazards and verdict, as labelled rows for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 
-from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from xbackend.isa.instruction import Family, Language, Space
-from xbackend.model.reading import Analysis
-from xbackend.model.record import Record
-from xbackend.model.shape import Chain, Loop, Shape, format_address
+from xbackend.isa.resources import Resources
+from xbackend.model.hazard import Hazard
+from xbackend.model.shape import Access, Chain, Loop, Pattern, Shape, format_address
 from xbackend.model.verdict import Site, Verdict
-from xbackend.report.text import count, graded, microseconds, plain
+from xbackend.report.text import count, graded, plain
 
 Row = tuple[str, Text]
+# What fits on a screen. --json has everything.
+_MOST_LOOPS, _MOST_ACCESSES, _MOST_CHAINS, _MOST_SOURCES, _MOST_SITES = 4, 8, 4, 5, 4
+_PATTERNS = {
+    Pattern.BROADCAST: "one address for all lanes",
+    Pattern.IRREGULAR: "lanes in an uneven pattern",
+    Pattern.GATHER: "at loaded indices",
+    Pattern.UNKNOWN: "lane stride unknown",
+}
 
 
-def render_analysis(analysis: Analysis) -> Iterator[RenderableType]:
-    for kernel in analysis.kernels:
-        yield Text.assemble(
-            plain(kernel.name, "bold"), plain(f"  {kernel.arch or 'architecture not stated'}", "dim")
-        )
-        yield _grid([*_shape_rows(kernel.shape), *_verdict_rows(kernel.verdict, kernel.shape.language)])
-        yield Text()
-
-
-def render_cell(record: Record) -> Iterator[RenderableType]:
-    yield plain(record.key, "bold")
-    yield _grid(_cell_rows(record))
-    if record.detail:
-        yield plain(record.detail.rstrip(), "dim")
-
-
-def _grid(rows: Iterable[Row]) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+def grid(rows: Iterable[Row]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
     for label, text in rows:
-        grid.add_row(Text(f"  {label}"), text)
-    return grid
+        table.add_row(Text(f"  {label}"), text)
+    return table
 
 
-def _cell_rows(record: Record) -> Iterator[Row]:
-    yield "status", plain(f"{record.status}: {record.cause}" if record.cause else record.status)
-    if (timing := record.timing) and record.device:
-        how = f"{len(timing.samples_us)} samples, {timing.method}, {timing.l2} L2, {record.device.name}"
-        yield (
-            "time",
-            plain(
-                f"{microseconds(timing.median_us)} us, interquartile range {timing.spread_us:.2f} us ({how})"
-            ),
-        )
-    for launch in record.launches:
-        where = f" grid {launch.grid} block {launch.block}" if launch.grid else ""
-        yield "launch", plain(f"{microseconds(launch.time_us)} us {launch.name[:100]}{where}")
-    if record.metrics:
-        yield "metrics", plain(", ".join(f"{name} {value:.4g}" for name, value in record.metrics.items()))
-    if check := record.check:
-        allowed = f"{check.absolute_tolerance:.2g} + {check.relative_tolerance:.2g} |expected|"
-        yield "error", plain(f"at most {check.max_abs_error:.2g}, where {allowed} is allowed")
-    for artifact in record.artifacts:
-        yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
-        yield "flags", plain(" ".join(artifact.flags))
-        used = {
-            name.replace("_", " "): value
-            for name, value in vars(artifact.resources).items()
-            if value is not None
-        }
-        yield "resources", plain(", ".join(f"{value} {name}" for name, value in used.items()))
-        yield from _shape_rows(artifact.shape)
-        yield from _verdict_rows(artifact.verdict, Language.SASS)
+def _counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {name}" for name, number in counts.items())
 
 
-def _shape_rows(shape: Shape) -> Iterator[Row]:
-    for warning in shape.warnings:
+def _first(lines: Sequence[str], most: int) -> str:
+    return "\n".join([*lines[:most], *[f"and {len(lines) - most} more"] * (len(lines) > most)])
+
+
+def resource_rows(resources: Resources, shape: Shape) -> Iterator[Row]:
+    known = {name.replace("_", " "): value for name, value in asdict(resources).items() if value is not None}
+    if resources.registers is None and shape.registers_written:
+        known["registers written (the file does not state the allocation)"] = shape.registers_written
+    if known:
+        yield "resources", plain(_counted(known))
+
+
+def shape_rows(shape: Shape, ptx: Shape | None = None) -> Iterator[Row]:
+    for warning in shape.warnings if shape.instructions or shape.truncated else ():
         yield "warning", plain(warning, "yellow")
-    mix = ", ".join(f"{number} {family}" for family, number in shape.families.items() if family != Family.NOP)
-    yield shape.language.value, plain(f"{count(shape.instructions, 'instruction')}: {mix}")
+    if not shape.instructions:
+        return
+    mix = {name: n for name, n in (shape.pipes or shape.families).items() if name not in ("none", Family.NOP)}
+    by = "pipe" if shape.pipes else "kind"
+    yield shape.language.value, plain(f"{count(shape.instructions, 'instruction')}; by {by}: {_counted(mix)}")
     if shape.unknown_opcodes:
-        yield (
-            "unknown",
-            plain(", ".join(f"{n} {opcode}" for opcode, n in shape.unknown_opcodes.items()), "magenta"),
-        )
-    accesses = [
-        f"{a.count} x {a.bits}-bit {a.space} {a.kind}"
-        for a in shape.accesses
-        if a.space is not Space.CONSTANT
-    ]
+        yield "unknown", plain(_counted(shape.unknown_opcodes), "magenta")
+    if shape.math:
+        yield "math", plain(", ".join(shape.math))
+    accesses = sorted(
+        (a for a in shape.accesses if a.space is not Space.CONSTANT), key=lambda a: -a.count * a.bits
+    )
     if accesses:
-        yield "memory", plain(", ".join(accesses))
-    for loop in shape.loops:
+        yield "memory", plain(_first(list(map(_access, accesses)), _MOST_ACCESSES))
+    yield from _idiom_rows(shape, ptx)
+    largest = sorted(shape.loops, key=lambda loop: -loop.instructions)[:_MOST_LOOPS]
+    innermost = max(largest, key=lambda loop: (loop.nesting, loop.instructions), default=None)
+    for loop in sorted(largest, key=lambda loop: loop.start):
         yield "loop", plain(_loop(loop, shape.language))
+        if loop is innermost:
+            yield "", _sites(loop.critical_path, shape.language)
+    if len(shape.loops) > len(largest):
+        yield "", plain(f"and {count(len(shape.loops) - len(largest), 'smaller loop')}")
+    if shape.source_lines:
+        busiest = list(shape.source_lines.items())[:_MOST_SOURCES]
+        yield "source", plain(", ".join(f"{line} ({number})" for line, number in busiest))
+
+
+def _access(access: Access) -> str:
+    layout = _PATTERNS.get(access.pattern) or f"lane stride {access.lane_stride} B"
+    facts = [layout] * (access.space is not Space.LOCAL) + [access.cache_hint] * bool(access.cache_hint)
+    return ", ".join([f"{access.count} x {access.bits}-bit {access.space} {access.kind}", *facts])
+
+
+def _idiom_rows(shape: Shape, ptx: Shape | None) -> Iterator[Row]:
+    """The kernel's own instruction on each side that it is known for, and the usual form on the other."""
+    own = {
+        (each.language, idiom.meaning): idiom for each in filter(None, (shape, ptx)) for idiom in each.idioms
+    }
+    lines = []
+    for idiom in shape.idioms:
+        forms = [
+            next(word for word in own[language, idiom.meaning].example.split() if not word.startswith("@"))
+            if (language, idiom.meaning) in own
+            else usual
+            for language, usual in ((Language.PTX, idiom.ptx), (Language.SASS, idiom.sass))
+        ]
+        lines.append(f"{idiom.count} x {idiom.meaning}: {forms[0]} -> {forms[1]}")
+    if lines:
+        yield "idioms", plain("\n".join(lines))
 
 
 def _loop(loop: Loop, language: Language) -> str:
@@ -100,12 +111,13 @@ def _loop(loop: Loop, language: Language) -> str:
         facts.append(f"unrolled {loop.unroll} times")
     if loop.nesting > 1:
         facts.append(f"nested {loop.nesting} deep")
+    if loop.stall_cycles is not None:
+        facts.append(f"stall counts sum to {loop.stall_cycles}")
     where = format_address(language, loop.start) + (f" ({loop.source})" if loop.source else "")
-    chains = [
-        f"\n  {count(number, 'chain')} of {kind}"
-        for kind, number in Counter(map(_chain, loop.chains)).items()
-    ]
-    return f"{where}: {', '.join(facts)}{''.join(chains)}"
+    kinds = Counter(map(_chain, loop.chains)).most_common()
+    chains = [_first([f"{count(n, 'chain')} of {kind}" for kind, n in kinds], _MOST_CHAINS)] if kinds else []
+    path = f"critical path: {count(loop.critical_length, 'dependent instruction')}"
+    return "\n".join((f"{where}: {', '.join(facts)}", *chains, path))
 
 
 def _chain(chain: Chain) -> str:
@@ -113,7 +125,17 @@ def _chain(chain: Chain) -> str:
     return f"{chain.depth} {chain.opcode}{mixed}{'' if chain.simple else ', forking and joining'}"
 
 
-def _verdict_rows(verdict: Verdict | None, language: Language) -> Iterator[Row]:
+def hazard_rows(hazards: Sequence[Hazard], shape: Shape) -> Iterator[Row]:
+    for hazard in hazards:
+        yield "hazard", Text.assemble(plain(hazard.rule, "bold yellow"), plain(f": {hazard.message}"))
+        if hazard.sites:
+            yield "", _sites(hazard.sites, shape.language, hazard.count)
+        yield "remedy", plain(hazard.remedy)
+    if not hazards and shape.instructions:
+        yield "hazards", Text("none found")
+
+
+def verdict_rows(verdict: Verdict | None, language: Language) -> Iterator[Row]:
     if verdict is None:
         return
     stage = (
@@ -130,6 +152,9 @@ def _verdict_rows(verdict: Verdict | None, language: Language) -> Iterator[Row]:
         yield "", plain(note, "dim")
 
 
-def _sites(sites: Iterable[Site], language: Language) -> Text:
-    lines = (f"  {format_address(language, s.address)}  {s.text}  {s.source or ''}".rstrip() for s in sites)
-    return plain("\n".join(lines), "dim")
+def _sites(sites: Sequence[Site], language: Language, total: int = 0) -> Text:
+    shown = sites[:_MOST_SITES]
+    rows = ((format_address(language, s.address), s.control, s.text[:120], s.source) for s in shown)
+    lines = ["  " + "  ".join(filter(None, row)) for row in rows]
+    more = [f"  and {total - len(shown)} more"] if total > len(shown) else []
+    return plain("\n".join(lines + more), "dim")

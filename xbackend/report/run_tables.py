@@ -1,5 +1,6 @@
 """A run in the terminal: one table for each probe, with the backends side by side."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from xbackend.model.hazard import Hazard
 from xbackend.model.key import LIBRARY, Parameters, short_names
 from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record, Status
@@ -35,6 +37,9 @@ def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
                 plain(f"{record.status}", "red" if record.status.failed else "dim"),
                 plain(f"{name}: {record.cause}"),
             )
+    errors = (each.control.error for record in records for each in record.artifacts if each.control)
+    for error, cells in Counter(filter(None, errors)).items():
+        yield hanging(Text("control", "yellow"), plain(f"{count(cells, 'cell')}: {error}"))
     yield from _summary(records)
 
 
@@ -67,6 +72,20 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
     yield table
     for sentence in explain(cases):
         yield hanging(Text("-"), plain(sentence))
+    yield from _hazard_notes(records)
+
+
+def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
+    found: dict[str, dict[str, Hazard]] = {}
+    for record in records:
+        for hazard in record.hazards:
+            found.setdefault(hazard.rule, {}).setdefault(record.key.backend, hazard)
+    for rule, by_backend in found.items():
+        lines = [f"{rule}: {next(iter(by_backend.values())).message}."]
+        for backend, hazard in by_backend.items():
+            source = next((f" ({site.source})" for site in hazard.sites if site.source), "")
+            lines.append(f"{backend}{source}: {hazard.remedy}.")
+        yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
 
 
 def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str]) -> None:
@@ -87,6 +106,13 @@ def _cell(record: Record, best: Record | None) -> Text:
         lines.append(
             Text.assemble(graded(record.grade), plain(f" {registers} reg" if registers else "", "dim"))
         )
+    if record.verdict and record.verdict.stage:
+        lines.append(plain(f"by {'the frontend' if record.verdict.stage == 'frontend' else 'ptxas'}", "dim"))
+    for control in (artifact.control for artifact in record.artifacts if artifact.control):
+        lines.append(
+            Text.assemble(("control: ", "dim"), graded(control.verdict.grade) if control.verdict else "none")
+        )
+    lines += [plain(f"! {hazard.rule}", "yellow") for hazard in record.hazards]
     if record.timing is None:
         untimed = "no GPU" if record.device is None else "not timed"
         state = untimed if record.status is Status.COMPILED else record.status

@@ -9,10 +9,10 @@ from pathlib import Path
 from xbackend.model.key import CellKey, digest
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.includes import with_includes
-from xbackend.toolchain.tools import package_folders
+from xbackend.toolchain.tools import package_folders, program_version
 
 # They hold the flags, and the analysis whose results are cached with the code.
-_OWN_CODE = ("isa", "model", "analysis", "toolchain", "backends", "suite", "runner/compile_job.py")
+_OWN_CODE = ("isa", "model", "analysis", "toolchain", "backends", "suite", "runner/artifacts.py")
 _VARIABLES = (
     "NVCC_",
     "PYTORCH_NVCC",
@@ -29,12 +29,14 @@ _PACKAGES = {"triton": "triton", "numba": "numba"}
 
 
 class BuildKeys:
-    def __init__(self, suite: Suite, versions: Mapping[str, str]) -> None:
+    def __init__(self, suite: Suite, versions: Mapping[str, str], ptxas: Path | None = None) -> None:
         self._suite = suite
         self._sources: dict[tuple[str, str], list[Path]] = {}
         self._contents: dict[tuple[str, str], str] = {}
         variables = {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES}
-        self._common = digest(versions, variables, _own_code())
+        self._common = digest(
+            versions, variables, _own_code(), ptxas and (program_version(ptxas), _hash(ptxas))
+        )
 
     def sources(self, key: CellKey) -> list[Path]:
         """The variant's source, then whatever it includes."""

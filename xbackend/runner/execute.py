@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from xbackend.model.key import CellKey
 from xbackend.model.record import Device, Failure, Record, Status
@@ -30,6 +31,8 @@ class Setup:
     workers: int
     kernel_seconds: float
     progress: Progress | None = None
+    # The assembler of the control, if one was asked for.
+    ptxas: Path | None = None
 
 
 def execute(setup: Setup, keys: Sequence[CellKey]) -> list[Record]:
@@ -50,7 +53,7 @@ def execute(setup: Setup, keys: Sequence[CellKey]) -> list[Record]:
 class _Run:
     def __init__(self, setup: Setup, keys: Sequence[CellKey]) -> None:
         self._setup, self._keys = setup, keys
-        self._build_keys = BuildKeys(setup.suite, setup.versions)
+        self._build_keys = BuildKeys(setup.suite, setup.versions, setup.ptxas)
         self._order = {key.slug: index for index, key in enumerate(keys)}
         self._entries: dict[str, Entry] = {}
         self.records: dict[str, Record] = {}
@@ -65,7 +68,7 @@ class _Run:
             if entry := setup.cache.lookup(build_key):
                 self._record_build(keys, Compiled(entry, cached=True))
             else:
-                jobs.append(CompileJob(setup.suite.root, keys[0], setup.cache, build_key))
+                jobs.append(CompileJob(setup.suite.root, keys[0], setup.cache, build_key, setup.ptxas))
         with closing(compile_all(jobs, setup.workers)) as outcomes:
             for job, outcome in outcomes:
                 self._record_build(sharing[job.build_key], outcome)

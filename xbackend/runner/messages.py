@@ -15,6 +15,7 @@ class CompileJob:
     key: CellKey
     cache: Cache
     build_key: str
+    ptxas: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -80,14 +80,16 @@ class Store:
             write_atomically(self.root / name, content)
         return name
 
-    def read_text(self, name: str) -> str:
+    def locate(self, name: str) -> Path:
         path = (self.root / name).resolve()
         if not path.is_relative_to(self.root.resolve()):
             raise UsageError(f"the record names {name}, which is outside its run")
-        try:
-            return path.read_text(encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise UsageError(f"this run does not keep {name}; run the cell again to get it") from error
+        if not path.is_file():
+            raise UsageError(f"this run does not keep {name}; run the cell again to get it")
+        return path
+
+    def read_text(self, name: str) -> str:
+        return self.locate(name).read_text(encoding="utf-8", errors="replace")
 
     def records(self) -> list[Record]:
         """A damaged record is named in a warning and skipped."""

@@ -17,6 +17,11 @@ from xbackend.model.record import Failure, Status
 _LOG_TAIL_BYTES = 4000
 
 
+def import_path() -> str:
+    """A PYTHONPATH that finds this very copy of xbackend, wherever the caller found it."""
+    return os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)
+
+
 class WorkerLost(Exception):
     """The worker died or ran out of time. It has been stopped."""
 
@@ -36,8 +41,6 @@ class Worker:
             "TORCHINDUCTOR_CACHE_DIR": str(cache_root / "inductor"),
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
         }
-        # An explicit path finds this very copy of xbackend, wherever the caller found it.
-        search_path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)  # noqa: PTH100
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "xbackend.runner.serve", str(theirs.fileno())],
@@ -45,7 +48,7 @@ class Worker:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env={**defaults, **os.environ, "PYTHONPATH": search_path, **variables},
+                env={**defaults, **os.environ, "PYTHONPATH": import_path(), **variables},
                 start_new_session=True,
             )
         self.connection: Connection[Any, Any] = Connection(ours.detach())

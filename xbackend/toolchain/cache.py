@@ -38,9 +38,8 @@ class Cache:
             self.root.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.root).close()
         except OSError as error:
-            raise UsageError(
-                f"cannot write the cache at {self.root}: {error.strerror}; set XBACKEND_CACHE to another folder"
-            ) from error
+            remedy = "set XBACKEND_CACHE to another folder"
+            raise UsageError(f"cannot write the cache at {self.root}: {error.strerror}; {remedy}") from error
 
     def lookup(self, key: str) -> Entry | None:
         """A damaged entry is a miss."""

@@ -1,15 +1,30 @@
-"""Cubins to SASS text."""
+"""Cubins to SASS text, and PTX to cubins."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from xbackend.toolchain.tools import find_tool, run_tool
 
-_ENCODING_PADDING = re.compile(r"[ \t]+(/\* 0x)")
+_FLAGS = ("--print-code", "--print-line-info", "-hex")
+_ENCODING_PADDING = re.compile(r"(?<![ \t])[ \t]+(/\* 0x)")
 _ADDRESS_PADDING = re.compile(r"^ +(/\*[0-9a-f]+\*/) +", re.MULTILINE)
+_TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
 
 
 def disassemble(cubin: Path) -> str:
     """All code, with encodings and source lines. nvdisasm's padding, half of its output, is dropped."""
-    text = run_tool(find_tool("nvdisasm"), "--print-code", "--print-line-info", "-hex", cubin.resolve())
+    text = run_tool(find_tool("nvdisasm"), *_FLAGS, cubin.resolve())
     return _ADDRESS_PADDING.sub(r"\t\1 ", _ENCODING_PADDING.sub(r"\t\1", text))
+
+
+def disassemble_to(listing: Path, cubin: Path, symbol_indices: Sequence[int] = ()) -> None:
+    only = ("--cuda-function-index", ",".join(map(str, symbol_indices))) if symbol_indices else ()
+    run_tool(find_tool("nvdisasm"), *_FLAGS, *only, cubin.resolve(), output=listing)
+
+
+def assemble(ptxas: Path, ptx: Path, cubin: Path) -> str:
+    """Assemble for the PTX's own target, and return ptxas's report."""
+    target = _TARGET.search(ptx.read_text(encoding="utf-8"))
+    flags = ("-v", "-O3", "--fmad=true", "-lineinfo", *([f"--gpu-name={target[1]}"] if target else []))
+    return run_tool(ptxas, *flags, ptx.name, "-o", cubin.resolve(), cwd=ptx.parent, with_errors=True)

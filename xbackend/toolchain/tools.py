@@ -6,9 +6,10 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
-from xbackend.errors import ToolError
+from xbackend.errors import ToolError, UsageError
 
 _WHEELS = {
     "nvcc": "'cuda-toolkit[nvcc,cccl,crt,nvvm]'",
@@ -53,20 +54,43 @@ def find_tool(name: str) -> Path:
     )
 
 
-def run_tool(program: str | Path, *arguments: str | Path, cwd: Path | None = None) -> str:
-    try:
-        done = subprocess.run(
-            [program, *arguments], capture_output=True, text=True, errors="replace", cwd=cwd
-        )
-    except OSError as error:
-        raise ToolError(f"cannot run {program}: {error.strerror}") from error
+def run_tool(
+    program: str | Path,
+    *arguments: str | Path,
+    cwd: Path | None = None,
+    output: Path | None = None,
+    with_errors: bool = False,
+) -> str:
+    """What it printed, unless that goes to the file `output`."""
+    with ExitStack() as stack:
+        sink = stack.enter_context(output.open("wb")) if output else subprocess.PIPE
+        try:
+            done = subprocess.run(
+                [program, *arguments],
+                stdout=sink,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+                cwd=cwd,
+            )
+        except OSError as error:
+            raise ToolError(f"cannot run {program}: {error.strerror}") from error
+    printed = done.stdout or ""
     if done.returncode:
-        said = " ".join((done.stderr or done.stdout).split())
+        said = " ".join((done.stderr or printed).split())
         raise ToolError(f"{Path(program).name} failed with status {done.returncode}: {said[:500]}")
-    return done.stdout
+    return printed + done.stderr if with_errors else printed
 
 
 def program_version(program: str | Path) -> str:
     text = run_tool(program, "--version")
     found = re.search(r", V([\d.]+)", text) or re.search(r"(\d+\.\d+(?:\.\d+)?)", text)
     return found[1] if found else "unknown"
+
+
+def checked_ptxas(given: str) -> Path:
+    """A path, or a name on PATH."""
+    found = shutil.which(given)
+    if found is None or "ptxas" not in run_tool(found, "--version", with_errors=True):
+        raise UsageError(f"{given} is no ptxas program; give a path such as CUDA_HOME/bin/ptxas")
+    return Path(found).resolve()

@@ -1,0 +1,77 @@
+import triton
+import triton.language as tl
+
+from xbackend.suite import Launch, Scalar, Tensor
+
+
+@triton.jit
+def masked_copy(x, y, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + i, tl.load(x + i, mask=i < n), mask=i < n)
+
+
+@triton.jit
+def scale(x, y, factor: tl.float64, NARROW: tl.constexpr):
+    i = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(y + i, tl.load(x + i) * (factor.to(tl.float32) if NARROW else factor))
+
+
+@triton.jit
+def accumulate(x, y, SEM: tl.constexpr):
+    i = tl.arange(0, 128)
+    tl.atomic_add(y + i, tl.load(x + tl.program_id(0) * 128 + i), sem=SEM)
+
+
+@triton.jit
+def total(x, y):
+    tl.atomic_add(y, tl.sum(tl.load(x + tl.program_id(0) * 128 + tl.arange(0, 128))))
+
+
+@triton.jit
+def locked(x, mutex):
+    while tl.atomic_cas(mutex, 0, 1) == 1:
+        pass
+    i = tl.arange(0, 128)
+    tl.store(x + i, tl.load(x + i) + 1)
+    tl.atomic_xchg(mutex, 0)
+
+
+@triton.jit
+def strided(x, y, stride):
+    i = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(y + i, tl.load(x + i * stride))
+
+
+@triton.jit
+def every_fourth(x, y):
+    i = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(y + i, tl.load(x + i * 4))
+
+
+@triton.jit
+def transpose(x, y):
+    rows, columns = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    tl.store(y + rows * 64 + columns, tl.trans(tl.load(x + rows * 64 + columns)))
+
+
+X, Y = Tensor("x", "float32", (1024,)), Tensor("y", "float32", (1024,))
+
+
+def launch(kernel, *args, **constants):
+    return Launch(kernel, args, block=128, constants=constants)
+
+
+CASES = {
+    "ragged size": (launch(masked_copy, X, Y, Scalar(2**24 + 8, "int32"), BLOCK=1024), {"narrow-access"}),
+    "round size": (launch(masked_copy, X, Y, Scalar(2**24, "int32"), BLOCK=1024), set()),
+    "one element a thread": (launch(masked_copy, X, Y, Scalar(2**24 + 8, "int32"), BLOCK=128), set()),
+    "float64 scalar": (launch(scale, X, Y, Scalar(0.1, "float64"), NARROW=False), {"fp64"}),
+    "narrowed scalar": (launch(scale, X, Y, Scalar(0.1, "float64"), NARROW=True), set()),
+    "default ordering": (launch(accumulate, X, Y, SEM=None), {"fenced-atomic"}),
+    "default ordering, scalar": (launch(total, X, Y), {"fenced-atomic"}),
+    "relaxed": (launch(accumulate, X, Y, SEM="relaxed"), set()),
+    "lock": (launch(locked, X, Tensor("mutex", "int32", (1,))), set()),
+    "every fourth": (launch(every_fourth, X, Y), {"uncoalesced"}),
+    "run-time stride": (launch(strided, X, Y, Scalar(5, "int32")), set()),
+    "the compiler's own transpose": (launch(transpose, X, Y), set()),
+}

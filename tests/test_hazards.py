@@ -1,0 +1,84 @@
+"""Each rule on a faulty kernel, its fixed twin and its look-alikes, all really compiled."""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+import xbackend
+from tests.helpers import nvcc
+from xbackend.analysis.hazards import RULES
+from xbackend.backends import load_backend
+from xbackend.backends.base import Request
+from xbackend.toolchain.tools import find_tool, run_tool
+
+pytestmark = pytest.mark.compiles
+SOURCE = (Path(__file__).parent / "hazard_kernels/kernels.cu").read_text()
+CUDA_CASES = {
+    name: set(rules.split())
+    for rules, name in re.findall(r"^//(.*)\nKERNEL (?:__maxnreg__\(32\) )?(\w+)", SOURCE, re.M)
+}
+# Register allocation and scheduling come after PTX.
+ONLY_IN_SASS = {"spill", "load-in-timed-region"}
+
+
+def mistakes(path, wanted):
+    found = {
+        kernel.name: {hazard.rule for hazard in kernel.hazards} for kernel in xbackend.analyze(path).kernels
+    }
+    return {name: (found[name], rules) for name, rules in wanted.items() if found[name] != rules}
+
+
+def test_every_rule_has_a_faulty_kernel():
+    assert set().union(*CUDA_CASES.values()) == set(RULES)
+    assert len(CUDA_CASES) == len(re.findall("^KERNEL ", SOURCE, re.M))
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100", "sm_120"])
+def test_cuda(arch, tmp_path):
+    cubin = nvcc(tmp_path, SOURCE, "-lineinfo", arch=arch)
+    assert mistakes(cubin, CUDA_CASES) == {}
+    # cuobjdump's text has no labels and no spill marks, and this copy no control codes either.
+    text = re.sub(r"/\* 0x\w+ \*/", "", run_tool(find_tool("cuobjdump"), "-sass", cubin))
+    (tmp_path / "bare.sass").write_text(text)
+    assert mistakes(tmp_path / "bare.sass", CUDA_CASES) == {}
+
+
+def test_cuda_ptx(tmp_path):
+    wanted = {name: rules - ONLY_IN_SASS for name, rules in CUDA_CASES.items()}
+    assert mistakes(nvcc(tmp_path, SOURCE, kind="ptx"), wanted) == {}
+
+
+def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_path):
+    lines = SOURCE.splitlines()
+    cubin = nvcc(tmp_path, SOURCE, "-lineinfo")
+    (hazard,) = xbackend.analyze(cubin, kernel="bare_literals").kernels[0].hazards
+    assert [site.text.split()[0] for site in hazard.sites] == ["F2F.F64.F32", "DFMA", "F2F.F32.F64"]
+    assert "bare_literals" in lines[int(hazard.sites[0].source.removeprefix("kernel.cu:")) - 1]
+    assert "0.5f" in hazard.remedy and "numba" not in hazard.remedy
+    (kernel,) = xbackend.analyze(cubin, kernel="every_fourth", frontend="numba").kernels
+    assert "16 bytes apart" in kernel.hazards[0].message and "cuda.threadIdx" in kernel.hazards[0].remedy
+    assert {(a.kind, a.lane_stride) for a in kernel.shape.accesses_of("global")} == {
+        ("load", 16),
+        ("store", 4),
+    }
+
+
+@pytest.mark.parametrize("arch", ["sm_86", "sm_90"])
+@pytest.mark.parametrize("frontend", ["triton", "numba"])
+def test_python_frontends(frontend, arch, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    backend, wrong = load_backend(frontend), {}
+    sign = {"triton": r"tl\.|sem=|mask", "numba": r"cuda\.|float32\(|uint32"}[frontend]
+    for case, (launch, rules) in importlib.import_module(f"tests.hazard_kernels.in_{frontend}").CASES.items():
+        build = backend.compile(Request(launch, arch, tmp_path, tmp_path))
+        for stage, content in (("cubin", build.cubin), ("ptx", build.ptx.encode())):
+            (tmp_path / stage).write_bytes(content)
+            (kernel,) = xbackend.analyze(tmp_path / stage, kernel=build.kernel).kernels
+            if (found := {hazard.rule for hazard in kernel.hazards}) != rules:
+                wrong[case, stage] = found
+            assert all(
+                re.search(sign, hazard.remedy) and "\n" not in hazard.remedy for hazard in kernel.hazards
+            )
+    assert wrong == {}

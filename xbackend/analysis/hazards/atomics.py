@@ -1,0 +1,70 @@
+"""Atomics that cost more than the job needs."""
+
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
+from xbackend.analysis.lanes import Spread
+from xbackend.analysis.memory import MemoryUse
+from xbackend.isa.instruction import Family, Space
+from xbackend.model.shape import Pattern
+
+_SWAPS = frozenset(("CAS", "CAST", "EXCH", "cas", "exch"))
+_ORDERINGS = frozenset(("acq_rel", "release", "acquire"))
+
+
+def _global_atomics(code: Code) -> list[MemoryUse]:
+    return [use for use in code.memory if use.op.family is Family.ATOMIC and use.op.space in GLOBAL_SPACES]
+
+
+def global_atomic(code: Code) -> Finding:
+    found = [use.position for use in _global_atomics(code) if use.pattern is Pattern.GATHER]
+    if not found or any(
+        use.op.space is Space.SHARED and use.op.family is Family.ATOMIC for use in code.memory
+    ):
+        return None
+    return (
+        "each element makes a global atomic at an index loaded from memory, with no shared-memory stage",
+        found,
+    )
+
+
+def fenced_atomic(code: Code) -> Finding:
+    found: list[int] = []
+    atomics = [use for use in _global_atomics(code) if _SWAPS.isdisjoint(use.op.modifiers)]
+    fences = [p for p in code.positions(Family.FENCE) if code.ops[p].opcode in ("MEMBAR", "membar", "fence")]
+    for use in atomics:
+        fence = _fence_before(code, use.position, fences)
+        is_fenced = fence is not None or not _ORDERINGS.isdisjoint(use.op.modifiers)
+        if is_fenced and not _is_a_signal(code, use) and not _result_is_used(code, use.position):
+            found += [use.position] if fence is None else [fence, use.position]
+    return ("an atomic whose result is unused waits for a memory fence", found) if found else None
+
+
+def _fence_before(code: Code, position: int, fences: list[int]) -> int | None:
+    """A fence that leads straight to this instruction, with no other memory access in between."""
+    fence = max((each for each in fences if each < position), default=None)
+    if fence is None or position - fence > 32:
+        return None
+    between = (op for op in code.ops[fence + 1 : position])
+    return None if any(op.space in GLOBAL_SPACES or op.family is Family.SYNC for op in between) else fence
+
+
+def _is_a_signal(code: Code, use: MemoryUse) -> bool:
+    """One flag for the warp, raised after data was written, or beside a lock or a wait: that needs its fence."""
+    if use.pattern is not Pattern.BROADCAST and (use.address.lanes or use.address.spread > Spread.UNSURE):
+        return False
+    return any(
+        (other.op.family is Family.STORE and other.position < use.position)
+        or not _SWAPS.isdisjoint(other.op.modifiers)
+        or (other.op.family is Family.LOAD and other.address.terms == use.address.terms)
+        for other in code.memory
+        if other.op.space in GLOBAL_SPACES
+    )
+
+
+def _result_is_used(code: Code, position: int) -> bool:
+    results = set(code.ops[position].defs)
+    return bool(results) and any(
+        position in code.definitions.producers(reader, results.intersection(op.uses))
+        for reader, op in enumerate(code.ops)
+        if not results.isdisjoint(op.uses)
+    )

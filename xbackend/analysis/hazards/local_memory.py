@@ -1,0 +1,164 @@
+"""Values that live in local memory instead of registers."""
+
+import re
+
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, slow_path_blocks
+from xbackend.isa.instruction import Family, Operation, Space, Transfer
+from xbackend.isa.semantics import address_registers
+
+_STACK_POINTER = "R1"
+_STACK_SLOT = re.compile(r"\[R1(?:\+(-?0x[0-9a-f]+))?\]")
+_OFFSET_OPERATIONS = ("MOV", "IADD3", "cvt")
+
+
+def _local_accesses(code: Code) -> list[int]:
+    return [
+        position
+        for position in code.positions(Family.LOAD, Family.STORE)
+        if code.ops[position].space is Space.LOCAL
+    ]
+
+
+def _is_computed(code: Code, position: int) -> bool:
+    """Whether the address is anything but the frame's base plus constants."""
+    definitions = code.definitions
+    pending = [(register, position) for register in address_registers(code.ops[position])]
+    for _ in range(64):
+        if not pending:
+            return False
+        register, reader = pending.pop()
+        if register == _STACK_POINTER:
+            continue
+        writers = definitions.reaching(register, reader)
+        if len(writers) > 1:
+            return True
+        for writer in writers:
+            op = code.ops[writer]
+            # A constant from memory is a kernel parameter, but for the stack's own base.
+            from_parameter = any(
+                source.startswith("c[") and not _is_stack_base(source) for source in op.sources
+            )
+            if (
+                op.name not in _OFFSET_OPERATIONS
+                or from_parameter
+                or op.sources[0].startswith(("%tid", "%ctaid"))
+            ):
+                return not _is_stack_base(op.sources[0] if op.sources else "")
+            pending += [(use, writer) for use in op.uses if not use.endswith(".hi")]
+    return True
+
+
+def _is_stack_base(operand: str) -> bool:
+    return operand in ("c[0x0][0x20]", "c[0x0][0x28]", "c[0x0][0x2f8]", "c[0x0][0x37c]")
+
+
+def _indexed(code: Code, accesses: list[int]) -> list[int]:
+    computed = [position for position in accesses if _is_computed(code, position)]
+    slow = slow_path_blocks(code) if computed else set()
+    return [position for position in computed if code.flow.block_of[position] not in slow]
+
+
+def local_array(code: Code) -> Finding:
+    found = _indexed(code, _local_accesses(code))
+    return ("an array with a run-time index lives in local memory", found) if found else None
+
+
+def spill(code: Code) -> Finding:
+    accesses = [] if code.is_ptx else _local_accesses(code)
+    spills = [position for position in accesses if code.ops[position].spills] or _slots(code, accesses)
+    hot = _hot(code, spills) if spills else []
+    if not hot:
+        return None
+    stores = sum(code.ops[position].family is Family.STORE for position in hot)
+    where = "in a loop" if code.flow.block_of[hot[0]] in code.flow.innermost_loop else "on the main path"
+    return f"registers spill to the stack {where}: {stores} store(s) and {len(hot) - stores} load(s)", hot
+
+
+def _slot_words(op: Operation) -> range | None:
+    slot = next(filter(None, map(_STACK_SLOT.fullmatch, op.operands)), None)
+    if slot is None or op.bits < 32:
+        return None
+    first = int(slot[1] or "0", 16) // 4
+    return range(first, first + op.bits // 32)
+
+
+def _slots(code: Code, accesses: list[int]) -> list[int]:
+    """Stores to fixed stack slots, with the loads that fetch the same values back.
+
+    An array's elements are also stored and loaded at fixed offsets, but then an indexed store or a
+    call that may change them comes in between. Beside an array, only a last-use load is sure to be a refill.
+    """
+    if not accesses:
+        return []
+    has_array = bool(_indexed(code, accesses))
+    calls = [p for p in code.positions(Family.CONTROL) if code.ops[p].transfer is Transfer.CALL]
+    stored: dict[int, int] = {}
+    found: set[int] = set()
+    for position in sorted(accesses + (calls if _frame_escapes(code) else [])):
+        op = code.ops[position]
+        words = _slot_words(op)
+        if words is None:
+            if op.family is not Family.LOAD:
+                stored.clear()
+        elif op.family is Family.STORE:
+            stored.update(dict.fromkeys(words, position))
+        elif (stores := {stored[word] for word in words if word in stored}) and (
+            not has_array or "LU" in op.modifiers
+        ):
+            found |= {position, *stores}
+    return sorted(found)
+
+
+def _frame_escapes(code: Code) -> bool:
+    return any(
+        _STACK_POINTER in op.uses and op.space is None and _STACK_POINTER not in op.defs for op in code.ops
+    )
+
+
+def _hot(code: Code, positions: list[int]) -> list[int]:
+    """Those that run on every trip of a loop, then those that the kernel cannot do its work without."""
+    flow, slow = code.flow, slow_path_blocks(code)
+    every_trip = {
+        block
+        for loop in flow.loops
+        for block in set.intersection(
+            *(_dominators_within(code, latch, loop.header) for latch in loop.latches)
+        )
+    }
+    blocks = {flow.block_of[position] for position in positions} - slow
+    looping = [position for position in positions if flow.block_of[position] in blocks & every_trip]
+    rest = blocks - every_trip
+    unavoidable = [] if _writes_without(code, rest) else [p for p in positions if flow.block_of[p] in rest]
+    return looping + unavoidable
+
+
+def _dominators_within(code: Code, latch: int, header: int) -> set[int]:
+    found = set()
+    for block in code.flow.dominators(latch):
+        found.add(block)
+        if block == header:
+            break
+    return found
+
+
+def _writes_without(code: Code, avoided: set[int]) -> bool:
+    """Whether some path writes a result and reaches the kernel's end without entering these blocks."""
+    flow = code.flow
+    writing = {
+        flow.block_of[p]
+        for p in code.positions(Family.STORE, Family.ATOMIC)
+        if code.ops[p].space in GLOBAL_SPACES
+    }
+    seen: set[tuple[int, bool]] = set()
+    pending = [(0, False)]
+    while pending:
+        block, has_written = pending.pop()
+        state = (block, has_written or block in writing)
+        if block in avoided or state in seen:
+            continue
+        seen.add(state)
+        if state[1] and code.ops[flow.blocks[block][-1]].transfer in (Transfer.EXIT, Transfer.RETURN):
+            return True
+        pending += [(successor, state[1]) for successor in flow.successors[block]]
+    return False

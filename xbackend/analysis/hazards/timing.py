@@ -1,0 +1,41 @@
+"""Work that a pair of clock reads times by mistake."""
+
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
+from xbackend.isa.control import decode_control
+from xbackend.isa.instruction import Family
+
+
+def load_in_timed_region(code: Code) -> Finding:
+    clocks = code.positions(Family.CLOCK)
+    # ptxas is still free to move loads and clock reads, so the PTX does not tell.
+    if len(clocks) < 2 or code.is_ptx:
+        return None
+    first, last = clocks[0], clocks[-1]
+    leading = set(code.flow.dominators(code.flow.block_of[first]))
+    found: list[int] = []
+    for load in code.positions(Family.LOAD):
+        if load < first and code.ops[load].space in GLOBAL_SPACES and code.flow.block_of[load] in leading:
+            waiter = _first_waiter(code, load, last)
+            if waiter is not None and waiter > first:
+                found += [load, first, waiter]
+    return (
+        ("a load is still in flight at the first clock read, so its latency is timed too", found)
+        if found
+        else None
+    )
+
+
+def _first_waiter(code: Code, load: int, stop: int) -> int | None:
+    """By its scoreboard if the listing has control codes, and else by the first use of its result."""
+    instructions = code.function.instructions
+    bits = instructions[load].control
+    barrier = None if bits is None else decode_control(bits).write_barrier
+    results = set(code.ops[load].defs)
+    for position in range(load + 1, stop + 1):
+        own = instructions[position].control
+        if barrier is not None and own is not None and barrier in decode_control(own).waits:
+            return position
+        if not results.isdisjoint(code.ops[position].uses):
+            return position
+    return None

@@ -1,0 +1,160 @@
+"""Compare two dumps, two cells or two runs."""
+
+import os
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xbackend.api.analyze import intent_of, read_file
+from xbackend.api.runs import Folder, open_run
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.isa.instruction import Language
+from xbackend.model.difference import Change, Comparison, Diff
+from xbackend.model.key import matching_cells, short_names
+from xbackend.model.reading import KernelReading
+from xbackend.model.record import Record
+from xbackend.runner.share import Query
+from xbackend.runner.store import DEFAULT_PARENT, Store
+from xbackend.toolchain.inputs import STANDARD_INPUT
+
+if TYPE_CHECKING:
+    from xbackend.analysis.code import Code
+
+_STAGES = ("sass", "ptx")
+
+
+@dataclass(frozen=True)
+class _Item:
+    """A kernel of a dump, or a cell. A baseline and a failed compile have no code."""
+
+    label: str
+    # From the strictest way of finding its counterpart to the loosest.
+    identities: tuple[Hashable, ...]
+    load: Callable[[], "tuple[KernelReading, Code] | None"]
+    record: Record | None = None
+
+
+def diff(
+    before: Folder,
+    after: Folder,
+    *,
+    expect: str | None = None,
+    kernel: str | None = None,
+    arch: str | None = None,
+    stage: str = "sass",
+    run: Folder = DEFAULT_PARENT,
+) -> Diff:
+    """Each side is a file that `analyze` reads, a run, `RUN:CELL`, or a cell of `run`.
+
+    A cell's name may match several, which are then paired like those of whole runs. `stage` says
+    whether cells are compared by their SASS or their PTX.
+    """
+    if stage not in _STAGES:
+        raise unknown_choice("stage", stage, _STAGES)
+    if os.fspath(before) == os.fspath(after) == STANDARD_INPUT:
+        raise UsageError("only one side can come from standard input")
+    query = Query(intent_of(expect), kernel, arch, keep_code=True)
+    left, right = (_side(os.fspath(side), query, stage, run) for side in (before, after))
+    return Diff(tuple(_compare(a, b) for a, b in _pairs(left, right)))
+
+
+def _side(text: str, query: Query, stage: str, default_run: Folder) -> list[_Item]:
+    folder, _, cell = text.rpartition(":")
+    if Path(text).is_dir():
+        return _cells(text, "", query, stage)
+    if text != STANDARD_INPUT and not Path(text).exists():
+        if folder and Path(folder).is_dir():
+            return _cells(folder, cell, query, stage)
+        looks_like_a_cell = all(
+            part.isidentifier() for part in text.replace("@", ",").split(",")[0].split("/")
+        )
+        if looks_like_a_cell and Path(default_run).is_dir():
+            return _cells(default_run, text, query, stage)
+    return list(_kernels(text, query))
+
+
+def _kernels(file: str, query: Query) -> Iterator[_Item]:
+    for found in read_file(file, query)[1]:
+        reading, plain = found.reading, found.reading.demangled.partition("(")[0]
+        pair = (reading, found.code) if found.code else None
+        identities = ((reading.name, reading.arch), reading.name, plain)
+        yield _Item(f"{reading.demangled} {reading.arch or ''}".strip(), identities, lambda pair=pair: pair)  # type: ignore[misc]
+
+
+def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item]:
+    run = open_run(folder)
+    keys = [record.key for record in run.records]
+    if not keys:
+        raise UsageError(f"{run.path} holds no finished cell")
+    names = dict(zip((key.slug for key in keys), short_names(keys), strict=True))
+    wanted = {key.slug for key in matching_cells(f"{pattern},{query.arch or ''}", keys)}
+
+    def item(record: Record) -> _Item:
+        key = record.key
+        case = (key.probe, key.variant, repr(sorted(key.parameters.items())))
+        identities = (
+            (*case, key.backend, key.arch, repr(key.options)),
+            (*case, key.backend),
+            (*case, key.arch),
+        )
+        return _Item(
+            names[key.slug], identities, lambda: _cell_code(Store(run.path), record, query, stage), record
+        )
+
+    return [item(record) for record in run.records if record.key.slug in wanted]
+
+
+def _cell_code(store: Store, record: Record, query: Query, stage: str) -> "tuple[KernelReading, Code] | None":
+    """Both sides are analysed afresh, so that a newer analysis is never mistaken for a change."""
+    if not record.artifacts or stage not in record.artifacts[0].files:
+        return None
+    artifact = record.artifacts[0]
+    path = store.locate(artifact.files[stage])
+    found = read_file(path, replace(query, kernel=artifact.kernel, arch=None))[1][0]
+    verdict = found.reading.verdict or (artifact.verdict if stage == "sass" else artifact.ptx_verdict)
+    reading = replace(found.reading, resources=artifact.resources, verdict=verdict)
+    return (reading, found.code) if found.code else None
+
+
+def _pairs(left: list[_Item], right: list[_Item]) -> list[tuple[_Item | None, _Item | None]]:
+    if len(left) == len(right) == 1:
+        return [(left[0], right[0])]
+    partner: dict[int, int] = {}
+    for level in range(3):
+        free: dict[Hashable, list[int]] = {}
+        for index in sorted(set(range(len(right))) - set(partner.values())):
+            free.setdefault(right[index].identities[level], []).append(index)
+        for index, item in enumerate(left):
+            if index not in partner and free.get(item.identities[level]):
+                partner[index] = free[item.identities[level]].pop(0)
+        # Looser pairings are for sides that differ throughout, in their architecture or their backend.
+        if partner and left[0].record:
+            break
+    if not partner:
+        raise UsageError(
+            f"the two sides ({len(left)} and {len(right)}) have no kernel or cell in common; "
+            "select one on each side with --kernel and --arch, or as RUN:CELL"
+        )
+    added = sorted(set(range(len(right))) - set(partner.values()))
+    paired = [(item, right[partner[index]] if index in partner else None) for index, item in enumerate(left)]
+    return [*paired, *((None, right[index]) for index in added)]
+
+
+def _compare(a: _Item | None, b: _Item | None) -> Comparison:
+    from xbackend.analysis.align import align
+    from xbackend.analysis.changes import inferred_change, kernel_changes, record_changes
+
+    if a is None or b is None:
+        presence = Change("presence", "there" if a else "missing", "there" if b else "missing", b is None)
+        return Comparison(a.label if a else None, b.label if b else None, (presence,))
+    changes = list(record_changes(a.record, b.record)) if a.record and b.record else []
+    before, after = a.load(), b.load()
+    if before is None or after is None:
+        return Comparison(a.label, b.label, tuple(changes))
+    if (before[0].shape.language is Language.PTX) != (after[0].shape.language is Language.PTX):
+        raise UsageError("one side is PTX and the other SASS; give both at the same stage")
+    if not (before[0].verdict and after[0].verdict):
+        changes += inferred_change(before[1], before[0].shape, after[1])
+    changes += kernel_changes(before[0], after[0])
+    return Comparison(a.label, b.label, tuple(changes), align(before[1], after[1]))

@@ -1,0 +1,69 @@
+"""Control codes: the part of an instruction's encoding that tells the scheduler when to issue it."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+_NO_BARRIER = 7
+_WRITTEN = re.compile(r"(--|[0-9a-f]{2}):([-0-7]):([-0-7]):([-Y]):([0-9a-f]{1,2})\s")
+
+
+@dataclass(frozen=True)
+class Control:
+    # Cycles before this warp's next instruction may issue.
+    stall: int
+    yields: bool
+    # Scoreboards that it holds until its result is written, and until its sources are read.
+    write_barrier: int | None
+    read_barrier: int | None
+    # Scoreboards that must be free before it issues.
+    waits: tuple[int, ...]
+
+    def __str__(self) -> str:
+        """wait mask:read barrier:write barrier:yield:stall, as Triton prints them."""
+        mask = sum(1 << barrier for barrier in self.waits)
+        read, write = (
+            "-" if barrier is None else barrier for barrier in (self.read_barrier, self.write_barrier)
+        )
+        return (
+            f"{f'{mask:02d}' if mask else '--'}:{read}:{write}:{'Y' if self.yields else '-'}:{self.stall:x}"
+        )
+
+
+@lru_cache(maxsize=1 << 14)
+def from_encoding(digits: str) -> int:
+    """The control bits, given the first six hex digits of the second word. They start at its bit 41."""
+    return int(digits[:6], 16) >> 1 & 0x1FFFF
+
+
+def from_prefix(line: str) -> tuple[int, str] | None:
+    """The control bits of a line that starts with `--:-:-:-:1`, and the rest of it."""
+    found = _WRITTEN.match(line)
+    if found is None:
+        return None
+    wait, read, write, yields, stall = found.groups()
+    mask = 0 if wait == "--" else int(wait, 10 if wait.isdigit() else 16)
+    read_barrier, write_barrier = (_NO_BARRIER if each == "-" else int(each) for each in (read, write))
+    bits = (
+        int(stall, 16) & 15
+        | (yields == "-") << 4
+        | write_barrier << 5
+        | read_barrier << 8
+        | (mask & 63) << 11
+    )
+    return bits, line[found.end() :]
+
+
+def stall_count(bits: int) -> int:
+    return bits & 15
+
+
+def decode_control(bits: int) -> Control:
+    write, read = bits >> 5 & 7, bits >> 8 & 7
+    return Control(
+        stall=stall_count(bits),
+        yields=not bits >> 4 & 1,
+        write_barrier=None if write == _NO_BARRIER else write,
+        read_barrier=None if read == _NO_BARRIER else read,
+        waits=tuple(barrier for barrier in range(6) if bits >> 11 + barrier & 1),
+    )

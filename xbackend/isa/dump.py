@@ -1,0 +1,73 @@
+"""Text that may mix SASS, PTX and resource reports, as cuobjdump's output and build logs do."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from xbackend.isa import kinds
+from xbackend.isa.instruction import Function
+from xbackend.isa.ncu import parse_source_page
+from xbackend.isa.ptx import parse_ptx
+from xbackend.isa.resources import USAGE_LINE, Usage, parse_usage
+from xbackend.isa.sass import Wanted, parse_sass
+
+_PTX_START = re.compile(r"\s*+\.version\s+\d")
+_PTX_END = re.compile(r"\s*+(?:Fatbin |code for |Function ?:|\.headerflags|\.elftype|ptxas info)")
+_MARKS = (".version", "ptxas info", "stack frame", "REG:", "arch = ", " Function ", "EIATTR_REGCOUNT")
+_REGISTER_COUNT = re.compile(
+    r"EIATTR_REGCOUNT\n(?:.*\n){0,8}?.*index@\((.{1,4096})\)\n.*\.word\s+0x([0-9a-f]{1,8})", re.MULTILINE
+)
+
+
+class Dump:
+    """Iterate over it for its functions. After that, `usages` holds what its reports said."""
+
+    def __init__(
+        self, kind: str, batches: Iterable[list[str]], wanted: Wanted = lambda name, arch: True
+    ) -> None:
+        """`wanted` only saves work; functions that it refuses may still come."""
+        self._kind, self._batches, self._wanted = kind, batches, wanted
+        self._modules: list[tuple[int, list[str]]] = []
+        self._report: list[str] = []
+
+    @property
+    def usages(self) -> list[Usage]:
+        return parse_usage(self._report)
+
+    def __iter__(self) -> Iterator[Function]:
+        if self._kind == kinds.NCU_SOURCE:
+            yield from parse_source_page(chain.from_iterable(self._batches))
+            return
+        yield from parse_sass(chain.from_iterable(self._sass_batches()), self._wanted)
+        while self._modules:
+            first_line, lines = self._modules.pop(0)
+            yield from parse_ptx("\n".join(lines), first_line)
+
+    def _sass_batches(self) -> Iterator[list[str]]:
+        """Pass SASS on, and keep the rest for later."""
+        ptx: list[str] | None = None
+        number = 1
+        if self._kind == kinds.PTX:
+            ptx = []
+            self._modules.append((number, ptx))
+        for batch in self._batches:
+            text = "\n".join(batch)
+            if ptx is None and not any(mark in text for mark in _MARKS):
+                number += len(batch)
+                yield batch
+                continue
+            for name, count in _REGISTER_COUNT.findall(text):
+                self._report += (f"Function {name}:", f"REG:{int(count, 16)}")
+            sass: list[str] = []
+            for line in batch:
+                if _PTX_START.match(line):
+                    ptx = []
+                    self._modules.append((number, ptx))
+                elif ptx is not None and _PTX_END.match(line):
+                    ptx = None
+                is_code = line.lstrip().startswith("/*")
+                if not is_code and USAGE_LINE.search(line):
+                    self._report.append(line)
+                (sass if ptx is None else ptx).append(line)
+                number += 1
+            yield sass

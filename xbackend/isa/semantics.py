@@ -1,0 +1,86 @@
+"""Questions about an operation that have one answer in SASS and another spelling in PTX."""
+
+import re
+import struct
+
+from xbackend.isa import ptx_formulas, sass_formulas
+from xbackend.isa.formulas import Formula, Product, Sum
+from xbackend.isa.instruction import Family, Operation
+
+_FLOAT_TYPES = ("F64", "F32", "F16", "BF16", "f64", "f32", "f16", "bf16")
+_PTX_FLOAT = re.compile(r"0[fF]([0-9a-fA-F]{8})|0[dD]([0-9a-fA-F]{16})")
+_SASS_FLOAT = re.compile(r"[-+]?(?:INF|\d+(?:\.\d*)?(?:e[-+]\d+)?)")
+_CACHE_HINTS = frozenset(
+    "CONSTANT EF EL EN EU LU NA BYPASS STRONG MMIO nc ca cg cs lu cv wb wt volatile".split()  # noqa: SIM905
+)
+
+
+def is_ptx(op: Operation) -> bool:
+    return op.opcode[0].islower()
+
+
+def formula_of(op: Operation, register: str) -> Formula | None:
+    return (ptx_formulas.formula_of if is_ptx(op) else sass_formulas.formula_of)(op, register)
+
+
+def address_of(op: Operation) -> Formula | None:
+    """For an asynchronous copy, the address that it reads."""
+    for operand in reversed(op.operands):
+        if operand.endswith("]"):
+            return ptx_formulas.address_of(op, operand) if is_ptx(op) else sass_formulas.address_of(operand)
+    return None
+
+
+def address_registers(op: Operation) -> list[str]:
+    address = address_of(op)
+    terms = (
+        [term.left if isinstance(term, Product) else term for term in address.terms]
+        if isinstance(address, Sum)
+        else []
+    )
+    return [term for term in terms if isinstance(term, str)]
+
+
+def increment_of(op: Operation) -> int | None:
+    """The constant, if the operation is `register + constant`."""
+    formula = formula_of(op, op.defs[0]) if op.name == "IADD3" and "X" not in op.modifiers else None
+    if not isinstance(formula, Sum):
+        return None
+    terms = [
+        term.left * term.right
+        if isinstance(term, Product) and isinstance(term.left, int) and isinstance(term.right, int)
+        else term
+        for term in formula.terms
+    ]
+    variables = [term for term in terms if not isinstance(term, int)]
+    if len(variables) != 1 or not isinstance(variables[0], str):
+        return None
+    return sum(term for term in terms if isinstance(term, int))
+
+
+def float_conversion(op: Operation) -> tuple[int, int] | None:
+    """The bits of result and source, for a conversion from one float type to another."""
+    if op.opcode not in ("F2F", "cvt"):
+        return None
+    bits = [int(modifier[-2:]) for modifier in op.modifiers if modifier in _FLOAT_TYPES]
+    return (bits[0], bits[1]) if len(bits) == 2 else None
+
+
+def float_limit(op: Operation) -> float | None:
+    """The magnitude of the constant, for a comparison of a float with one."""
+    if op.opcode not in ("FSETP", "DSETP", "setp") or op.family not in (Family.FP32, Family.FP64):
+        return None
+    for source in op.sources:
+        if found := _PTX_FLOAT.fullmatch(source):
+            return abs(
+                float(struct.unpack(">f" if found[1] else ">d", bytes.fromhex(found[1] or found[2]))[0])
+            )
+        if _SASS_FLOAT.fullmatch(source):
+            return abs(float(source))
+    return None
+
+
+def cache_hint(modifiers: tuple[str, ...]) -> str:
+    return ".".join(
+        each for each in modifiers if each in _CACHE_HINTS or each.startswith(("LTC", "L1::", "L2::"))
+    )

@@ -1,0 +1,16 @@
+"""A known way to lose speed or to mismeasure, found in a kernel."""
+
+from dataclasses import dataclass
+
+from xbackend.model.verdict import Site
+
+
+@dataclass(frozen=True)
+class Hazard:
+    rule: str
+    message: str
+    # For the kernel's own frontend, or for each of them if that is not known.
+    remedy: str
+    # How many instructions show it, and the first few of them.
+    count: int
+    sites: tuple[Site, ...]

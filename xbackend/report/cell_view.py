@@ -1,0 +1,52 @@
+"""One stored cell, with its evidence."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from xbackend.isa.instruction import Language
+from xbackend.model.record import Record
+from xbackend.report.kernel_view import Row, grid, hazard_rows, resource_rows, shape_rows, verdict_rows
+from xbackend.report.text import graded, microseconds, plain
+
+
+def render_cell(record: Record) -> Iterator[RenderableType]:
+    yield plain(record.key, "bold")
+    yield grid(_cell_rows(record))
+    if record.detail:
+        yield plain(record.detail.rstrip(), "dim")
+
+
+def _cell_rows(record: Record) -> Iterator[Row]:
+    yield "status", plain(f"{record.status}: {record.cause}" if record.cause else record.status)
+    if (timing := record.timing) and record.device:
+        how = f"{len(timing.samples_us)} samples, {timing.method}, {timing.l2} L2, {record.device.name}"
+        yield (
+            "time",
+            plain(
+                f"{microseconds(timing.median_us)} us, interquartile range {timing.spread_us:.2f} us ({how})"
+            ),
+        )
+    for launch in record.launches:
+        where = f" grid {launch.grid} block {launch.block}" if launch.grid else ""
+        yield "launch", plain(f"{microseconds(launch.time_us)} us {launch.name[:100]}{where}")
+    if record.metrics:
+        yield "metrics", plain(", ".join(f"{name} {value:.4g}" for name, value in record.metrics.items()))
+    if check := record.check:
+        allowed = f"{check.absolute_tolerance:.2g} + {check.relative_tolerance:.2g} |expected|"
+        yield "error", plain(f"at most {check.max_abs_error:.2g}, where {allowed} is allowed")
+    for artifact in record.artifacts:
+        yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
+        yield "flags", plain(" ".join(artifact.flags))
+        yield from resource_rows(artifact.resources, artifact.shape)
+        yield from shape_rows(artifact.shape, artifact.ptx_shape)
+        yield from hazard_rows(artifact.hazards, artifact.shape)
+        yield from verdict_rows(artifact.verdict, Language.SASS)
+        if ptx := artifact.ptx_verdict:
+            yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
+        if (control := artifact.control) and control.verdict:
+            reason = plain(f" with ptxas {control.ptxas}: {control.verdict.reason}")
+            yield "control", Text.assemble(graded(control.verdict.grade), reason)
+        elif control:
+            yield "control", plain(control.error, "yellow")
