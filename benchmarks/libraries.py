@@ -46,7 +46,7 @@ def size_of(cubin: Path) -> int:
 
 
 def unpack_sample(folder: Path) -> None:
-    """A seeded choice of cubins from each library and architecture, and each library's largest for sm_90."""
+    """A seeded choice from each library and architecture, and each library's largest cubin for sm_90."""
     for pattern, package in LIBRARIES.items():
         library = next((path for root in package_folders(package) for path in root.rglob(pattern)), None)
         if library is None:

@@ -21,6 +21,11 @@ BAD_INPUT = [
     (["run", "--backend", "library", "--no-gpu"], "GPU"),
     (["run", "--jobs", "0"], "at least 1"),
     (["run", "--out", "/dev/null/run"], "--out"),
+    (["run", "--ptxas", "nowhere"], "no ptxas program"),
+    (["diff", REFERENCE, f"{REFERENCE}:gelu/cudda"], "cuda, triton, numba"),
+    (["diff", f"{REFERENCE}:gelu", f"{REFERENCE}:histogram"], "no kernel or cell in common"),
+    (["diff", "a.sass", "b.sass"], "No such file"),
+    (["analyze", "x", "--arch", "hopper"], "sm_90"),
     (["show", "nowhere"], "does not exist"),
     (["show", REFERENCE, "gelu/numba/naive"], "gelu/numba/naive@sm_90,dtype=float16"),
     (["show", REFERENCE, "gelu/numba/fast"], "naive, tuned"),
@@ -74,6 +79,7 @@ def test_reading_imports_no_frontend(tmp_path):
     script = f"""
 import sys, xbackend, xbackend.cli
 xbackend.analyze({str(tmp_path / "dump")!r}), xbackend.load({str(REFERENCE)!r}), xbackend.list_probes()
+xbackend.diff({str(REFERENCE)!r} + ":gelu/cuda", {str(REFERENCE)!r} + ":gelu/numba")
 print(sorted({{"torch", "triton", "numba", "kernels"}} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment())

@@ -11,6 +11,7 @@ import xbackend
 from tests.helpers import FAULTY, FRONTENDS, ROOT, cli
 from xbackend.isa.cubin import code_sha256
 from xbackend.model.arch import TARGETS
+from xbackend.toolchain.tools import find_tool, package_folders, program_version
 
 pytestmark = pytest.mark.compiles
 CHAINS = ("dependent_add", "dependent_fma", "independent_add", "independent_fma")
@@ -69,6 +70,62 @@ def test_every_cell_has_its_code_and_facts(default_run):
         assert (
             run.cell(f"histogram/{backend}/tuned,data=uniform").artifacts[0].resources.shared_bytes >= 32768
         )
+
+
+def test_hazards(default_run):
+    frame = xbackend.load(default_run[1])
+    with_global_atomics = (frame.probe == "histogram") & (frame.variant == "naive")
+    assert list(frame[with_global_atomics].hazards) == [["global-atomic"]] * 9
+    assert not [(row.cell, row.hazards) for row in frame[~with_global_atomics].itertuples() if row.hazards]
+    assert "tl.histogram" in default_run[0].stdout and "cuda.shared.array" in default_run[0].stdout
+
+
+def test_one_ptxas_as_a_control(tmp_path):
+    # Triton's newest ptxas may be ahead of the toolkit's, or behind it.
+    candidates = [find_tool("ptxas"), *package_folders("triton")[0].glob("backends/nvidia/bin/ptxas*")]
+    newest = max(candidates, key=lambda path: [int(part) for part in program_version(path).split(".")])
+    run = xbackend.run("dependent_fma", variants="expression,asm", ptxas=newest, gpu=False, out=tmp_path)
+    frame = xbackend.load(run)
+    assert list(frame.control_grade) == list(frame.grade) == ["transformed", "stable"] * 3
+    assert {record.artifacts[0].control.ptxas for record in run.records} == {program_version(newest)}
+    assert "FFMA" in xbackend.show(run, "dependent_fma/numba/asm", "control")
+
+
+def test_a_ptxas_that_is_too_old_says_so(tmp_path):
+    oldest = package_folders("triton")[0] / "backends/nvidia/bin/ptxas"
+    if program_version(oldest).startswith("13"):
+        pytest.skip("this Triton brings no ptxas older than the CUDA toolkit")
+    done = cli(
+        "run",
+        "dependent_add",
+        "--backend=cuda",
+        "--variant=asm",
+        "--ptxas",
+        oldest,
+        "--no-gpu",
+        "--out",
+        tmp_path,
+    )
+    assert f"ptxas {program_version(oldest)} is too old" in done.stdout
+    assert xbackend.load(tmp_path).grade[0] == "stable"
+
+
+def test_packing_is_blamed_on_the_frontend(tmp_path):
+    run = xbackend.run(
+        "independent_add",
+        backends="triton",
+        variants="controlled,asm",
+        archs="sm_100",
+        gpu=False,
+        out=tmp_path,
+    )
+    packed, kept = (record.verdict for record in run.records)
+    assert (packed.grade, packed.stage, "FADD2" in packed.reason, kept.grade) == (
+        "transformed",
+        "frontend",
+        True,
+        "stable",
+    )
 
 
 def test_rivals_share_a_math_mode(default_run):

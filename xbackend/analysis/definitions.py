@@ -134,7 +134,7 @@ class Definitions:
             yield from self.reaching(register, position)
 
     def slice(self, starts: Iterable[int], passes: Callable[[Operation], bool]) -> set[int]:
-        """These instructions and what they depend on. The search stops at, but includes, any that fails `passes`."""
+        """These instructions and what they depend on, up to and including any that fails `passes`."""
         found = set(starts)
         pending = list(found)
         while pending:

@@ -68,7 +68,7 @@ def read_file(file: str | os.PathLike[str], query: Query, jobs: int | None = Non
 
 
 def _with_ptx_attached(found: list[Found]) -> list[Found]:
-    """PTX that the file also has machine code for belongs to that kernel, and tells which stage changed it."""
+    """PTX whose machine code is also there belongs to that kernel, and tells which stage changed it."""
     from xbackend.analysis.grade import blame
 
     assembled = {each.reading.name for each in found if each.reading.shape.language is Language.SASS}

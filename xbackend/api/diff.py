@@ -137,6 +137,9 @@ def _pairs(left: list[_Item], right: list[_Item]) -> list[tuple[_Item | None, _I
             "select one on each side with --kernel and --arch, or as RUN:CELL"
         )
     added = sorted(set(range(len(right))) - set(partner.values()))
+    if len(added) == len(left) - len(partner) == 1 and left[0].record is None:
+        # One kernel gone and one new is a renamed kernel.
+        partner[min(set(range(len(left))) - partner.keys())] = added.pop()
     paired = [(item, right[partner[index]] if index in partner else None) for index, item in enumerate(left)]
     return [*paired, *((None, right[index]) for index in added)]
 

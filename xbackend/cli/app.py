@@ -208,9 +208,7 @@ def analyze(
     else:
         print_all(render_analysis(analysis))
     if truncated := sum(each.shape.truncated for each in analysis.kernels):
-        tell(
-            f"warning: the listing of {truncated} function(s) is truncated, so what is said of them is incomplete"
-        )
+        tell(f"warning: the listing of {truncated} function(s) is truncated, so their analysis is partial")
     raise typer.Exit(0 if analysis.holds else 1)
 
 

@@ -13,7 +13,8 @@ from xbackend.isa.sass import Wanted, parse_sass
 
 _PTX_START = re.compile(r"\s*+\.version\s+\d")
 _PTX_END = re.compile(r"\s*+(?:Fatbin |code for |Function ?:|\.headerflags|\.elftype|ptxas info)")
-_MARKS = (".version", "ptxas info", "stack frame", "REG:", "arch = ", " Function ", "EIATTR_REGCOUNT")
+# A batch with none of these is SASS alone.
+_MARKS = ("arch =", "version", "ptxas", "frame", "REG:", "REGCOUNT")
 _REGISTER_COUNT = re.compile(
     r"EIATTR_REGCOUNT\n(?:.*\n){0,8}?.*index@\((.{1,4096})\)\n.*\.word\s+0x([0-9a-f]{1,8})", re.MULTILINE
 )
@@ -52,7 +53,9 @@ class Dump:
             self._modules.append((number, ptx))
         for batch in self._batches:
             text = "\n".join(batch)
-            if ptx is None and not any(mark in text for mark in _MARKS):
+            # A report's heading may end one batch, and its figures start the next.
+            has_other = any(mark in text for mark in _MARKS) or any(map(USAGE_LINE.search, batch[-1:]))
+            if ptx is None and not has_other:
                 number += len(batch)
                 yield batch
                 continue

@@ -29,7 +29,8 @@ class Usage:
 
 
 _SUBJECT = re.compile(
-    r"Compiling entry function '([^']+)'(?: for '(sm_\w+)')?|Function properties for '?([^':\s]+)|^ ?Function (.+):$"
+    r"Compiling entry function '([^']+)'(?: for '(sm_\w+)')?"
+    r"|Function properties for '?([^':\s]+)|^ ?Function (.+):$"
 )
 _ARCH = re.compile(r"arch = (sm_\w+)")
 _FACTS = {

@@ -31,7 +31,7 @@ def detect_encoding(head: bytes) -> str | None:
         if half and zeros.count(0) >= 0.9 * half and letters.count(0) <= 0.01 * half:
             return encoding
     # NVVM ends its PTX with a NUL.
-    return None if head.rstrip(b"\0\r\n").count(0) > 1 else "utf-8"
+    return None if head.startswith(b"\0") or head.rstrip(b"\0\r\n").count(0) > 1 else "utf-8"
 
 
 def source_position(path: str, line: str) -> str:

@@ -22,8 +22,8 @@ _NAME_WIDTH = 400
 def render_analysis(analysis: Analysis) -> Iterator[RenderableType]:
     kernels = analysis.kernels
     instructions = sum(kernel.shape.instructions for kernel in kernels)
-    totals = f"{count(len(kernels), 'function')}, {count(instructions, 'instruction') if instructions else 'no code'}"
-    yield Text(f"{analysis.kind}: {totals}", "dim")
+    code = count(instructions, "instruction") if instructions else "no code"
+    yield Text(f"{analysis.kind}: {count(len(kernels), 'function')}, {code}", "dim")
     if len(kernels) > _MOST_IN_DETAIL and not any(kernel.listing for kernel in kernels):
         yield from _overview(kernels)
         return
@@ -95,8 +95,7 @@ def _listing(kernel: KernelReading) -> Text:
     for line in kernel.listing:
         code = f"{line.control!s:<12}" if line.control else " " * 12 * has_codes
         note = f"    // {line.source}" if line.source and line.source != source else ""
-        lines.append(
-            f"  {format_address(kernel.shape.language, line.address)}  {code}{'| ' * line.loop_depth}{line.text}{note}"
-        )
+        address = format_address(kernel.shape.language, line.address)
+        lines.append(f"  {address}  {code}{'| ' * line.loop_depth}{line.text}{note}")
         source = line.source
     return plain("\n".join(lines))

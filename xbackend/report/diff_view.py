@@ -40,7 +40,8 @@ def render_diff(diff: Diff, full: bool = False) -> Iterator[RenderableType]:
     same = len(diff.comparisons) - len(differing)
     regressions = count(len(diff.regressions), "regression")
     yield Text(
-        f"{same} the same, {len(differing)} different, {regressions}. Register names, addresses and labels are ignored."
+        f"{same} the same, {len(differing)} different, {regressions}. "
+        "Register names, addresses and labels are ignored."
     )
 
 

@@ -129,7 +129,7 @@ def serve() -> None:
 
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
-    """Analysis makes millions of objects and few cycles; collecting at the usual rate takes a third of its time."""
+    """Analysis makes millions of objects and few cycles, so collecting at the usual rate is wasted."""
     usual = gc.get_threshold()
     gc.set_threshold(1_000_000, 50, 50)
     try:

@@ -36,7 +36,7 @@ _ACCEPTED = "give SASS, PTX, a cubin, a fatbin, a program or library, or a log o
 
 
 class Input:
-    """Iterate over it once. Then `usages` holds the resource reports, and `seen` every function's name and arch."""
+    """Iterate over it once. Then `usages` holds its resource reports, and `seen` all its functions."""
 
     def __init__(self, path: Path, label: str, scratch: Path, wanted: Wanted, arch: str | None) -> None:
         self.path, self._label, self._scratch, self.wanted, self._arch = path, label, scratch, wanted, arch

@@ -42,5 +42,6 @@ def find_hazards(code: Code, frontend: str | None, resources: Resources) -> tupl
 def _reported_spill(frontend: str | None, resources: Resources) -> tuple[Hazard, ...]:
     if not resources.spill_store_bytes:
         return ()
-    message = f"ptxas reports {resources.spill_store_bytes} bytes of spill stores and {resources.spill_load_bytes} of loads"
+    stored, loaded = resources.spill_store_bytes, resources.spill_load_bytes
+    message = f"ptxas reports {stored} bytes of spill stores and {loaded} of loads"
     return (Hazard("spill", message, remedy("spill", frontend), 0, ()),)

@@ -49,7 +49,7 @@ def _fence_before(code: Code, position: int, fences: list[int]) -> int | None:
 
 
 def _is_a_signal(code: Code, use: MemoryUse) -> bool:
-    """One flag for the warp, raised after data was written, or beside a lock or a wait: that needs its fence."""
+    """A flag needs its fence: one word, raised after data was written, or beside a lock or a wait."""
     if use.pattern is not Pattern.BROADCAST and (use.address.lanes or use.address.spread > Spread.UNSURE):
         return False
     return any(

@@ -11,7 +11,7 @@ _REMEDIES = {
     "narrow-access": {
         "cuda": "load through an aligned vector type such as float4",
         "triton": "make sizes and pointers multiples of 16, or load whole blocks without a mask",
-        "numba": "load a wider type or an aligned vector through an @intrinsic, or give each lane one element",
+        "numba": "load an aligned vector through an @intrinsic, or give each lane one element",
     },
     "spill": {
         "cuda": "raise --maxrregcount, relax __launch_bounds__, or keep fewer values live",
@@ -36,7 +36,7 @@ _REMEDIES = {
     "wide-index": {
         "cuda": "count and divide in unsigned 32 bits, and widen only for the final pointer",
         "triton": "count and divide in tl.int32, and widen only for the final pointer",
-        "numba": "cuda.grid() and range() are 64-bit: convert both operands with uint32(), and loop with while",
+        "numba": "cuda.grid() and range() are 64-bit: convert operands with uint32(), and loop with while",
     },
     "negative-index": {
         "cuda": "drop the wrap-around if indices are never negative, and use an unsigned type",
