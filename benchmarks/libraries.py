@@ -34,7 +34,8 @@ FEATURES = {"HGMMA": ("HGMMA",), "TMA": ("UTMALDG", "UTMASTG"), "tcgen05": ("UTC
 MEASURE = """
 import resource, sys, time, xbackend, xbackend.analysis.reading
 start = time.perf_counter()
-count = sum(kernel.shape.instructions for kernel in xbackend.analyze(sys.argv[1], jobs=int(sys.argv[2])).kernels)
+kernels = xbackend.analyze(sys.argv[1], jobs=int(sys.argv[2])).kernels
+count = sum(kernel.shape.instructions for kernel in kernels)
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 helpers = (int(sys.argv[2]) - 1) * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(count, time.perf_counter() - start, (int(peak.split()[1]) + helpers) * 1024)

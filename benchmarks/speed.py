@@ -41,10 +41,12 @@ def cold_default_run(cache: Path, out: Path) -> Iterator[Target]:
 
 
 def repeats(scratch: Path) -> Iterator[Target]:
+    command(scratch / "cache", scratch / "again")
     cold, warm = (command(scratch / "empty-cache", scratch / name, "--no-gpu") for name in ("cold", "warm"))
     yield Target("no GPU: cold time / repeat time", cold / warm, low=5)
-    compiled = sum(not record.cached for record in xbackend.open_run(scratch / "warm").records)
-    yield Target("repeat run: cells compiled", compiled, high=0)
+    for name, label in (("again", "with the GPU"), ("warm", "without")):
+        compiled = sum(not record.cached for record in xbackend.open_run(scratch / name).records)
+        yield Target(f"repeat run {label}: cells compiled", compiled, high=0)
 
 
 def bandwidth(run: xbackend.Run, cell: str) -> float:

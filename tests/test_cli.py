@@ -24,6 +24,7 @@ BAD_INPUT = [
     (["run", "--ptxas", "nowhere"], "no ptxas program"),
     (["diff", REFERENCE, f"{REFERENCE}:gelu/cudda"], "cuda, triton, numba"),
     (["diff", f"{REFERENCE}:gelu", f"{REFERENCE}:histogram"], "no kernel or cell in common"),
+    (["diff", REFERENCE, REFERENCE, "--kernel", "nope"], "RUN:CELL"),
     (["diff", "a.sass", "b.sass"], "No such file"),
     (["analyze", "x", "--arch", "hopper"], "sm_90"),
     (["show", "nowhere"], "does not exist"),

@@ -13,6 +13,7 @@ from tests.helpers import REFERENCE, cli, loop_listing, nvcc
 from xbackend.model.ranking import summarise
 from xbackend.model.record import Status
 from xbackend.runner.store import Store
+from xbackend.toolchain.tools import find_tool, run_tool
 
 CHAINS = ["FFMA R10, R10, R2, R3", "FFMA R11, R11, R2, R3"] * 8
 
@@ -60,7 +61,8 @@ def test_ptx_register_names_are_no_differences(compare):
         .replace("privatized", "PRIVATIZED")
     )
     assert compare(text, renamed).same
-    assert differing(compare(text, text.replace("bar.sync", "bar.arrive", 1)))[0][0] == "changed"
+    changed = compare(text, text.replace("bar.sync", "bar.arrive"), kernel="histogram_privatized")
+    assert [relation for relation, _ in differing(changed)] == ["changed"] * 2
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,10 @@ def test_the_stages_must_agree(compare):
     ],
 )
 def test_real_changes_and_the_exit_status(tmp_path, after, flags, topic, regresses):
-    source = "__global__ void k(float4* x, float4* y, float a) { float4 v = x[threadIdx.x]; WORK; y[threadIdx.x] = v; }"
+    source = (
+        "__global__ void k(float4* x, float4* y, float a) "
+        "{ float4 v = x[threadIdx.x]; WORK; y[threadIdx.x] = v; }"
+    )
     before = nvcc(tmp_path, source.replace("WORK", "v.x = v.x * a + 0.3f")).rename(tmp_path / "before")
     done = cli("diff", before, nvcc(tmp_path, source.replace("WORK", after), *flags), "--check", "--json")
     changes = {
@@ -111,6 +116,16 @@ def test_real_changes_and_the_exit_status(tmp_path, after, flags, topic, regress
         for change in json.loads(done.stdout)["comparisons"][0]["changes"]
     }
     assert (changes[topic], done.returncode) == (regresses, int(regresses))
+
+
+@pytest.mark.compiles
+def test_two_disassemblers_and_exact_division(tmp_path):
+    cases = "".join(f"case {n}: x[{n}] = x[{n + 9}] / a; break;" for n in range(12))
+    source = f"__global__ void k(float* x, float a, int n) {{ switch (n) {{ {cases} }} }}"
+    cubin = nvcc(tmp_path, source)
+    (tmp_path / "text").write_text(run_tool(find_tool("cuobjdump"), "-sass", cubin))
+    assert xbackend.diff(cubin, tmp_path / "text").comparisons[0].rows == ()
+    assert xbackend.analyze(cubin).kernels[0].shape.math == ("MUFU.RCP",)
 
 
 def test_two_cells():

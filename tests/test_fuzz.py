@@ -59,12 +59,15 @@ def instructions(opcodes, modifiers, operands, guards):
     return st.lists(lines, max_size=25).map("\n".join)
 
 
-COMMON_SASS = "IMAD IADD3 LEA SHF LOP3 ISETP SEL MOV S2R LDG STG LDS LDL STL ATOMG MEMBAR F2F DADD FADD BRA CALL RET CS2R"
+COMMON_SASS = (
+    "IMAD IADD3 LEA SHF LOP3 ISETP SEL MOV S2R LDG STG LDS LDL STL ATOMG MEMBAR "
+    "F2F DADD FADD BRA CALL RET CS2R"
+)
 SASS = instructions(
     COMMON_SASS.split() * 10 + sorted(sass_opcodes.FAMILIES),
     "E 64 128 WIDE HI X U32 S32 L R LT GE EX F64 F32 RP MOV ABS NOINC 16816 64x8x16 x4 2D",
-    "R1 R2 R3 -R2 RZ UR4 P0 !P0 PT PR 0x4 -0x1 0x1f 1.5 +INF [R1] [R2.64+0x4] [R2] desc[UR4][R2.64] c[0x0][0x210] "
-    "SR_TID.X SR_CLOCKLO `(L) 0x10 gdesc[UR4] R2.F32x2.HI_LO [ - !",
+    "R1 R2 R3 -R2 RZ UR4 P0 !P0 PT PR 0x4 -0x1 0x1f 1.5 +INF [R1] [R2.64+0x4] [R2] desc[UR4][R2.64] "
+    "c[0x0][0x210] SR_TID.X SR_CLOCKLO `(L) 0x10 gdesc[UR4] R2.F32x2.HI_LO [ - !",
     ["@P0 ", "@!P0 ", "@!PT "],
 )
 PTX = instructions(

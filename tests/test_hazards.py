@@ -47,6 +47,8 @@ def test_cuda(arch, tmp_path):
 
 def test_cuda_ptx(tmp_path):
     wanted = {name: rules - ONLY_IN_SASS for name, rules in CUDA_CASES.items()}
+    # In PTX a device function stands apart from the kernels that call it.
+    wanted["array_in_a_subroutine"] = set()
     assert mistakes(nvcc(tmp_path, SOURCE, kind="ptx"), wanted) == {}
 
 

@@ -46,7 +46,10 @@ SAVINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "tabs": lambda text: re.sub(r"(?<=[A-Z\d,/]) +(?=[R%@A-Z])", "\t", text),
-    "no-break spaces": lambda text: text.replace(", ", ",\xa0"),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
+    "quoted": lambda text: re.sub(r"(?m)^(?=.)", "> ", text),
+    "numbered": lambda text: "".join(f"{n:6}\t{line}\n" for n, line in enumerate(text.splitlines())),
+    "time stamps": lambda text: re.sub(r"(?m)^(?=.)", "2026-01-02T03:04:05.678Z ", text),
     "trailing NUL": lambda text: text + "\0",
     "colour": lambda text: text.replace("FADD", "\x1b[1;32mFADD\x1b[0m").replace(
         "add.", "\x1b[1madd\x1b[0m."
@@ -118,10 +121,12 @@ NCU_PAGES = {
     + "".join(f'"{address}","   {text}","1,024"\n' for address, text in NCU_ROWS),
     "semicolons": "Kernel Name;k(float *, int)\nAddress;Source;# Samples\n"
     + "".join(f"{address};{text};7\n" for address, text in NCU_ROWS),
-    "by source line": '"File Path","/x/k.cu"\n"Function Name","k(float *, int)"\n"Line No","Source","Address","Source"\n'
+    "by source line": '"File Path","/x/k.cu"\n"Function Name","k(float *, int)"\n'
+    + '"Line No","Source","Address","Source"\n'
     + '"9","extern "C" void k(","-","-"\n'
     + "".join(f'"","","{address}","{text}"\n' for address, text in [*reversed(NCU_ROWS), NCU_ROWS[0]]),
-    "wrapped table": "------ ----------- ---\nKernel Name k(float *, int)\n------- ----------- ---\nAddress Source      Sam\n"
+    "wrapped table": "------ ----------- ---\nKernel Name k(float *, int)\n"
+    + "------- ----------- ---\nAddress Source      Sam\n"
     + "0x7f00  FADD R4, R4 0\n        , R2\n0x7f10  @P0 BRA 0x7 0\n        f00\n0x7f20  EXIT        0\n",
 }
 
@@ -187,6 +192,41 @@ def test_truncation_is_a_warning_and_a_missing_target_counts(tmp_path):
     (tmp_path / "dump").write_text(listing(["@P1 BRA `(gone)", *counted_loop(BODY), "EXIT"]))
     done = cli("analyze", tmp_path / "dump")
     assert (done.returncode, "truncated" in done.stderr) == (0, True)
+
+
+def test_code_missing_from_the_middle_does_not_pass(read):
+    text = loop_listing([*BODY, "FMUL R4, R4, R3"])
+    (kernel,) = read(re.sub(r".*FMUL.*", "...", text), expect="FADD:1x4").kernels
+    assert (kernel.verdict.grade, "skips code" in kernel.shape.warnings[0]) == ("unknown", True)
+
+
+def test_branch_addresses_without_an_address_column(read):
+    loop = "MOV R0, RZ;\n" + "FADD R4, R4, R2;\n" * 4 + "@P0 BRA 0x110;\n"
+    assert read(loop, expect="FADD:1x4").kernels[0].verdict.grade == "unknown"
+    assert read(loop + "EXIT;\nBRA 0x170;\nNOP;", expect="FADD:1x4").kernels[0].verdict.grade == "stable"
+
+
+def test_functions_that_only_a_label_opens(read):
+    def function(name, depth):
+        lines = ["MOV R1, c[0x0][0x28]", *counted_loop(BODY * depth, label=f".L_{depth}"), "EXIT", "NOP"]
+        return "\n".join([f"{name}:", *lines, ""])
+
+    kernels = read(function("first(float*, int)", 1) + function("second", 2), expect="FADD:1x8").kernels
+    assert [(k.name, k.verdict.grade) for k in kernels] == [
+        ("first(float*, int)", "lost"),
+        ("second", "stable"),
+    ]
+
+
+def test_a_debuggers_listing(read):
+    lines = [
+        f"   {int(address, 16):#018x} <+{16 * n}>:\t{text}" for n, (address, text) in enumerate(NCU_ROWS)
+    ]
+    assert read("\n".join(lines), expect="FADD:1x1").kernels[0].verdict.grade == "stable"
+
+
+def test_a_damaged_row_of_a_page_is_not_dropped_silently(read):
+    assert read(NCU_PAGES["csv"].replace('"0x7f00",', '"oops",')).kernels[0].shape.unparsed == 1
 
 
 def test_unknown_opcodes_are_counted_and_shown(tmp_path):

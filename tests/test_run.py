@@ -45,7 +45,10 @@ def test_every_cell_is_compiled_and_none_timed(default_run):
 
 def test_grades(default_run):
     frame = xbackend.load(default_run[1])
-    assert set(frame[frame.variant.isin(["controlled", "asm", "tuned"])].grade) == {"stable"}
+    kept = frame[frame.variant.isin(["controlled", "asm", "tuned"])]
+    # ptxas may let one of eight FFMA accumulators hop, which costs no instruction.
+    assert set(kept[kept.probe == "independent_fma"].grade) <= {"stable", "locally_stable"}
+    assert set(kept[kept.probe != "independent_fma"].grade) == {"stable"}
     assert set(frame[frame.variant == "naive"].grade) == {"transformed"}
     set_up = frame[(frame.probe == "dependent_fma") & (frame.variant == "expression")]
     assert (set(set_up.grade), set(set_up.stage)) == ({"transformed"}, {"ptxas"})
@@ -76,7 +79,9 @@ def test_hazards(default_run):
     frame = xbackend.load(default_run[1])
     with_global_atomics = (frame.probe == "histogram") & (frame.variant == "naive")
     assert list(frame[with_global_atomics].hazards) == [["global-atomic"]] * 9
-    assert not [(row.cell, row.hazards) for row in frame[~with_global_atomics].itertuples() if row.hazards]
+    # Triton 3.6's own tl.histogram merges its warps' counts through conflicting shared atomics.
+    ours = frame[~with_global_atomics & ~((frame.backend == "triton") & (frame.variant == "privatized"))]
+    assert not [(row.cell, row.hazards) for row in ours.itertuples() if row.hazards]
     assert "tl.histogram" in default_run[0].stdout and "cuda.shared.array" in default_run[0].stdout
 
 
@@ -153,7 +158,7 @@ def test_show(default_run, backend, stage, sign):
 
 
 def test_a_repeat_run_starts_no_worker(default_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("xbackend.runner.compile_pool.Worker", None)
+    monkeypatch.setattr("xbackend.runner.worker.Worker.__init__", lambda *_: pytest.fail("a worker started"))
     again = xbackend.load(xbackend.run(gpu=False, out=tmp_path))
     assert again.cached.all()
     assert again.code_sha256.equals(xbackend.load(default_run[1]).code_sha256)

@@ -10,10 +10,10 @@ __global__ void chains(const float* seeds, float* results, long long* cycles, fl
 #pragma unroll
   for (int chain = 0; chain < CHAINS; ++chain) x[chain] = seeds[chain * 32 + threadIdx.x];
   // Seeds are positive. The branch waits for their loads, which the clock would otherwise time.
-  float total = 0;
+  bool negative = false;
 #pragma unroll
-  for (float seed : x) total += seed;
-  if (total < 0) return;
+  for (float seed : x) negative |= seed < 0;
+  if (negative || trips < 1) return;
 
   const long long start = clock64();
 #pragma unroll 1

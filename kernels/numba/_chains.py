@@ -1,7 +1,7 @@
 from typing import Any
 
 from numba import cuda
-from numba.cuda.types import float32, int32, int64, uint32, void
+from numba.cuda.types import boolean, float32, int32, int64, uint32, void
 
 from xbackend.suite import Launch, Named
 
@@ -16,9 +16,9 @@ def launch(link: Any, p: Named, t: Named) -> Launch:
     count, depth = p.chains, p.depth
 
     # Unsigned indices, or Numba would check each for Python's negative wrap-around.
-    def load(chain: int, x: Any, seeds: Any, total: Any) -> None:
+    def load(chain: int, x: Any, seeds: Any, negative: Any) -> None:
         x[chain] = seeds[uint32(chain * WARP + cuda.threadIdx.x)]
-        total[0] += x[chain]
+        negative[0] |= x[chain] < float32(0)
 
     def advance(index: int, x: Any, scale: float, shift: float) -> None:
         x[index % count] = link(x[index % count], scale, shift, index // count, depth)
@@ -36,11 +36,11 @@ def launch(link: Any, p: Named, t: Named) -> Launch:
     def chains(seeds: Any, results: Any, cycles: Any, scale: float, shift: float, trips: int) -> None:
         # Every index into it is a constant, so it lives in registers.
         x = cuda.local.array(count, float32)
-        total = cuda.local.array(1, float32)
-        total[0] = 0
-        load_all(x, seeds, total)
+        negative = cuda.local.array(1, boolean)
+        negative[0] = False
+        load_all(x, seeds, negative)
         # Seeds are positive. The branch waits for their loads, which the clock would otherwise time.
-        if total[0] < float32(0):
+        if negative[0] or trips < 1:
             return
 
         start = _clock()

@@ -13,12 +13,6 @@ def _clock() -> tl.tensor:
     return tl.inline_asm_elementwise("mov.u64 $0, %clock64;", "=l", [], tl.int64, is_pure=False, pack=1)
 
 
-@triton.jit
-def _keep_loop_rolled() -> None:
-    # loop_unroll_factor=1 does not reach ptxas.
-    tl.inline_asm_elementwise('.pragma "nounroll"; mov.u32 $0, 0;', "=r", [], tl.int32, is_pure=False, pack=1)
-
-
 @triton.jit(do_not_specialize=["trips"])
 def chains(
     seeds: tl.tensor,
@@ -37,15 +31,17 @@ def chains(
     for chain in tl.static_range(CHAINS):
         xs += (tl.load(seeds + chain * 32 + lanes),)
     # Seeds are positive. The branch waits for their loads, which the clock would otherwise time.
-    total = tl.zeros([32], tl.float32)
-    for chain in tl.static_range(CHAINS):
-        total += xs[chain]
-    if tl.sum(total) < 0:
+    lowest = xs[0]
+    for chain in tl.static_range(1, CHAINS):
+        lowest = tl.minimum(lowest, xs[chain])
+    if tl.min(lowest) < 0 or trips < 1:
         return
 
     start = _clock()
     for _ in range(trips):
-        _keep_loop_rolled()
+        # loop_unroll_factor=1 does not reach ptxas. The result stays unwritten: with a dead instruction
+        # after it, ptxas ignores the pragma.
+        tl.inline_asm_elementwise('.pragma "nounroll"; // $0', "=r", [], tl.int32, is_pure=False, pack=1)
         for step in tl.static_range(DEPTH):
             xs = [LINK(x, scale, shift, step, DEPTH) for x in xs]
     stop = _clock()

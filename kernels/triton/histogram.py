@@ -103,7 +103,7 @@ def histogram_tuned(
         _count_words(bins, loaded, tl.full([BLOCK], 1, tl.int32))
     if tl.program_id(0) == tl.num_programs(0) - 1:
         last, rest = words + tiles.to(tl.int64) * BLOCK, tl.cast(word_count % BLOCK, tl.int32)
-        for start in range(0, rest, THREADS):
+        for start in tl.static_range(0, BLOCK, THREADS):
             i = start + tl.arange(0, THREADS)
             _count_words(bins, tl.load(last + i, mask=i < rest, other=0), (i < rest).to(tl.int32))
         _count_edge(bins, head, head_size, THREADS)

@@ -96,6 +96,13 @@ KERNEL array_indexed_by_a_parameter(const float* x, float* y, int at) {
   for (int j = 0; j < 300; ++j) held[j] = x[j * 1024 + INDEX];
   y[INDEX] = held[at];
 }
+__device__ __noinline__ int tally(const int* x, int n) {
+  int counts[64] = {};
+  for (int k = 0; k < n; ++k) ++counts[x[k] & 63];
+  return counts[n & 63];
+}
+// local-array
+KERNEL array_in_a_subroutine(const int* x, int* y, int n) { y[INDEX] = tally(x, n); }
 //
 KERNEL constant_indices(const float* x, float* y) {
   float held[8];
@@ -135,6 +142,12 @@ KERNEL ticket(int* counter, int* y) {
 KERNEL global_histogram(const unsigned char* x, int* counts) { atomicAdd(&counts[x[INDEX]], 1); }
 // global-atomic
 KERNEL float_histogram(const float* x, int* counts) { atomicAdd(&counts[min(255, int(x[INDEX] * 256))], 1); }
+// global-atomic
+KERNEL histogram_beside_a_shared_counter(const unsigned char* x, int* counts) {
+  __shared__ int seen;
+  atomicAdd(&counts[x[INDEX]], 1);
+  counts[256 + INDEX] = atomicMax(&seen, threadIdx.x);
+}
 //
 KERNEL shared_histogram(const unsigned char* x, int* counts) {
   __shared__ int bins[256];
@@ -162,6 +175,11 @@ KERNEL narrow_remainder(const float* x, float* y, unsigned n) { y[INDEX] = x[IND
 //
 KERNEL narrow_counter(float* y, int n) {
   for (int i = threadIdx.x; i < n; i += blockDim.x) y[i] = 1;
+}
+//
+KERNEL pointer_walk(float* begin, float* end) {
+#pragma unroll 1
+  for (float* at = begin + threadIdx.x; at < end; at += 32) *at = 1;
 }
 //
 KERNEL wide_data(const long long* x, long long* y, long long n) { y[INDEX] = x[INDEX] / n; }
@@ -223,6 +241,13 @@ KERNEL padded_with_one_index(const float* x, float* y) {
   tile[threadIdx.x / 16][threadIdx.x % 16] = x[INDEX];
   __syncthreads();
   y[INDEX] = tile[threadIdx.x % 16][threadIdx.x / 16];
+}
+//
+KERNEL tile_of_32_words(const float* x, float* y) {
+  __shared__ float tile[4][8];
+  tile[threadIdx.x][threadIdx.y] = x[threadIdx.y * 4 + threadIdx.x];
+  __syncthreads();
+  y[threadIdx.y * 4 + threadIdx.x] = tile[3 - threadIdx.x][threadIdx.y];
 }
 //
 KERNEL shared_vectors(const float4* x, float4* y) {

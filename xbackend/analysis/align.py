@@ -61,7 +61,7 @@ def _sass_skeleton(op: Operation, return_addresses: set[str]) -> str:
         or op.opcode == "LEPC"
         or (op.name == "MOV" and not return_addresses.isdisjoint(op.sources[-1:]))
     ):
-        operands = _CODE_ADDRESS.sub("", operands)
+        operands = _CODE_ADDRESS.sub("", operands).rstrip(", ")
     return f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} " + _SASS_REGISTER.sub(
         r"\1", operands
     )
@@ -119,9 +119,9 @@ class _Links:
 
     def agree(self, a: int, b: int) -> bool:
         ours, theirs = _reads(self._before.ops[a]), _reads(self._after.ops[b])
-        if len(ours) != len(theirs) or not self._same_places(
-            _targets(self._before, a), _targets(self._after, b)
-        ):
+        targets = _targets(self._before, a), _targets(self._after, b)
+        # cuobjdump does not list an indirect branch's targets.
+        if len(ours) != len(theirs) or (all(targets) and not self._same_places(*targets)):
             return False
         return all([self._same_value(x, a, y, b) for x, y in zip(ours, theirs, strict=True)])  # noqa: C419
 

@@ -30,6 +30,12 @@ class Code:
     def is_ptx(self) -> bool:
         return self.function.language is Language.PTX
 
+    @property
+    def gaps(self) -> list[int]:
+        """Positions after which code is missing from a loop, or from a function that has none."""
+        in_loop = self.flow.innermost_loop
+        return [gap for gap in self.function.gaps if not in_loop or self.flow.block_of[gap] in in_loop]
+
     def place(self, address: int) -> str:
         return format_address(self.function.language, address)
 
@@ -82,6 +88,8 @@ def study(function: Function) -> Code:
         doubts.append("the file holds no code for it")
     if function.truncated:
         doubts.append("the listing is truncated; dump the kernel again")
+    if function.lacks_addresses:
+        doubts.append("its branches name addresses that the listing leaves out; include the address column")
     if function.unparsed:
         doubts.append(
             f"{len(function.unparsed)} line(s) could not be read, the first: {function.unparsed[0][:80]}"

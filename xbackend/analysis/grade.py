@@ -30,6 +30,12 @@ def grade(code: Code, intent: Intent) -> Verdict:
         notes.extend(_loop_notes(code, wanted, main, worst(each.grade for each in found), spare))
     evidence.extend(_expectation(code, wish, Grade.LOST) for wish in intent.must)
     evidence.extend(_expectation(code, wish, Grade.TRANSFORMED) for wish in intent.should)
+    if code.gaps:
+        evidence.append(
+            Evidence(
+                Grade.UNKNOWN, "the listing skips addresses, so code is missing", cite(code.at(code.gaps))
+            )
+        )
     evidence.sort(key=lambda each: -each.grade.rank)
     return Verdict(evidence[0].grade, str(intent), tuple(evidence), tuple(notes))
 

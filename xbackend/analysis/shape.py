@@ -35,8 +35,11 @@ def shape_of(code: Code) -> Shape:
         opcodes=_tally((op.opcode, count) for op, count in kinds),
         accesses=tuple(_accesses(code, kinds)),
         loops=tuple(_loop(region, code.is_ptx) for region in code.loops),
-        math=tuple(sorted({form for op, _ in kinds for form in _math_forms(op)})),
-        warnings=code.doubts,
+        math=tuple(sorted({form for op in _outside_subroutines(code, kinds) for form in _math_forms(op)})),
+        warnings=(
+            *code.doubts,
+            *(f"the listing skips code after {code.place(each.address)}" for each in code.at(code.gaps[:1])),
+        ),
         truncated=code.function.truncated,
         pipes={} if code.is_ptx else _tally((pipe_of(op.opcode), count) for op, count in kinds),
         source_lines={source: count for source, count in sources.most_common() if source},
@@ -142,6 +145,13 @@ def accumulators(region: Region, chain: Recurrence) -> list[str]:
     """The registers that the chain's value lives in, in order of first use."""
     nodes = region.graph.nodes
     return list(dict.fromkeys(register for member in chain.members for register in nodes[member].defs[:1]))
+
+
+def _outside_subroutines(code: Code, kinds: Kinds) -> Iterable[Operation]:
+    """The slow path of an exact division approximates and flushes on its way to the exact answer."""
+    flow = code.flow
+    inside = Counter(code.ops[p].mnemonic for block in flow.subroutine_blocks for p in flow.blocks[block])
+    return (op for op, count in kinds if count > inside[op.mnemonic])
 
 
 def _math_forms(op: Operation) -> Iterable[str]:

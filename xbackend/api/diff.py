@@ -102,7 +102,16 @@ def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item
             names[key.slug], identities, lambda: _cell_code(Store(run.path), record, query, stage), record
         )
 
-    return [item(record) for record in run.records if record.key.slug in wanted]
+    records = [record for record in run.records if record.key.slug in wanted]
+    if query.kernel:
+        records = [
+            each for each in records if any(query.kernel in artifact.kernel for artifact in each.artifacts)
+        ]
+        if not records:
+            raise UsageError(
+                f"no cell of {run.path} has a kernel called {query.kernel!r}; select cells as RUN:CELL"
+            )
+    return [item(record) for record in records]
 
 
 def _cell_code(store: Store, record: Record, query: Query, stage: str) -> "tuple[KernelReading, Code] | None":

@@ -6,7 +6,6 @@ called through ctypes, needs none of them.
 
 import ctypes
 import os
-import shlex
 import sys
 import sysconfig
 from collections.abc import Callable, Sequence
@@ -31,7 +30,7 @@ _SCALARS: dict[str, tuple[str, Any]] = {
     "float64": ("double", ctypes.c_double),
 }
 _ENTRY = """\
-#include "{source}"
+#include "source/{source}"
 
 namespace xbackend {{
 // Takes whichever pointer type the kernel declares.
@@ -86,12 +85,12 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
     if (scripts := sysconfig.get_path("scripts")) not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join((*os.get_exec_path(), scripts))
     name = "xbackend_" + request.folder.name.replace("-", "_")
-    # The flags pass through ninja and then a shell.
-    include = shlex.quote(f"-I{request.cuda_source.parent}").replace("$", "$$")
+    # ninja, a shell and nvcc's own shell would each read a user's folder name as syntax, so none sees it.
+    (request.folder / "source").symlink_to(request.cuda_source.parent)
     built = cpp_extension.load(
         name=name,
         sources=[str(entry)],
-        extra_cuda_cflags=[*nvcc_flags(request.arch), include, *extra_flags],
+        extra_cuda_cflags=[*nvcc_flags(request.arch), *extra_flags],
         extra_ldflags=_runtime_link_flags(home, request.folder),
         build_directory=str(request.folder),
         is_python_module=False,

@@ -12,7 +12,7 @@ import typer
 import xbackend
 from xbackend.api.runs import DEFAULT_TIMEOUT
 from xbackend.cli.listings import render_findings, render_probes
-from xbackend.cli.output import print_all, print_json, progress_display, tell
+from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display, tell
 from xbackend.errors import UsageError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
 from xbackend.report.analysis_view import render_analysis
@@ -80,7 +80,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Compile, grade, verify and time probes."""
-    with progress_display() as progress:
+    with noting_interruption(out or DEFAULT_PARENT), progress_display() as progress:
         result = xbackend.run(
             probes or (),
             backends=backend or (),

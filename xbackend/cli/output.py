@@ -27,6 +27,15 @@ def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2, allow_nan=False))
 
 
+@contextmanager
+def noting_interruption(folder: object) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell(f"interrupted; the finished cells are kept in {folder}")
+        raise
+
+
 def tell(message: object) -> None:
     print(printable(" ".join(str(message).splitlines())), file=sys.stderr)
 

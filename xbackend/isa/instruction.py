@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+FRAGMENT = "(fragment)"
+
 
 class Language(StrEnum):
     SASS = "sass"
@@ -122,3 +124,14 @@ class Function:
     truncated: bool = False
     is_kernel: bool = True
     registers: int | None = None
+    # Positions after which the listing's addresses skip.
+    gaps: tuple[int, ...] = ()
+    # Its branches name addresses, and the listing does not tell which instructions have them.
+    lacks_addresses: bool = False
+
+    @property
+    def looks_like_code(self) -> bool:
+        """Other languages have words and semicolons too, so most of a fragment must be known instructions."""
+        ops = [instruction.op for instruction in self.instructions]
+        known = sum(op.family is not Family.UNKNOWN and bool(op.operands) for op in ops)
+        return known > 0 and known >= sum(op.family is Family.UNKNOWN for op in ops) + len(self.unparsed)

@@ -45,7 +45,11 @@ _TEXTS = {
     PTXAS_LOG: _lines(r"ptxas info|bytes stack frame"),
 }
 _PTX_STATEMENT = _lines(r"^[ \t]*+(?:@!?%?\w++[ \t]++)?[a-z][a-z0-9]*+(?:\.[\w:]++)++[ \t]++[^;\n%]{0,80}%\w")
+_PLAIN = "give nvdisasm's plain listing, or the cubin"
 _OTHER_TEXTS = (
+    (_lines(r"\Adigraph "), "a control-flow graph for Graphviz", _PLAIN),
+    (_lines(r'"sass-instructions"'), "nvdisasm's JSON", _PLAIN),
+    (_lines(r"\A['\"]Function:\w++\\n"), "the repr of a listing", "save what print() shows instead"),
     (_lines(r'Metric Name"?[ \t,;]++"?Metric Unit'), "an Nsight Compute details page", _EXPORT_SOURCE),
     (_lines(r"\b(?:sm|gpu|dram|l1tex|smsp)__\w++\.\w"), "an Nsight Compute raw page", _EXPORT_SOURCE),
     (_lines(r"\.amdgcn_target|\bs_endpgm\b"), "AMD GPU assembly", "xbackend reads NVIDIA code only"),

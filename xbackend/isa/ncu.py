@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from xbackend.isa.instruction import Function
-from xbackend.isa.sass import Draft
+from xbackend.isa.sass_draft import Draft
+from xbackend.isa.sass_operation import decode
 from xbackend.isa.text import source_position
 
 HEADER = re.compile(r'(?:^|["\s,;])Address"?[ \t,;]++"?Source\b', re.MULTILINE)
@@ -20,9 +21,11 @@ class _Table:
     name: str
     # Address to text and source line. A page that is ordered by source line repeats instructions.
     rows: dict[int, tuple[str, str | None]] = field(default_factory=dict)
+    unparsed: list[str] = field(default_factory=list)
 
     def function(self) -> Function:
         draft = Draft(self.name, None)
+        draft.unparsed += self.unparsed
         for address, (text, draft.source) in sorted(self.rows.items()):
             draft.add(text, address)
         return draft.finish()
@@ -33,6 +36,7 @@ def parse_source_page(lines: Iterable[str]) -> Iterator[Function]:
     by_name: dict[str, _Table] = {}
     table, file, source = tables[0], "", None
     column = last_address = None
+    has_lines = False
     for cells, is_continued in _rows(lines):
         first, second = [cell.strip() for cell in (*cells, "", "")[:2]]
         if first == "Kernel Name" or (first == "Function Name" and second not in by_name):
@@ -44,8 +48,9 @@ def parse_source_page(lines: Iterable[str]) -> Iterator[Function]:
             file = second
         elif "Address" in (headings := [cell.strip() for cell in cells]):
             column, last_address, source = headings.index("Address"), None, None
+            has_lines = headings[:column].count("Source") > 0
         elif column is not None and len(cells) > column + 1:
-            if column and first.isdecimal():
+            if has_lines and first.isdecimal():
                 source = source_position(file, first)
             if _ADDRESS.fullmatch(address := cells[column].strip()):
                 last_address = int(address, 16)
@@ -53,6 +58,8 @@ def parse_source_page(lines: Iterable[str]) -> Iterator[Function]:
             elif is_continued and not address and last_address in table.rows and last_address is not None:
                 text, where = table.rows[last_address]
                 table.rows[last_address] = (text + cells[column + 1][: 400 - len(text)], where)
+            elif address not in ("", "-", "...") and not (has_lines and first) and decode(cells[column + 1]):
+                table.unparsed.append(cells[column + 1].strip())
     return (table.function() for table in tables if table.rows)
 
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from xbackend.isa.instruction import Function, Instruction, Language, Transfer
+from xbackend.isa.instruction import FRAGMENT, Function, Instruction, Language, Transfer
 from xbackend.isa.ptx_operation import decode
-from xbackend.isa.sass import FRAGMENT, looks_like_code
 from xbackend.isa.text import source_position
 
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]{0,4096}"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -46,7 +45,7 @@ def parse_ptx(text: str, line: int = 1) -> Iterator[Function]:
         module = text[start:end]
         is_fragment = len(starts) == 1 and not _HEADER.search(module)
         functions = _functions(f".entry _ {{{module}}}" if is_fragment else module, line, is_fragment)
-        yield from filter(looks_like_code, functions) if is_fragment else functions
+        yield from (function for function in functions if not is_fragment or function.looks_like_code)
         line += module.count("\n")
 
 

@@ -3,108 +3,26 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import repeat
-from operator import add
 
 from xbackend.isa import control
-from xbackend.isa.instruction import Family, Function, Instruction, Language, Operation, Transfer
+from xbackend.isa.instruction import FRAGMENT, Function
+from xbackend.isa.sass_draft import Draft
 from xbackend.isa.sass_operation import decode
 from xbackend.isa.text import source_position
-
-FRAGMENT = "(fragment)"
-_INSTRUCTION_BYTES = 16
 
 # Given a function's name, and its architecture as far as that is known yet.
 Wanted = Callable[[str, str | None], bool]
 
 _USUAL_LINE = re.compile(r"\s*+/\*(?:([0-9a-f]{4,16})\*/\s*+([@A-Z][^;]*+);| 0x([0-9a-f]{6})[0-9a-f]{10} )")
-_ADDRESS = re.compile(r"/\* ?([0-9a-fA-F]{4,16}) ?\*/")
 _FUNCTION = re.compile(r"Function ?: ?(.+)")
 _SECTION = re.compile(r"\.section\s++(.+)")
 _ARCH = re.compile(
     r"(?:code for |arch = |\.target\s+)sm_(\d{2,3}[af]?)|\.headerflags.{0,200}?EF_CUDA_SM(\d{2,3})\b"
 )
-_OLD_ARCH = re.compile(r"sm_[1-6]\d")
 _REGISTER_COUNT = re.compile(r"SHI_REGISTERS=(\d{1,3})")
 _SOURCE = re.compile(r'//## File "([^"]*)", line (\d{1,9})')
 _PLAIN_LABEL = re.compile(r"[\w.$]+")
 _END_OF_FUNCTION = ("....", "Fatbin ", "code for ")
-
-
-class Draft:
-    """A function whose lines are still coming."""
-
-    def __init__(self, name: str, arch: str | None) -> None:
-        self.name, self.arch = name, arch
-        self.rows: list[tuple[int, Operation, str | None]] = []
-        self.controls: dict[int, int] = {}
-        self.labels: dict[str, int] = {}
-        self.unparsed: list[str] = []
-        self.registers: int | None = None
-        self.source: str | None = None
-
-    def add(self, line: str, address: int | None = None) -> None:
-        if found := _ADDRESS.match(line):
-            address, line = int(found[1], 16), line[found.end() :].lstrip()
-        bits, line = control.from_prefix(line) or (None, line)
-        if line.startswith((".", "/*")):
-            return  # data, such as a jump table
-        body, semicolon, _ = line.partition(";")
-        op = decode((body if semicolon else body.partition("/*")[0]).strip("{} \t"))
-        is_marked = address is not None or bits is not None
-        # Without an address, only a semicolon or a known opcode tells code from prose.
-        if op is not None and (is_marked or semicolon or op.family is not Family.UNKNOWN):
-            if address is None:
-                address = self.rows[-1][0] + _INSTRUCTION_BYTES if self.rows else 0
-            if bits is not None:
-                self.controls[len(self.rows)] = bits
-            self.rows.append((address, op, self.source))
-        elif is_marked or (semicolon and self.rows):
-            self.unparsed.append(line)
-
-    def finish(self) -> Function:
-        # Before sm_70, control codes stand in words of their own, in another layout.
-        controls = {} if _OLD_ARCH.fullmatch(self.arch or "") else self.controls
-        bits = zip(map(controls.get, range(len(self.rows))))
-        instructions = tuple(map(tuple.__new__, repeat(Instruction), map(add, self.rows, bits)))
-        transfers = [op for _, op, _ in self.rows if op.targets]
-        labels = dict(self.labels)
-        if wanted := {target for op in transfers for target in op.targets} - labels.keys():
-            index_at = {row[0]: index for index, row in reversed(list(enumerate(self.rows)))}
-            addresses = {target: int(target, 16) for target in wanted if re.fullmatch(r"0x[0-9a-f]+", target)}
-            labels.update({target: index_at[at] for target, at in addresses.items() if at in index_at})
-        return Function(
-            name=self.name,
-            arch=self.arch,
-            language=Language.SASS,
-            instructions=instructions,
-            labels=labels,
-            unparsed=tuple(self.unparsed),
-            truncated=self.name != FRAGMENT and self._is_cut_short(transfers, labels),
-            registers=self.registers,
-        )
-
-    def _is_cut_short(self, transfers: list[Operation], labels: dict[str, int]) -> bool:
-        last = next((op for _, op, _ in reversed(self.rows) if op.family is not Family.NOP), None)
-        if last is None or last.conditional or last.transfer in (Transfer.NEXT, Transfer.CALL):
-            return True
-        # Only an absolute call may lead outside the function.
-        inner = (op for op in transfers if op.transfer is not Transfer.CALL or "NOINC" in op.modifiers)
-        return any(
-            labels.get(target, len(self.rows)) >= len(self.rows)
-            for op in inner
-            if "ABS" not in op.modifiers
-            for target in op.targets
-        )
-
-
-def looks_like_code(fragment: Function) -> bool:
-    """Other languages have words and semicolons too, so most of a fragment must be known instructions."""
-    known = sum(
-        each.op.family is not Family.UNKNOWN and bool(each.op.operands) for each in fragment.instructions
-    )
-    unknown = sum(each.op.family is Family.UNKNOWN for each in fragment.instructions)
-    return known > 0 and known >= unknown + len(fragment.unparsed)
 
 
 def parse_sass(lines: Iterable[str], wanted: Wanted = lambda name, arch: True) -> Iterator[Function]:
@@ -113,9 +31,12 @@ def parse_sass(lines: Iterable[str], wanted: Wanted = lambda name, arch: True) -
     A named function that is not `wanted` is passed over without being decoded.
     """
     headless: Function | None = None
-    for draft in _drafts(lines, wanted):
+    wholes = _drafts(lines, wanted)
+    for draft in (
+        part for each in wholes for part in (each.split_at_names() if each.name == FRAGMENT else [each])
+    ):
         if draft.name == FRAGMENT:
-            headless = fragment if looks_like_code(fragment := draft.finish()) else headless
+            headless = fragment if (fragment := draft.finish()).looks_like_code else headless
             continue
         if headless is not None:
             yield replace(headless, truncated=True)
@@ -140,6 +61,7 @@ def _drafts(lines: Iterable[str], wanted: Wanted) -> Iterator[Draft]:
                 continue
             if op := decode(text):
                 draft.rows.append((int(address, 16), op, draft.source))
+                draft.has_addresses = True
                 continue
         line = raw.strip()
         if line.startswith("//"):
@@ -150,8 +72,8 @@ def _drafts(lines: Iterable[str], wanted: Wanted) -> Iterator[Draft]:
             continue
         name = _function_name(line)
         if name is not None or line.startswith(_END_OF_FUNCTION):
-            if draft is not None and line.startswith("....") and not draft.rows:
-                continue  # an ellipsis above a pasted excerpt
+            if draft is not None and line.startswith("....") and (draft.name == FRAGMENT or len(line) < 8):
+                continue  # an ellipsis in a pasted excerpt
             if draft is not None:
                 yield draft
             draft = Draft(name, arch) if name and wanted(name, arch) else None

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 _CHUNK_CHARACTERS = 1 << 20
 _NOISE = re.compile("\x1b\\[[0-9;]{0,20}[mK]|[\ufeff\0]")
+# What a mail, `cat -n` or a CI log puts before every line.
+_PREFIX = re.compile(r"^(?:>| {0,8}\d{1,9}(?:\t|$)|\[?\d{4}-\d\d-\d\d[T ][\d:.]{8,20}Z?\]?) ?")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -41,17 +43,23 @@ def source_position(path: str, line: str) -> str:
 
 
 def read_lines(stream: BinaryIO, encoding: str) -> Iterator[list[str]]:
-    """Lines in batches, without colour codes. A line beyond any real one's length is cut."""
+    """Lines in batches, without colour codes or prefixes. A line beyond any real one's length is cut."""
     reader = io.TextIOWrapper(stream, encoding=encoding, errors="replace")
-    rest = ""
+    rest, is_prefixed = "", None
     try:
         while chunk := reader.read(_CHUNK_CHARACTERS):
             text = rest + chunk
             if "\x1b" in text or "\ufeff" in text or "\0" in text:
                 text = _NOISE.sub("", text)
-            *lines, rest = text.split("\n")
+            *lines, rest = text.replace("\xa0", " ").split("\n")
+            if is_prefixed is None:
+                is_prefixed = len(lines) > 1 and 10 * sum(
+                    map(bool, map(_PREFIX.match, lines[:100]))
+                ) >= 9 * len(lines[:100])
+            if is_prefixed:
+                lines = [_PREFIX.sub("", line) for line in lines]
             rest = rest[:_CHUNK_CHARACTERS]
             yield lines
     except UnicodeError:
         return  # a byte-order mark that the rest belies
-    yield [rest]
+    yield [_PREFIX.sub("", rest) if is_prefixed else rest]

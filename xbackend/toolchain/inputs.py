@@ -84,7 +84,7 @@ class Input:
         if not head.strip():
             raise UsageError(f"{self._label} is empty; check the command that wrote it")
         if other := kinds.other_text(head):
-            raise UsageError(f"{self._label} is {other[0]}, which holds no machine code; {other[1]}")
+            raise UsageError(f"{self._label} is {other[0]}, not a listing; {other[1]}")
         what = (
             "text with no GPU code" if self.kind == kinds.SASS else f"{self.kind} text with no function in it"
         )

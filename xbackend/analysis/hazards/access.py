@@ -116,7 +116,7 @@ def _waste(offsets: Offsets, size: int) -> float:
 
 def bank_conflict(code: Code) -> Finding:
     degrees = {
-        use.position: _conflict_degree(use.offsets[: _addressing_lanes(use)], _lane_bytes(use))
+        use.position: _degree_of(use)
         for use in code.memory
         if use.op.space is Space.SHARED and use.pattern in _KNOWN
     }
@@ -126,6 +126,15 @@ def bank_conflict(code: Code) -> Finding:
     if not found:
         return None
     return f"{degrees[found[0]]} lanes or more of one access want different words of the same bank", found
+
+
+def _degree_of(use: MemoryUse) -> int:
+    offsets = use.offsets[: _addressing_lanes(use)]
+    if _is_matrix(use) or any(offset is not None for offset in offsets[16:]):
+        return _conflict_degree(offsets, _lane_bytes(use))
+    # A two-dimensional block may be narrower still, so only a conflict that four lanes would have counts.
+    degree = _conflict_degree(offsets[:8], _lane_bytes(use))
+    return degree if degree >= 4 else 1
 
 
 def _is_matrix(use: MemoryUse) -> bool:

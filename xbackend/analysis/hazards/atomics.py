@@ -17,9 +17,8 @@ def _global_atomics(code: Code) -> list[MemoryUse]:
 
 def global_atomic(code: Code) -> Finding:
     found = [use.position for use in _global_atomics(code) if use.pattern is Pattern.GATHER]
-    if not found or any(
-        use.op.space is Space.SHARED and use.op.family is Family.ATOMIC for use in code.memory
-    ):
+    shared = (use for use in code.memory if use.op.space is Space.SHARED and use.op.family is Family.ATOMIC)
+    if not found or any(use.pattern in (Pattern.GATHER, Pattern.UNKNOWN) for use in shared):
         return None
     return (
         "each element makes a global atomic at an index loaded from memory, with no shared-memory stage",

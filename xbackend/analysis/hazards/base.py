@@ -14,14 +14,15 @@ _SLOW_PATH_LIMIT = 1e4
 
 
 def slow_path_blocks(code: Code) -> set[int]:
-    """Subroutines, and code that runs only on one side of a test of a float against a huge constant."""
+    """Code behind a test of a float against a huge constant, and subroutines that only such code calls."""
     flow = code.flow
-    slow = set(flow.subroutine_blocks)
+    slow: set[int] = set()
     for block in flow.order:
         parent = flow.immediate_dominators[block]
         if parent in slow or (flow.predecessors[block] == (parent,) and _tests_for_huge(code, parent)):
             slow.add(block)
-    return slow
+    callers = flow.called_blocks.keys() - slow - flow.subroutine_blocks
+    return slow | flow.subroutine_blocks.difference(*(flow.called_blocks[caller] for caller in callers))
 
 
 def _tests_for_huge(code: Code, before: int) -> bool:

@@ -7,7 +7,7 @@ from xbackend.analysis.recurrences import Region
 from xbackend.isa import formulas
 from xbackend.isa.instruction import Family, Operation, Transfer
 from xbackend.isa.sass_operands import INTEGER
-from xbackend.isa.semantics import formula_of
+from xbackend.isa.semantics import address_registers, formula_of
 from xbackend.model.shape import Pattern
 
 _WIDE_TYPES = frozenset(("S64", "U64", "s64", "u64", "b64"))
@@ -70,9 +70,18 @@ def _wide_counter(loop: Region) -> list[int]:
         for member in sorted(loop.deciding)
         if nodes[member].carried and _adds_high_words(nodes[member].op)
     ]
-    if tests and counters and any(nodes[member].op.space in GLOBAL_SPACES for member in loop.own):
-        return [nodes[member].position for member in counters + tests]
-    return []
+    accesses = [nodes[member] for member in loop.own if nodes[member].op.space in GLOBAL_SPACES]
+    pointers = {register for node in accesses for register in address_registers(node.op)}
+    pointers.update(
+        use for node in nodes if node.op.name == "MOV" and pointers & set(node.defs) for use in node.op.uses
+    )
+    # A pointer that walks to its end is the final pointer add, and no counter besides.
+    walks = any(pointers.intersection(nodes[member].op.uses) for member in loop.deciding)
+    return (
+        [nodes[member].position for member in counters + tests]
+        if tests and counters and accesses and not walks
+        else []
+    )
 
 
 def _adds_high_words(op: Operation) -> bool:

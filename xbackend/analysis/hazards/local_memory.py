@@ -118,7 +118,8 @@ def _frame_escapes(code: Code) -> bool:
 
 def _hot(code: Code, positions: list[int]) -> list[int]:
     """Those that run on every trip of a loop, then those that the kernel cannot do its work without."""
-    flow, slow = code.flow, slow_path_blocks(code)
+    # A subroutine saves registers by convention, not for want of them.
+    flow, slow = code.flow, slow_path_blocks(code) | code.flow.subroutine_blocks
     every_trip = {
         block
         for loop in flow.loops
