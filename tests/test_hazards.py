@@ -59,6 +59,8 @@ def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_pat
     assert [site.text.split()[0] for site in hazard.sites] == ["F2F.F64.F32", "DFMA", "F2F.F32.F64"]
     assert "bare_literals" in lines[int(hazard.sites[0].source.removeprefix("kernel.cu:")) - 1]
     assert "0.5f" in hazard.remedy and "numba" not in hazard.remedy
+    (atomic,) = xbackend.analyze(cubin, kernel="global_histogram").kernels[0].hazards[0].sites
+    assert "global_histogram" in lines[int(atomic.source.removeprefix("kernel.cu:")) - 1]
     (kernel,) = xbackend.analyze(cubin, kernel="every_fourth", frontend="numba").kernels
     assert "16 bytes apart" in kernel.hazards[0].message and "cuda.threadIdx" in kernel.hazards[0].remedy
     assert {(a.kind, a.lane_stride) for a in kernel.shape.accesses_of("global")} == {

@@ -66,7 +66,7 @@ def _drafts(lines: Iterable[str], wanted: Wanted) -> Iterator[Draft]:
         line = raw.strip()
         if line.startswith("//"):
             if draft is not None and (position := _SOURCE.match(line)) and ".nv_debug" not in position[1]:
-                draft.source = source_position(position[1], position[2])
+                draft.note_source(source_position(position[1], position[2]), " inlined at " in line)
             continue
         if not (line := line.partition("//")[0].rstrip()):
             continue

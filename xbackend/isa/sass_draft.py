@@ -14,6 +14,7 @@ _STACK_POINTER = ("R1",)
 # As nvdisasm and cuobjdump print it, or cuda-gdb.
 _ADDRESS = re.compile(r"/\* ?([0-9a-fA-F]{4,16}) ?\*/|(?:=> )?0x([0-9a-f]{4,16}) <[^>]{0,4096}>:")
 _NUMERIC_TARGET = re.compile(r"0x[0-9a-f]+")
+_IN_A_HEADER = re.compile(r"(?:\.h|\.hpp|^[^.]*):\d+$")
 _OLD_ARCH = re.compile(r"sm_[1-6]\d")
 
 
@@ -29,6 +30,14 @@ class Draft:
         self.registers: int | None = None
         self.source: str | None = None
         self.has_addresses = False
+        self._callers_follow = False
+
+    def note_source(self, source: str, is_inlined: bool) -> None:
+        """Inlined code lists its frames from the innermost out. Keep the first that is not in a header,
+        so that an atomic points at the line that called atomicAdd."""
+        if not self._callers_follow or _IN_A_HEADER.search(self.source or ""):
+            self.source = source
+        self._callers_follow = is_inlined
 
     def add(self, line: str, address: int | None = None) -> None:
         if found := _ADDRESS.match(line):

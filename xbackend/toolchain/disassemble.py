@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xbackend.toolchain.tools import find_tool, run_tool
 
-_FLAGS = ("--print-code", "--print-line-info", "-hex")
+_FLAGS = ("--print-code", "--print-line-info-inline", "-hex")
 _ENCODING_PADDING = re.compile(r"(?<![ \t])[ \t]+(/\* 0x)")
 _ADDRESS_PADDING = re.compile(r"^ +(/\*[0-9a-f]+\*/) +", re.MULTILINE)
 _TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
