@@ -3,12 +3,14 @@
 import random
 import re
 
+import networkx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import counted_loop, listing, loop_listing, ptx_function, sass_function, verdict_of
 from xbackend.analysis.code import study
+from xbackend.analysis.components import cyclic_components
 from xbackend.analysis.grade import blame, grade
 from xbackend.analysis.shape import shape_of
 from xbackend.model.intent import Chains, Has, Intent, Lacks
@@ -267,3 +269,13 @@ def test_any_one_damaged_link_is_lost(shape, damage):
         "retype": [body[at].replace("FFMA", "FMUL").removesuffix(", R3")],
     }[damage]
     assert grade_of(body, f"FFMA:{count}x{depth}", unroll) == "lost"
+
+
+@given(st.lists(st.sets(st.integers(0, 11), max_size=3), min_size=12, max_size=12))
+def test_components_equal_networkxs(targets):
+    edges = dict(enumerate(targets))
+    theirs = networkx.strongly_connected_components(networkx.DiGraph(edges))
+    cyclic = [
+        component for component in theirs if len(component) > 1 or min(component) in edges[min(component)]
+    ]
+    assert sorted(map(sorted, cyclic_components(edges))) == sorted(map(sorted, cyclic))

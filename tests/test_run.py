@@ -10,6 +10,7 @@ import pytest
 import xbackend
 from tests.helpers import FAULTY, FRONTENDS, ROOT, cli
 from xbackend.isa.cubin import code_sha256
+from xbackend.isa.sass import parse_sass
 from xbackend.model.arch import TARGETS
 from xbackend.toolchain.tools import find_tool, package_folders, program_version
 
@@ -176,7 +177,8 @@ def test_every_architecture(tmp_path):
     assert len(run.records) == 9 * len(TARGETS)
     for record in run.records:
         assert record.grade.holds, (str(record.key), record.cause or record.verdict.reason)
-        assert record.key.arch in xbackend.show(run, str(record.key), "sass")
+        functions = parse_sass(xbackend.show(run, str(record.key), "sass").splitlines())
+        assert {function.arch.rstrip("a") for function in functions} == {record.key.arch}
 
 
 def test_depth_and_chain_count_are_parameters(tmp_path):

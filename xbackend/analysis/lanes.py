@@ -183,12 +183,18 @@ class Lanes:
         if isinstance(formula, int):
             return Value(formula)
         if isinstance(formula, f.Sum):
-            total = None
+            total, constant = None, 0
             for term in formula.terms:
-                if term != 0:
-                    value = self.evaluate(term, position)
+                if isinstance(term, int):
+                    constant += term
+                else:
+                    value = (
+                        self.read(term, position) if isinstance(term, str) else self.evaluate(term, position)
+                    )
                     total = value if total is None else plus(total, value)
-            return total or Value()
+            if total is None:
+                return Value(constant)
+            return Value(total.offset + constant, total.lanes, total.terms) if constant else total
         if isinstance(formula, f.Unknown):
             return _symbol(formula.name, Spread.UNIFORM)
         if isinstance(formula, f.PerLane):

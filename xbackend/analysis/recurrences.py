@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import networkx
-
 from xbackend.analysis.cfg import ControlFlow, NaturalLoop
+from xbackend.analysis.components import cyclic_components
 from xbackend.analysis.dataflow import Dependencies, Node, dependencies
 from xbackend.isa.instruction import Family, Function, Space
 from xbackend.isa.semantics import increment_of
@@ -105,35 +104,10 @@ def _cycles(graph: Dependencies) -> list[Recurrence]:
     nodes = graph.nodes
     candidates = _between_carries(nodes)
     cycles: list[Recurrence] = []
-    for component in _strong_components(nodes, candidates):
+    for component in cyclic_components({number: nodes[number].sources & candidates for number in candidates}):
         if any((nodes[member].sources - nodes[member].kept) & component for member in component):
             cycles.extend(_unwind(graph, component))
     return sorted(cycles, key=lambda cycle: cycle.members)
-
-
-def _strong_components(nodes: tuple[Node, ...], candidates: set[int]) -> Iterator[set[int]]:
-    """Each run of nodes with a single source is one vertex for networkx, whose cost is by the vertex."""
-    sources = {number: nodes[number].sources & candidates for number in sorted(candidates)}
-    readers = Counter(source for own in sources.values() for source in own)
-    head_of: dict[int, int] = {}
-    runs: dict[int, list[int]] = {}
-    for number, own in sources.items():
-        source = min(own) if len(own) == 1 else number
-        head_of[number] = head_of[source] if source < number and readers[source] == 1 else number
-        runs.setdefault(head_of[number], []).append(number)
-    pairs = []
-    for head, run in runs.items():
-        if sources[head] == {run[-1]}:
-            yield set(run)
-        else:
-            pairs += [(head_of[source], head) for source in sources[head]]
-    if not pairs:
-        return
-    edges = networkx.DiGraph()
-    edges.add_edges_from(pairs)
-    for heads in networkx.strongly_connected_components(edges):
-        if len(heads) > 1 or edges.has_edge(min(heads), min(heads)):
-            yield {number for head in heads for number in runs[head]}
 
 
 def _between_carries(nodes: tuple[Node, ...]) -> set[int]:

@@ -52,14 +52,14 @@ class Dump:
             ptx = []
             self._modules.append((number, ptx))
         for batch in self._batches:
-            text = "\n".join(batch)
+            text = "\n".join([line for line in batch if "/*" not in line])
             # A report's heading may end one batch, and its figures start the next.
             has_other = any(mark in text for mark in _MARKS) or any(map(USAGE_LINE.search, batch[-1:]))
             if ptx is None and not has_other:
                 number += len(batch)
                 yield batch
                 continue
-            for name, count in _REGISTER_COUNT.findall(text):
+            for name, count in _REGISTER_COUNT.findall("\n".join(batch)) if "REGCOUNT" in text else ():
                 self._report += (f"Function {name}:", f"REG:{int(count, 16)}")
             sass: list[str] = []
             for line in batch:
