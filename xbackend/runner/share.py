@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from xbackend.analysis.code import Code
 
 # Below this, starting another process costs more than it saves.
-_BYTES_FOR_EACH_SHARE = 6 << 20
+_BYTES_FOR_EACH_SHARE = 16 << 20
 _MOST_SHARES = 4
 _HELPER = "from xbackend.runner.share import serve; serve()"
 
