@@ -31,7 +31,8 @@ def kernel_changes(before: KernelReading, after: KernelReading) -> Iterator[Chan
     rules = [[hazard.rule for hazard in reading.hazards] for reading in (before, after)]
     if rules[0] != rules[1]:
         yield Change("hazards", _joined(rules[0]), _joined(rules[1]), bool(set(rules[1]) - set(rules[0])))
-    if (loops := [tuple(map(_loop, shape.loops)) for shape in (a, b)]) and loops[0] != loops[1]:
+    loops = [tuple(map(_loop, shape.loops)) for shape in (a, b)]
+    if loops[0] != loops[1]:
         yield Change("loops", _joined(loops[0], "; "), _joined(loops[1], "; "))
     yield from _mix(a.opcodes, b.opcodes)
     yield from _widths(a, b)
@@ -50,7 +51,7 @@ def grade_change(topic: str, before: Verdict, after: Verdict) -> Iterator[Change
 
 def inferred_change(before: Code, shape: Shape, after: Code) -> Iterator[Change]:
     """With no stated Intent, the chains that fill the first kernel's main loop stand for one."""
-    loop = max(shape.loops, key=lambda loop: sum(chain.links for chain in loop.chains), default=None)
+    loop = shape.main_loop
     kinds = Counter((chain.opcode, chain.depth) for chain in loop.chains) if loop else Counter()
     for (opcode, depth), count in kinds.most_common(1):
         if loop and opcode in FAMILIES:

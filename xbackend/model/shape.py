@@ -48,6 +48,10 @@ class Loop:
     # The sum of the body's stall counts, where the listing has control codes.
     stall_cycles: int | None = None
 
+    @property
+    def links(self) -> int:
+        return sum(chain.links for chain in self.chains)
+
 
 class Pattern(StrEnum):
     """How the addresses of a warp's lanes relate."""
@@ -104,6 +108,11 @@ class Shape:
     # Distinct general registers; 0 for PTX.
     registers_written: int = 0
     truncated: bool = False
+
+    @property
+    def main_loop(self) -> Loop | None:
+        """The one with the most links of chains."""
+        return max(self.loops, key=lambda loop: loop.links, default=None)
 
     def accesses_of(self, space: Space) -> list[Access]:
         return [access for access in self.accesses if access.space == space]

@@ -54,8 +54,8 @@ def _load_width(slow: Shape, fast: Shape) -> str | None:
 
 def _chain_loop(shape: Shape) -> Loop | None:
     """The loop that is mostly links of chains, if there is one."""
-    loop = max(shape.loops, key=lambda loop: sum(chain.links for chain in loop.chains), default=None)
-    return loop if loop and 3 * sum(chain.links for chain in loop.chains) >= loop.instructions else None
+    loop = shape.main_loop
+    return loop if loop and 3 * loop.links >= loop.instructions else None
 
 
 def _loop_overhead(slow: Shape, fast: Shape) -> str | None:
