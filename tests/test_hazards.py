@@ -76,7 +76,7 @@ def test_python_frontends(frontend, arch, tmp_path, monkeypatch):
     backend, wrong = load_backend(frontend), {}
     sign = {"triton": r"tl\.|sem=|mask", "numba": r"cuda\.|float32\(|uint32"}[frontend]
     for case, (launch, rules) in importlib.import_module(f"tests.hazard_kernels.in_{frontend}").CASES.items():
-        build = backend.compile(Request(launch, arch, tmp_path, tmp_path))
+        (build,) = backend.compile(Request(launch, arch, tmp_path, tmp_path))
         for stage, content in (("cubin", build.cubin), ("ptx", build.ptx.encode())):
             (tmp_path / stage).write_bytes(content)
             (kernel,) = xbackend.analyze(tmp_path / stage, kernel=build.kernel).kernels

@@ -31,17 +31,17 @@ def test_every_cell_is_compiled_and_none_timed(default_run):
     frame = xbackend.load(run)
     assert frame.groupby("probe").size().to_dict() == {
         **dict.fromkeys(CHAINS, 9),
-        "gelu": 18,
+        "gelu": 21,
         "histogram": 27,
     }
     assert (set(frame.backend), set(frame.status), set(frame.arch)) == (
-        set(FRONTENDS),
+        {*FRONTENDS, "inductor"},
         {"compiled"},
         {"sm_90"},
     )
     assert frame.time_us.isna().all()
     assert "no GPU" in done.stdout and "nothing was verified or timed" in done.stdout
-    assert "compile 81/81" in done.stderr
+    assert "compile 84/84" in done.stderr
 
 
 def test_grades(default_run):
@@ -57,7 +57,7 @@ def test_grades(default_run):
 
 def test_every_cell_has_its_code_and_facts(default_run):
     run = default_run[1]
-    for record in run.records:
+    for record in (each for each in run.records if each.key.backend in FRONTENDS):
         (artifact,) = record.artifacts
         stages = {"ptx", "cubin", "sass"} | ({"ir"} if record.key.backend != "cuda" else set())
         assert set(artifact.files) == stages
@@ -74,6 +74,14 @@ def test_every_cell_has_its_code_and_facts(default_run):
         assert (
             run.cell(f"histogram/{backend}/tuned,data=uniform").artifacts[0].resources.shared_bytes >= 32768
         )
+
+
+def test_inductors_row_is_graded_on_all_its_candidates(default_run):
+    done, run = default_run
+    record = run.cell("gelu/inductor/compiled,dtype=float32")
+    assert sorted(each.verdict.grade for each in record.candidates) == ["stable", "transformed"]
+    assert record.grade == "transformed" and "2 candidates" in done.stdout
+    assert "@triton.jit" in xbackend.show(run, "gelu/inductor/compiled,dtype=float32", "generated")
 
 
 def test_hazards(default_run):

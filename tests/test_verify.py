@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xbackend.errors import UsageError, WrongResult
-from xbackend.measure.timer import split_trace
 from xbackend.measure.verify import verify
 from xbackend.measure.workspace import Workspace
 from xbackend.suite import Expected, Tensor, Tolerance
@@ -78,16 +77,3 @@ def test_any_changed_input_byte_is_seen(size, position):
     before = workspace.input_checksums()
     workspace.tensor(spec)[position % size] = 0x7F
     assert workspace.input_checksums() != before
-
-
-def test_a_trace_is_split_at_its_markers():
-    def trace(*records):
-        return [
-            {"cat": kind, "ts": at, "args": {"stream": stream}} for at, (kind, stream) in enumerate(records)
-        ]
-
-    flush, marker, kernel, copy = ("kernel", 9), ("gpu_memcpy", 9), ("kernel", 7), ("gpu_memcpy", 7)
-    events = trace(flush, marker, flush, kernel, copy, marker, flush, marker, flush, kernel, flush)
-    assert [len(sample) for sample in split_trace(events[::-1], 3)] == [2, 0, 1]
-    assert split_trace(events, 4) is None
-    assert split_trace([], 1) is None

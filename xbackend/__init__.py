@@ -1,24 +1,66 @@
 """I meant this computation. What did each compiler make of it, and what does that cost?"""
 
-from xbackend.api.analyze import analyze
-from xbackend.api.diff import diff
-from xbackend.api.doctor import doctor
-from xbackend.api.probes import list_probes
-from xbackend.api.runs import Run, load, open_run, run, show
-from xbackend.errors import UsageError, XbackendError
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.version import __version__
 
+if TYPE_CHECKING:
+    from xbackend.api.analyze import analyze
+    from xbackend.api.compare import compare
+    from xbackend.api.diff import diff
+    from xbackend.api.doctor import doctor
+    from xbackend.api.fusion import Fusion, fusion
+    from xbackend.api.inspect import Inspection, inspect
+    from xbackend.api.new import new
+    from xbackend.api.probes import list_probes
+    from xbackend.api.runs import Run, load, open_run, run, show
+
+# Each is imported at its first use: pytest imports this package for every test run on the machine.
+_MODULES = {
+    "analyze": ("analyze",),
+    "compare": ("compare",),
+    "diff": ("diff",),
+    "doctor": ("doctor",),
+    "fusion": ("Fusion", "fusion"),
+    "inspect": ("Inspection", "inspect"),
+    "new": ("new",),
+    "probes": ("list_probes",),
+    "runs": ("Run", "load", "open_run", "run", "show"),
+}
+
 __all__ = [
+    "Fusion",
+    "Inspection",
     "Run",
     "UsageError",
+    "UserCodeError",
     "XbackendError",
     "__version__",
     "analyze",
+    "compare",
     "diff",
     "doctor",
+    "fusion",
+    "inspect",
     "list_probes",
     "load",
+    "new",
     "open_run",
     "run",
     "show",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("suite", "testing"):
+        return importlib.import_module(f"{__name__}.{name}")
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.api.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

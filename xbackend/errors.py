@@ -12,6 +12,10 @@ class UsageError(XbackendError, ValueError):
     """Bad input from the caller. The command line exits with status 2."""
 
 
+class UserCodeError(UsageError):
+    """The user's own code raised, or does not compile. The message names their line."""
+
+
 class ToolError(XbackendError):
     """A compiler or disassembler is missing, or failed."""
 

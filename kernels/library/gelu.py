@@ -5,12 +5,12 @@ import torch
 from xbackend.suite import Launch, Named
 
 
-def _expression(x: torch.Tensor) -> torch.Tensor:
+def expression(x: torch.Tensor) -> torch.Tensor:
     return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
 
 def eager(p: Named, t: Named) -> Launch:
-    return Launch(_expression, (t.x,))
+    return Launch(expression, (t.x,))
 
 
 def functional(p: Named, t: Named) -> Launch:
@@ -20,7 +20,7 @@ def functional(p: Named, t: Named) -> Launch:
 def compiled(p: Named, t: Named) -> Launch:
     # After a few shapes and types, torch.compile would fall back to eager mode.
     torch.compiler.reset()
-    return Launch(torch.compile(_expression, fullgraph=True, dynamic=False), (t.x,))
+    return Launch(torch.compile(expression, fullgraph=True, dynamic=False), (t.x,))
 
 
 def copy(p: Named, t: Named) -> Launch:

@@ -67,6 +67,7 @@ PROBE = Probe(
         Variant("naive", "one element a thread, with the library's tanh"),
         Variant("tuned", "128-bit accesses, and x * sigmoid(2u) from the fast exponential and division"),
     ),
+    compiled=(Variant("compiled", "what Inductor writes for the expression"),),
     baselines=(
         Variant("eager", "the expression, written out in torch"),
         Variant("functional", "torch.nn.functional.gelu"),

@@ -72,13 +72,22 @@ def test_more_than_2_to_the_32_elements(probe, variants, settings, tmp_path):
 
 def test_launches_and_metrics_are_recorded(tmp_path):
     run = xbackend.run(
-        ["gelu", "dependent_add"], backends="cuda,library", settings={"dtype": "float32"}, out=tmp_path
+        ["gelu", "dependent_add"],
+        backends="cuda,inductor,library",
+        settings={"dtype": "float32"},
+        out=tmp_path,
     )
     assert_all_ok(run)
     eager, tuned = run.cell("gelu/library/eager"), run.cell("gelu/cuda/tuned")
     assert (len(eager.launches), len(tuned.launches), tuned.timing.method) == (8, 1, "cupti")
     assert "gelu_tuned" in tuned.launches[0].name
     assert tuned.launches[0].registers == tuned.artifacts[0].resources.registers
+    assert {each.origin for each in eager.artifacts} == {"ATen"} and eager.grade is None
+    assert {launch.code_sha256 for launch in eager.launches} == {each.code_sha256 for each in eager.artifacts}
+    assert "MUFU" in xbackend.show(run, "gelu/library/functional")
+    assert tuned.launches[0].code_sha256 == tuned.artifacts[0].code_sha256
+    (inductor,) = run.cell("gelu/inductor").artifacts
+    assert inductor.verdict and "tanh" in xbackend.show(run, "gelu/inductor", "generated")
     assert set(run.cell("dependent_add/cuda/asm").metrics) == {"cycles_per_op", "cycles_per_trip"}
 
 

@@ -138,6 +138,34 @@ KERNEL ticket(int* counter, int* y) {
   y[INDEX] = atomicAdd(&counter[INDEX], 1);
 }
 
+// contended-atomic
+KERNEL everyone_adds(const float* x, float* sum, int n) {
+  if (INDEX < n) atomicAdd(sum, x[INDEX]);
+}
+// contended-atomic
+KERNEL everyone_adds_in_shared(const float* x, float* sums, int n) {
+  __shared__ float sum;
+  for (int i = threadIdx.x; i < n; i += blockDim.x) atomicAdd(&sum, x[i]);
+  __syncthreads();
+  sums[blockIdx.x] = sum;
+}
+//
+KERNEL one_lane_adds(const float* x, float* sum) {
+  float value = x[INDEX];
+  for (int step = 16; step; step /= 2) value += __shfl_down_sync(~0u, value, step);
+  if (threadIdx.x % 32 == 0) atomicAdd(sum, value);
+}
+//
+KERNEL one_lane_of_a_group_adds(const float* x, float* sum, int group) {
+  if (threadIdx.x % group == 0) atomicAdd(sum, x[INDEX]);
+}
+//
+KERNEL outliers_add(const float* x, float* sum) {
+  if (x[INDEX] > 9.f) atomicAdd(sum, x[INDEX]);
+}
+//
+KERNEL everyone_counts(const int* x, int* sum) { atomicAdd(sum, x[INDEX]); }
+
 // global-atomic
 KERNEL global_histogram(const unsigned char* x, int* counts) { atomicAdd(&counts[x[INDEX]], 1); }
 // global-atomic

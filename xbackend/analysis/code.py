@@ -1,7 +1,7 @@
 """A function together with the structure that every analysis shares."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +25,8 @@ class Code:
     doubts: tuple[str, ...]
     # False for an architecture outside the tables, whose code is only counted.
     understood: bool
+    # What a known launch puts in the constant bank.
+    constants: Mapping[str, int]
 
     @property
     def is_ptx(self) -> bool:
@@ -49,7 +51,7 @@ class Code:
 
     @cached_property
     def lanes(self) -> Lanes:
-        return Lanes(self.definitions, self.flow)
+        return Lanes(self.definitions, self.flow, self.constants)
 
     @cached_property
     def memory(self) -> list[MemoryUse]:
@@ -77,7 +79,7 @@ class Code:
         return [self.function.instructions[position] for position in positions]
 
 
-def study(function: Function) -> Code:
+def study(function: Function, constants: Mapping[str, int] | None = None) -> Code:
     flow, arch = control_flow(function), function.arch
     understood = function.language is Language.PTX or not arch or arch_number(arch) in KNOWN_ARCHITECTURES
     loops = tuple(loop_region(function, flow, loop) for loop in flow.loops) if understood else ()
@@ -94,4 +96,4 @@ def study(function: Function) -> Code:
         doubts.append(
             f"{len(function.unparsed)} line(s) could not be read, the first: {function.unparsed[0][:80]}"
         )
-    return Code(function, flow, loops, tuple(doubts), understood)
+    return Code(function, flow, loops, tuple(doubts), understood, constants or {})

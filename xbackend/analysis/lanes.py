@@ -1,10 +1,10 @@
 """What each lane of a warp holds, for the first warp of the first block on each loop's first trip.
 
-That is a real execution, so what it shows does happen. Thread indices are numbers there; kernel
-parameters and loaded values stay symbols.
+That is a real execution, so what it shows does happen. Thread indices are numbers there, and so are a
+launch's integer arguments where they are known. Pointers and loaded values stay symbols.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
 from itertools import repeat
 from operator import add, mul, not_
@@ -100,7 +100,8 @@ def _opaque(origin: str, inputs: Iterable[Value]) -> Value:
 
 
 class Lanes:
-    def __init__(self, definitions: Definitions, flow: ControlFlow) -> None:
+    def __init__(self, definitions: Definitions, flow: ControlFlow, constants: Mapping[str, int]) -> None:
+        self._constants = constants
         self._definitions, self._flow, self._ops = definitions, flow, definitions.ops
         self._rank = {block: rank for rank, block in enumerate(flow.order)}
         self._written: dict[tuple[int, str], Value] = {}
@@ -174,6 +175,9 @@ class Lanes:
         # A 64-bit PTX value is whole in its low name.
         uses = (register for register in self._definitions.uses(position) if not register.endswith(".hi"))
         value = _opaque(origin, [self.read(register, position) for register in uses])
+        if op.transfer is Transfer.CALL:
+            # A call reads whatever its subroutine might, so a loaded value among that may be a stale one.
+            return _symbol(origin, min(value.spread, Spread.VARYING))
         is_data = op.family is Family.LOAD and op.space in (Space.GLOBAL, Space.GENERIC)
         return _symbol(origin, Spread.LOADED) if is_data and value.spread >= Spread.VARYING else value
 
@@ -196,7 +200,8 @@ class Lanes:
                 return Value(constant)
             return Value(total.offset + constant, total.lanes, total.terms) if constant else total
         if isinstance(formula, f.Unknown):
-            return _symbol(formula.name, Spread.UNIFORM)
+            known = self._constants.get(formula.name)
+            return _symbol(formula.name, Spread.UNIFORM) if known is None else Value(known)
         if isinstance(formula, f.PerLane):
             return Value(0, formula.values)
         origin = f"{position}/{type(formula).__name__}"
@@ -238,14 +243,19 @@ class Lanes:
         return mask
 
     def _taking_edge(self, block: int) -> int:
+        condition = self.entry_condition(block)
+        return ALL_LANES if condition is None else self._may_be(*condition)
+
+    def entry_condition(self, block: int) -> tuple[str, bool, int] | None:
+        """The predicate that alone lets lanes into a block, the value that it needs, and its test's place."""
         earlier = [b for b in self._flow.predecessors[block] if self._rank[b] < self._rank[block]]
         if len(earlier) != 1:
-            return ALL_LANES
+            return None
         position = self._flow.blocks[earlier[0]][-1]
         op = self._ops[position]
         if not op.guard or op.transfer not in (Transfer.BRANCH, Transfer.EXIT) or len(op.operands) > 1:
-            return ALL_LANES
-        return self._may_be(op.guard, (block != earlier[0] + 1) != op.guard_negated, position)
+            return None
+        return op.guard, (block != earlier[0] + 1) != op.guard_negated, position
 
     def _may_be(self, formula: f.Formula, wanted: bool, position: int, depth: int = 0) -> int:
         """Lanes in which a predicate may have this value. One that all lanes share excludes none: it only

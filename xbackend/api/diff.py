@@ -116,9 +116,9 @@ def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item
 
 def _cell_code(store: Store, record: Record, query: Query, stage: str) -> "tuple[KernelReading, Code] | None":
     """Both sides are analysed afresh, so that a newer analysis is never mistaken for a change."""
-    if not record.artifacts or stage not in record.artifacts[0].files:
+    artifact = record.main_artifact
+    if artifact is None or stage not in artifact.files:
         return None
-    artifact = record.artifacts[0]
     path = store.locate(artifact.files[stage])
     found = read_file(path, replace(query, kernel=artifact.kernel, arch=None))[1][0]
     verdict = found.reading.verdict or (artifact.verdict if stage == "sass" else artifact.ptx_verdict)

@@ -1,10 +1,10 @@
 """What a suite offers."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from xbackend.model.key import FRONTENDS
+from xbackend.model.key import FRONTENDS, INDUCTOR
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named, Parameter
 
@@ -19,6 +19,7 @@ class ProbeInfo:
     # Name to summary.
     variants: dict[str, str]
     baselines: dict[str, str]
+    compiled: dict[str, str] = field(default_factory=dict)
 
 
 def list_probes(suite: str | os.PathLike[str] | None = None) -> list[ProbeInfo]:
@@ -33,7 +34,10 @@ def _describe(suite: Suite, name: str) -> ProbeInfo:
         summary=probe.summary,
         intent=str(probe.intent(Named({each.name: each.defaults[0] for each in probe.parameters}))),
         parameters=probe.parameters,
-        backends=tuple(backend for backend in FRONTENDS if suite.declaration(backend, name).is_file()),
+        backends=tuple(
+            backend for backend in (*FRONTENDS, INDUCTOR) if suite.declaration(backend, name).is_file()
+        ),
         variants={variant.name: variant.summary for variant in probe.variants},
         baselines={variant.name: variant.summary for variant in probe.baselines},
+        compiled={variant.name: variant.summary for variant in probe.compiled},
     )

@@ -1,23 +1,26 @@
 """Make runs, and read them back."""
 
-import contextlib
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rich.console import RenderableType
+
+from xbackend.api.machine import gpu_if_any, require_linux
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.measure.device import NoGpu, find_device
 from xbackend.model.key import Value, digest, select_cell
 from xbackend.model.record import STAGES, Record
+from xbackend.report.display import Displayed
 from xbackend.report.frame import to_frame
+from xbackend.report.run_tables import render_run
 from xbackend.runner.execute import Setup, execute
 from xbackend.runner.plan import Selection, plan
 from xbackend.runner.store import Store
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.tools import checked_ptxas
 from xbackend.toolchain.versions import versions
 
@@ -27,12 +30,11 @@ if TYPE_CHECKING:
 Folder = str | os.PathLike[str]
 Names = str | Sequence[str]
 DEFAULT_TIMEOUT = 20.0
-_MOST_WORKERS = 16
 _BYTES_FOR_EACH_WORKER = 3 << 29
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
+class Run(Displayed):
     """Records, and the folder that holds them. It can stand wherever that folder's path can."""
 
     path: Path
@@ -48,6 +50,9 @@ class Run:
             raise UsageError(f"{self.path} holds no finished cell")
         key = select_cell(name, [record.key for record in self.records])
         return next(record for record in self.records if record.key == key)
+
+    def renderables(self) -> Iterable[RenderableType]:
+        return render_run(self.records)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -77,16 +82,12 @@ def run(
     launch may take. `progress` is told the phase, the cells done and due in it, and the latest record.
     `ptxas` also assembles each cell's PTX with that one program, as a control that is graded and not timed.
     """
-    if sys.platform != "linux":
-        raise UsageError("running probes needs Linux; `xbackend analyze` and `xbackend show` work anywhere")
+    require_linux()
     if (jobs is not None and jobs < 1) or not 0 < timeout <= 1e6:
         raise UsageError("jobs must be at least 1, and timeout a positive number of seconds up to a million")
     opened = Suite.open(None if suite is None else Path(suite))
     assembler = None if ptxas is None else checked_ptxas(os.fspath(ptxas))
-    device = None
-    if gpu:
-        with contextlib.suppress(NoGpu):
-            device = find_device()
+    device = gpu_if_any() if gpu else None
     found = versions()
     axes = {name: [v] if isinstance(v, Value) else list(v) for name, v in (settings or {}).items()}
     selection = Selection(names(probes), names(backends), names(variants), names(archs), axes)
@@ -106,7 +107,7 @@ def names(given: Names) -> list[str]:
 
 def _default_jobs() -> int:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(len(os.sched_getaffinity(0)), max(2, memory // _BYTES_FOR_EACH_WORKER), _MOST_WORKERS))
+    return min(usable_cores(), max(2, memory // _BYTES_FOR_EACH_WORKER))
 
 
 def open_run(run: Folder) -> Run:
@@ -123,7 +124,7 @@ def load(run: Folder) -> "pandas.DataFrame":
 
 
 def show(run: Folder, cell: str, stage: str = "sass") -> str:
-    """One stage of a cell's code: source, ir, ptx, sass, or control for the SASS of `ptxas`."""
+    """One stage of a cell's code: source, generated, ir, ptx, sass, or control for the SASS of `ptxas`."""
     if stage not in STAGES:
         raise unknown_choice("stage", stage, STAGES)
     opened = open_run(run)

@@ -1,15 +1,24 @@
-"""One module for each backend: the only code that touches a compiler's internals."""
+"""The only code that touches a compiler's internals. NAME_user.py takes users' own kernels."""
 
 import importlib
+from types import ModuleType
 from typing import cast
 
-from xbackend.backends.base import Backend
+from xbackend.backends.base import Backend, Frontend
 from xbackend.errors import ToolError
 
 
 def load_backend(name: str) -> Backend:
+    return cast(Backend, _load(name, name))
+
+
+def load_frontend(name: str) -> Frontend:
+    return cast(Frontend, _load(name, f"{name}_user"))
+
+
+def _load(name: str, module: str) -> ModuleType:
     try:
-        return cast(Backend, importlib.import_module(f"{__name__}.{name}"))
+        return importlib.import_module(f"{__name__}.{module}")
     except Exception as error:
         # A broken installation can raise anything while it is imported.
         cause = f"{type(error).__name__}: {error}"

@@ -1,7 +1,7 @@
 """What every backend offers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,12 +26,29 @@ class Request:
 class Build:
     kernel: str
     cubin: bytes
-    ptx: str
-    flags: tuple[str, ...]
-    tools: Mapping[str, str]
-    ptxas_log: str
+    ptx: str | None = None
+    flags: tuple[str, ...] = ()
+    tools: Mapping[str, str] = field(default_factory=dict)
+    ptxas_log: str = ""
     ir: str | None = None
     dynamic_shared_bytes: int = 0
+    # The Triton that Inductor wrote, and the file name under which the line information knows it.
+    generated: str | None = None
+    generated_file: str = ""
+    # Of a known launch: each parameter's value if it is an integer, and the block's sizes.
+    arguments: tuple[int | None, ...] = ()
+    block: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A build of a user's kernel. An autotuner has several."""
+
+    build: Build
+    config: Parameters = field(default_factory=dict)
+    chosen: bool = False
+    # Why this one cannot be built. Its build then holds only the kernel's name.
+    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,8 +61,15 @@ class Bound:
 
 
 class Backend(Protocol):
-    def compile(self, request: Request) -> Build | None:
-        """Needs no GPU. None for a baseline, whose code belongs to a library."""
+    def compile(self, request: Request) -> Sequence[Build]:
+        """Needs no GPU. A baseline has none, since only a launch shows which code a library picks."""
 
     def bind(self, request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
         """`arguments` are torch tensors and Python numbers."""
+
+
+class Frontend(Protocol):
+    def specialise(
+        self, kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
+    ) -> list[Candidate]:
+        """A user's kernel as a launch with these arguments would compile it, with its own options."""

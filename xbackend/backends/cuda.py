@@ -21,7 +21,7 @@ _LAUNCH = """\
 _ADDED_BY_TORCH = re.compile(r"-std=c\+\+\d+|--expt-relaxed-constexpr|-D__CUDA_NO_\w+")
 
 
-def compile(request: Request) -> Build:
+def compile(request: Request) -> tuple[Build]:
     kernel = request.launch.kernel
     if not isinstance(kernel, str):
         raise UsageError('a CUDA variant names its kernel as text, such as Launch("scale<float>", ...)')
@@ -35,7 +35,7 @@ def compile(request: Request) -> Build:
     cubin = max(kept.glob("*.cubin"), key=lambda path: path.stat().st_size).read_bytes()
     shutil.rmtree(kept)
     nvcc = find_tool("nvcc")
-    return Build(
+    build = Build(
         kernel=_symbol(kernel, list(code_sections(cubin))),
         cubin=cubin,
         ptx=ptx,
@@ -44,6 +44,7 @@ def compile(request: Request) -> Build:
         ptxas_log=log.text,
         dynamic_shared_bytes=request.launch.shared_bytes,
     )
+    return (build,)
 
 
 def _symbol(kernel: str, symbols: list[str]) -> str:

@@ -9,12 +9,13 @@ from xbackend.backends.base import Bound, Request
 from xbackend.backends.output import captured_output
 
 
-def compile(request: Request) -> None:
+def compile(request: Request) -> tuple[()]:
     """A function given by name takes the launch's arguments and then a stream, and returns a cudaError_t."""
     if isinstance(request.launch.kernel, str):
         arguments = ", ".join((*extension.call_arguments(request), "stream"))
         with captured_output():
             extension.build(request, f"const cudaError_t status = {request.launch.kernel}({arguments});")
+    return ()
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:

@@ -3,27 +3,27 @@
 import importlib.metadata
 import pickle
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import numpy
+from numba import cuda
+from numba.cuda import codegen, dispatcher, serialize, types
+from numba.cuda.cudadrv import driver
 
 from xbackend.backends.base import Bound, Build, Request
 from xbackend.errors import Unsupported, UsageError
 from xbackend.model.arch import arch_number
 from xbackend.model.launch import Launch, Scalar, Tensor
 
-# numba-cuda 0.30 needs this alias, which numpy 2.5 removed, while it is imported.
-if not hasattr(numpy, "row_stack"):
-    vars(numpy)["row_stack"] = numpy.vstack
-
-from numba import cuda
-from numba.cuda import codegen, dispatcher, serialize, types
-from numba.cuda.cudadrv import driver
+# One module of numba-cuda 0.30 needs this alias, which numpy 2.5 removed, while it is imported.
+with mock.patch.object(numpy, "row_stack", getattr(numpy, "row_stack", numpy.vstack), create=True):
+    importlib.import_module("numba.cuda.np.arrayobj")
 
 _SAVED_KERNEL = "kernel.pickle"
 # Without link-time optimisation, the PTX is the true source of the SASS.
@@ -45,15 +45,15 @@ def _signature(launch: Launch) -> tuple[Any, ...]:
 
 
 @contextmanager
-def _compiling_for(capability: int) -> Iterator[None]:
+def _compiling_for(capability: int, math: Mapping[str, bool]) -> Iterator[None]:
     """Let Numba's own launch path compile for a GPU that is not there."""
     major, minor = divmod(capability, 10)
     device = SimpleNamespace(compute_capability=(major, minor))
     context = SimpleNamespace(device=device)
     compile_cuda = dispatcher.compile_cuda
 
-    def with_explicit_math(*args: Any, nvvm_options: dict[str, Any], **keywords: Any) -> Any:
-        return compile_cuda(*args, nvvm_options=_NVVM_OPTIONS | nvvm_options, **keywords)
+    def with_math(*args: Any, nvvm_options: dict[str, Any], **keywords: Any) -> Any:
+        return compile_cuda(*args, nvvm_options={**math, **nvvm_options}, **keywords)
 
     def with_lines_and_report(**options: Any) -> Any:
         return linker_options(**options | {"lineinfo": True, "verbose": True, "no_cache": True})
@@ -61,24 +61,33 @@ def _compiling_for(capability: int) -> Iterator[None]:
     linker_options = driver.LinkerOptions
     with (
         mock.patch.object(dispatcher, "get_current_device", lambda: device),
-        mock.patch.object(dispatcher, "compile_cuda", with_explicit_math),
+        mock.patch.object(dispatcher, "compile_cuda", with_math),
         mock.patch.object(codegen, "devices", SimpleNamespace(get_context=lambda: context)),
         mock.patch.object(driver, "LinkerOptions", with_lines_and_report),
     ):
         yield
 
 
-def _compile_kernel(request: Request) -> tuple[Any, Build]:
-    signature, function = _signature(request.launch), request.launch.kernel
-    options = function.targetoptions | _JIT_OPTIONS
-    with _compiling_for(arch_number(request.arch)):
-        kernel = dispatcher._Kernel(function.py_func, signature, **options)
+def compile_kernel(
+    function: Any,
+    signature: Sequence[Any],
+    arch: str,
+    overrides: Mapping[str, bool],
+    math: Mapping[str, bool],
+) -> tuple[Any, Build]:
+    """A new kernel from a dispatcher's function and options. The dispatcher stays as it is."""
+    options = function.targetoptions | overrides
+    with _compiling_for(arch_number(arch), math):
+        kernel = dispatcher._Kernel(function.py_func, tuple(signature), **options)
         library = kernel.library
-        cubin, ptx = library.get_cubin(), library.get_asm_str()
+        cubin = library.get_cubin()
+        ptx = library.get_lto_ptx().rstrip("\0") if options["lto"] else library.get_asm_str()
         log = library.get_linkerinfo(library._ensure_cc(None))
     from cuda.bindings import nvjitlink
 
-    flags = _JIT_OPTIONS | ({"fastmath": True} if options.get("fastmath") else _NVVM_OPTIONS)
+    flags = {name: options[name] for name in _JIT_OPTIONS} | (
+        {"fastmath": True} if options["fastmath"] else dict(math)
+    )
     return kernel, Build(
         kernel=kernel.entry_name,
         cubin=bytes(cubin.code),
@@ -90,21 +99,25 @@ def _compile_kernel(request: Request) -> tuple[Any, Build]:
         },
         ptxas_log=log,
         ir=library.get_llvm_str(),
-        dynamic_shared_bytes=request.launch.shared_bytes,
     )
 
 
-def compile(request: Request) -> Build:
-    kernel, build = _compile_kernel(request)
+def _compile_variant(request: Request) -> tuple[Any, Build]:
+    launch = request.launch
+    return compile_kernel(launch.kernel, _signature(launch), request.arch, _JIT_OPTIONS, _NVVM_OPTIONS)
+
+
+def compile(request: Request) -> tuple[Build]:
+    kernel, build = _compile_variant(request)
     # A kernel that links other files cannot be saved; binding then compiles it again.
     with suppress(RuntimeError, pickle.PicklingError):
         (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))
-    return build
+    return (replace(build, dynamic_shared_bytes=request.launch.shared_bytes),)
 
 
 def _load_kernel(request: Request) -> Any:
     saved = request.folder / _SAVED_KERNEL
-    return pickle.loads(saved.read_bytes()) if saved.exists() else _compile_kernel(request)[0]
+    return pickle.loads(saved.read_bytes()) if saved.exists() else _compile_variant(request)[0]
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:

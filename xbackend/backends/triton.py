@@ -1,7 +1,7 @@
 """Triton."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from triton.backends.nvidia.compiler import get_ptxas
 from triton.runtime.driver import driver
 
 from xbackend.backends.base import Bound, Build, Request
-from xbackend.backends.output import captured_output
+from xbackend.backends.output import Captured, captured_output
 from xbackend.errors import UsageError
 from xbackend.model.arch import arch_number
 from xbackend.model.launch import Launch, Scalar, Tensor
@@ -54,17 +54,48 @@ class _AbsentTensor:
 
 
 @contextmanager
-def _compiling_for(capability: int) -> Iterator[None]:
+def compiling_for(capability: int) -> Iterator[None]:
     previous = driver._active
     driver.set_active(_AbsentGpu(capability))
     try:
-        with triton.knobs.nvidia.scope(), triton.knobs.compilation.scope():
-            # Only a real compile prints ptxas's report of registers and spills.
-            triton.knobs.compilation.always_compile = True
-            triton.knobs.nvidia.dump_ptxas_log = True
-            yield
+        yield
     finally:
         driver.set_active(previous)
+
+
+@contextmanager
+def reporting_resources() -> Iterator[Captured]:
+    """Only a real compile prints ptxas's report of registers and spills."""
+    with triton.knobs.nvidia.scope(), triton.knobs.compilation.scope(), captured_output() as log:
+        triton.knobs.compilation.always_compile = True
+        triton.knobs.nvidia.dump_ptxas_log = True
+        yield log
+
+
+def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None = None) -> Build:
+    metadata = compiled.metadata
+    options = {name: getattr(metadata, name) for name in _RECORDED_OPTIONS} | dict(constants or {})
+    return Build(
+        kernel=metadata.name,
+        cubin=compiled.asm["cubin"],
+        ptx=compiled.asm["ptx"],
+        flags=tuple(f"{name}={value}" for name, value in options.items()),
+        tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(metadata.target.arch).path)},
+        ptxas_log=ptxas_log,
+        ir=compiled.asm["ttgir"],
+        dynamic_shared_bytes=metadata.shared,
+    )
+
+
+def warm_up(kernel: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], arch: str) -> tuple[Any, str]:
+    """The kernel as a launch on `arch` would compile it, and ptxas's report."""
+    capability = arch_number(arch)
+    try:
+        with compiling_for(capability), reporting_resources() as log:
+            compiled = kernel.warmup(*arguments, grid=(1,), **keywords)
+    finally:
+        kernel.device_caches.pop(_AbsentGpu(capability).get_current_device(), None)
+    return compiled, log.text
 
 
 def _keywords(launch: Launch) -> dict[str, Any]:
@@ -81,24 +112,10 @@ def _number(scalar: Scalar) -> int | float:
     return float(scalar.value) if scalar.dtype.startswith("float") else int(scalar.value)
 
 
-def compile(request: Request) -> Build:
-    launch, capability = request.launch, arch_number(request.arch)
-    keywords = _keywords(launch)
+def compile(request: Request) -> tuple[Build]:
+    launch = request.launch
     arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
-    with _compiling_for(capability), captured_output() as log:
-        launch.kernel.device_caches.pop(_AbsentGpu(capability).get_current_device(), None)
-        compiled = launch.kernel.warmup(*arguments, grid=(1,), **keywords)
-    options = {name: getattr(compiled.metadata, name) for name in _RECORDED_OPTIONS} | dict(launch.constants)
-    return Build(
-        kernel=compiled.metadata.name,
-        cubin=compiled.asm["cubin"],
-        ptx=compiled.asm["ptx"],
-        flags=tuple(f"{name}={value}" for name, value in options.items()),
-        tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(capability).path)},
-        ptxas_log=log.text,
-        ir=compiled.asm["ttgir"],
-        dynamic_shared_bytes=compiled.metadata.shared,
-    )
+    return (build_of(*warm_up(launch.kernel, arguments, _keywords(launch), request.arch), launch.constants),)
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:

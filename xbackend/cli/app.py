@@ -11,16 +11,17 @@ import typer
 
 import xbackend
 from xbackend.api.runs import DEFAULT_TIMEOUT
+from xbackend.cli import own_code
 from xbackend.cli.listings import render_findings, render_probes
+from xbackend.cli.options import Arch, AsJson, Expect, Kernel, Repeated, SuiteFolder
 from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display, tell
-from xbackend.errors import UsageError, XbackendError
+from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
 from xbackend.report.analysis_view import render_analysis
 from xbackend.report.cell_view import render_cell
 from xbackend.report.diff_view import render_diff
 from xbackend.report.frame import to_row
 from xbackend.report.json_forms import analysis_json, diff_json
-from xbackend.report.run_tables import render_run
 from xbackend.report.text import plain, printable
 from xbackend.runner.store import DEFAULT_PARENT
 
@@ -32,13 +33,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
-SuiteFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of probes to use instead.")]
-Repeated = list[str] | None
-Expect = Annotated[str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")]
-Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")]
-Arch = Annotated[str | None, typer.Option(metavar="NAME", help="Only this architecture, such as sm_90.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,7 +54,7 @@ def _options(
 def run(
     probes: Annotated[Repeated, typer.Argument(metavar="[PROBE]...", help="By default, all.")] = None,
     backend: Annotated[
-        Repeated, typer.Option(metavar="NAMES", help="Of cuda, triton, numba and library.")
+        Repeated, typer.Option(metavar="NAMES", help="cuda, triton, numba, inductor, library.")
     ] = None,
     variant: Annotated[Repeated, typer.Option(metavar="NAMES", help="Such as naive,tuned.")] = None,
     arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default the GPU's, or sm_90.")] = None,
@@ -117,7 +111,7 @@ def _print_run(result: xbackend.Run, as_json: bool) -> None:
     if as_json:
         print_json({"run": str(result.path), "cells": [to_row(record) for record in result.records]})
     else:
-        print_all([*render_run(result.records), plain(f"Records: {result.path}")])
+        print_all([*result.renderables(), plain(f"Records: {result.path}")])
 
 
 @app.command("list")
@@ -137,7 +131,7 @@ def show(
         str | None, typer.Argument(metavar="[CELL]", help="As gelu/numba/naive,dtype=float16.")
     ] = None,
     stage: Annotated[
-        str | None, typer.Option(metavar="NAME", help="source, ir, ptx, sass or control.")
+        str | None, typer.Option(metavar="NAME", help="source, generated, ir, ptx, sass or control.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -236,6 +230,11 @@ def diff(
     raise typer.Exit(1 if check and found.regressions else 0)
 
 
+app.command(cls=own_code.ScriptCommand)(own_code.inspect)
+app.command()(own_code.fusion)
+app.command()(own_code.new)
+
+
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -245,6 +244,10 @@ def main() -> None:
             app(prog_name="xbackend")
         finally:
             sys.stdout.flush()
+    except UserCodeError as error:
+        # Their line of code stands below the message.
+        print(printable(f"error: {error}"), file=sys.stderr)
+        sys.exit(2)
     except XbackendError as error:
         tell(f"error: {error}")
         sys.exit(2)

@@ -17,6 +17,7 @@ def render_probes(probes: Sequence[ProbeInfo]) -> Iterator[RenderableType]:
         yield Text.assemble(plain(probe.name, "bold"), plain(f"  {probe.summary}"))
         rows = [("intent", probe.intent), ("backends", ", ".join(probe.backends))]
         rows += [("variant", f"{name}: {summary}") for name, summary in probe.variants.items()]
+        rows += [("inductor", f"{name}: {summary}") for name, summary in probe.compiled.items()]
         rows += [("baseline", f"{name}: {summary}") for name, summary in probe.baselines.items()]
         rows += [
             ("--set", f"{p.name}={','.join(map(str, p.defaults))}: {p.summary}") for p in probe.parameters

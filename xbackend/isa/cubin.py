@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xbackend.errors import UsageError
@@ -11,6 +12,9 @@ _TEXT_PREFIX = ".text."
 _SYMBOL_BYTES, _FUNCTION_SYMBOL = 24, 2
 # Attributes in .nv.info. Those of the sized format hold a symbol's index and a value.
 _SIZED_FORMAT, _REGISTER_COUNT, _FRAME_SIZE = 4, 0x2F, 0x11
+_PARAMETER_BANK, _PARAMETER = 0x0A, 0x17
+# Where the block's sizes are in the constant bank, by where the parameters start.
+_BLOCK_SIZES = {0x160: 0x0, 0x210: 0x0, 0x380: 0x360}
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,20 @@ def functions_in(cubin: bytes) -> list[CubinFunction]:
         raise UsageError("the cubin is damaged or cut short; build or copy it again") from error
 
 
-def _functions(cubin: bytes) -> list[CubinFunction]:
-    def text_at(offset: int) -> str:
-        return cubin[offset : cubin.index(0, offset)].decode(errors="replace")
+def _text_at(cubin: bytes, offset: int) -> str:
+    return cubin[offset : cubin.index(0, offset)].decode(errors="replace")
 
+
+def _sections(cubin: bytes) -> dict[str, tuple[int, int]]:
+    """Each one's offset and size."""
     (table_offset,) = struct.unpack_from("<Q", cubin, 0x28)
     entry_size, count, names_index = struct.unpack_from("<HHH", cubin, 0x3A)
     headers = [struct.unpack_from("<I20xQQ", cubin, table_offset + i * entry_size) for i in range(count)]
-    sections = {text_at(headers[names_index][1] + name): (offset, size) for name, offset, size in headers}
+    return {_text_at(cubin, headers[names_index][1] + name): (offset, size) for name, offset, size in headers}
+
+
+def _functions(cubin: bytes) -> list[CubinFunction]:
+    sections = _sections(cubin)
 
     def content(section: str) -> bytes:
         offset, size = sections.get(section, (0, 0))
@@ -51,7 +61,7 @@ def _functions(cubin: bytes) -> list[CubinFunction]:
     for index, (name_offset, kind) in enumerate(
         struct.iter_unpack(f"<IB{_SYMBOL_BYTES - 5}x", content(".symtab"))
     ):
-        name = text_at(sections[".strtab"][0] + name_offset) if kind & 15 == _FUNCTION_SYMBOL else ""
+        name = _text_at(cubin, sections[".strtab"][0] + name_offset) if kind & 15 == _FUNCTION_SYMBOL else ""
         if _TEXT_PREFIX + name in sections:
             resources = Resources(
                 registers=attributes.get((_REGISTER_COUNT, index)),
@@ -62,15 +72,47 @@ def _functions(cubin: bytes) -> list[CubinFunction]:
     return functions
 
 
-def _attributes(info: bytes) -> dict[tuple[int, int], int]:
-    found, offset = {}, 0
+def _entries(info: bytes) -> Iterator[tuple[int, bytes]]:
+    """The attributes of the sized format, with their contents."""
+    offset = 0
     while offset + 4 <= len(info):
         form, attribute, size = struct.unpack_from("<BBH", info, offset)
-        if form == _SIZED_FORMAT and size == 8:
-            symbol, value = struct.unpack_from("<II", info, offset + 4)
-            found[attribute, symbol] = value
+        if form == _SIZED_FORMAT:
+            yield attribute, info[offset + 4 : offset + 4 + size]
         offset += 4 + (size if form == _SIZED_FORMAT else 0)
-    return found
+
+
+def _attributes(info: bytes) -> dict[tuple[int, int], int]:
+    pairs = (
+        (attribute, struct.unpack("<II", content))
+        for attribute, content in _entries(info)
+        if len(content) == 8
+    )
+    return {(attribute, symbol): value for attribute, (symbol, value) in pairs}
+
+
+def constant_words(
+    cubin: bytes, kernel: str, arguments: Sequence[int | None], block: Sequence[int]
+) -> dict[str, int]:
+    """What a launch puts in the constant bank, by operand. None, as for a pointer, is left out."""
+    offset, size = _sections(cubin).get(f".nv.info.{kernel}", (0, 0))
+    entries = list(_entries(cubin[offset : offset + size]))
+    base = next(
+        (struct.unpack("<4xH2x", content)[0] for kind, content in entries if kind == _PARAMETER_BANK), None
+    )
+    if base is None:
+        return {}
+    words = {
+        _BLOCK_SIZES[base] + 4 * axis: length for axis, length in enumerate(block) if base in _BLOCK_SIZES
+    }
+    for ordinal, position, flags in (
+        struct.unpack("<4xHHI", content) for kind, content in entries if kind == _PARAMETER
+    ):
+        value, length = arguments[ordinal] if ordinal < len(arguments) else None, flags >> 18
+        if value is not None and length in (4, 8):
+            halves = struct.unpack("<ii", struct.pack("<Q", value % (1 << 64)))
+            words |= {base + position + 4 * half: halves[half] for half in range(length // 4)}
+    return {f"c[0x0][{address:#x}]": value for address, value in words.items()}
 
 
 def code_sections(cubin: bytes) -> dict[str, bytes]:
@@ -78,6 +120,16 @@ def code_sections(cubin: bytes) -> dict[str, bytes]:
     return {function.name: function.code for function in functions_in(cubin)}
 
 
-def code_sha256(cubin: bytes, kernel: str) -> str:
+def code_digests(cubin: bytes) -> dict[str, str]:
     """Hash instruction words alone: whole cubins vary with paths, file times and symbol counters."""
-    return hashlib.sha256(code_sections(cubin)[kernel]).hexdigest()
+    return {name: hashlib.sha256(code).hexdigest() for name, code in code_sections(cubin).items()}
+
+
+def code_sha256(cubin: bytes, kernel: str) -> str:
+    return code_digests(cubin)[kernel]
+
+
+def embedded_ptx(cubin: bytes) -> str | None:
+    """With line information, ptxas keeps the PTX beside the code, without its comments and directives."""
+    offset, size = _sections(cubin).get(".nv_debug_ptx_txt", (0, 0))
+    return cubin[offset : offset + size].replace(b"\0", b"\n").decode(errors="replace") or None

@@ -25,6 +25,11 @@ _PLAIN_LABEL = re.compile(r"[\w.$]+")
 _END_OF_FUNCTION = ("....", "Fatbin ", "code for ")
 
 
+def source_files(listing: str) -> list[str]:
+    """The paths that its line information names."""
+    return list(dict.fromkeys(found[1] for found in _SOURCE.finditer(listing)))
+
+
 def parse_sass(lines: Iterable[str], wanted: Wanted = lambda name, arch: True) -> Iterator[Function]:
     """Yield each function as it ends, so that a large dump never sits in memory whole.
 

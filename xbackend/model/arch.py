@@ -1,8 +1,39 @@
 """GPU architectures, named as in `sm_90`."""
 
 import re
+from dataclasses import dataclass
 
-TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+
+@dataclass(frozen=True)
+class Multiprocessor:
+    """What one multiprocessor holds, from the CUDA programming guide's table of compute capabilities."""
+
+    threads: int
+    blocks: int
+    shared_bytes: int
+    registers: int = 65536
+    # The driver keeps this much of the shared memory for each block.
+    reserved_shared_bytes: int = 1024
+
+
+@dataclass(frozen=True)
+class Architecture:
+    multiprocessor: Multiprocessor
+    # A well-known GPU, which stands for the architecture where a compiler asks about the device.
+    gpu: str
+    multiprocessors: int
+    l2_bytes: int
+
+
+ARCHITECTURES = {
+    "sm_80": Architecture(Multiprocessor(2048, 32, 164 << 10), "A100", 108, 40 << 20),
+    "sm_86": Architecture(Multiprocessor(1536, 16, 100 << 10), "RTX 3090", 82, 6 << 20),
+    "sm_89": Architecture(Multiprocessor(1536, 24, 100 << 10), "RTX 4090", 128, 72 << 20),
+    "sm_90": Architecture(Multiprocessor(2048, 32, 228 << 10), "H100", 132, 50 << 20),
+    "sm_100": Architecture(Multiprocessor(2048, 32, 228 << 10), "B200", 148, 126 << 20),
+    "sm_120": Architecture(Multiprocessor(1536, 24, 100 << 10), "RTX 5090", 170, 96 << 20),
+}
+TARGETS = tuple(ARCHITECTURES)
 DEFAULT_TARGET = "sm_90"
 
 

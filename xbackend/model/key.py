@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
@@ -11,13 +12,24 @@ Value = bool | int | float | str
 Parameters = Mapping[str, Value]
 
 FRONTENDS = ("cuda", "triton", "numba")
-LIBRARY = "library"
-BACKENDS = (*FRONTENDS, LIBRARY)
+INDUCTOR, LIBRARY = "inductor", "library"
+BACKENDS = (*FRONTENDS, INDUCTOR, LIBRARY)
+# The backend of the cells that `compare` makes. Their variants are the user's labels, and may be any text.
+CALLABLE = "callable"
 _LISTED_MATCHES = 12
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def file_name_part(text: str) -> str:
+    """An identifier stays as it is."""
+    return (
+        text
+        if text.isidentifier() and len(text.encode()) <= 80
+        else re.sub(r"\W+", "_", text, flags=re.A)[:40]
+    )
 
 
 def format_settings(settings: Parameters) -> str:
@@ -40,9 +52,14 @@ class CellKey:
         return f"{self.probe}/{self.backend}/{self.variant}"
 
     @property
+    def stem(self) -> str:
+        """For file names."""
+        return "-".join(map(file_name_part, (self.probe, self.backend, self.variant, self.arch)))
+
+    @property
     def slug(self) -> str:
         """A file name that no other cell has."""
-        return f"{self.probe}-{self.backend}-{self.variant}-{self.arch}-{digest(asdict(self))[:10]}"
+        return f"{self.stem}-{digest(asdict(self))[:10]}"
 
     @property
     def settings(self) -> dict[str, str]:
@@ -60,6 +77,8 @@ class CellKey:
 
 def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
     """The keys that `gelu/numba/naive@sm_90,dtype=float16`, or any shorter form of it, stands for."""
+    if labelled := [key for key in keys if key.backend == CALLABLE and text in (key.variant, str(key))]:
+        return labelled
     name, *conditions = (part.strip() for part in text.replace("@", ",").split(","))
     parts = name.split("/") if name else []
     if len(parts) > 3:

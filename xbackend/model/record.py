@@ -10,7 +10,7 @@ from xbackend.model.key import CellKey
 from xbackend.model.shape import Shape
 from xbackend.model.verdict import Grade, Verdict, worst
 
-STAGES = ("source", "ir", "ptx", "sass", "control")
+STAGES = ("source", "generated", "ir", "ptx", "sass", "control")
 
 
 class Status(StrEnum):
@@ -68,6 +68,10 @@ class Artifact:
     ptx_verdict: Verdict | None = None
     hazards: tuple[Hazard, ...] = ()
     control: Reassembly | None = None
+    # The frontend or library that it came from.
+    origin: str = ""
+    # The text of each source line that the code names, by `file:line`.
+    quoted_lines: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,9 @@ class KernelLaunch:
     block: tuple[int, ...] = ()
     registers: int | None = None
     shared_bytes: int | None = None
+    # Of a kernel: the code that the driver had loaded for it, or why that is not known.
+    code_sha256: str | None = None
+    why_no_code: str = ""
 
 
 @dataclass(frozen=True)
@@ -154,6 +161,23 @@ class Record:
     @property
     def grade(self) -> Grade | None:
         return self.verdict.grade if self.verdict else None
+
+    @property
+    def candidates(self) -> tuple[Artifact, ...]:
+        """Builds of one kernel, among which only a launch would let an autotuner choose."""
+        is_open = self.timing is None and len({each.kernel for each in self.artifacts}) == 1 < len(
+            self.artifacts
+        )
+        return self.artifacts if is_open else ()
+
+    @property
+    def main_artifact(self) -> Artifact | None:
+        """The kernel that takes most of the time, or the first."""
+
+        def time_us(artifact: Artifact) -> float:
+            return sum(each.time_us for each in self.launches if each.code_sha256 == artifact.code_sha256)
+
+        return max(self.artifacts, key=time_us, default=None)
 
     @property
     def hazards(self) -> tuple[Hazard, ...]:

@@ -9,8 +9,8 @@ from xbackend.report.text import count
 def causes(slow: Record, fast: Record) -> list[str]:
     """From the costliest down. Each completes "it has ..."."""
     found = [_launch_count(slow, fast)]
-    if slow.artifacts and fast.artifacts:
-        found += [compare(slow.artifacts[0].shape, fast.artifacts[0].shape) for compare in _COMPARISONS]
+    if (ours := slow.main_artifact) and (theirs := fast.main_artifact):
+        found += [compare(ours.shape, theirs.shape) for compare in _COMPARISONS]
     return [cause for cause in found if cause]
 
 

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from xbackend.isa.instruction import Language
+from xbackend.model.names import short_name
 from xbackend.model.record import Record
 from xbackend.report.kernel_view import Row, grid, hazard_rows, resource_rows, shape_rows, verdict_rows
 from xbackend.report.text import graded, microseconds, plain
@@ -30,19 +31,27 @@ def _cell_rows(record: Record) -> Iterator[Row]:
         )
     for launch in record.launches:
         where = f" grid {launch.grid} block {launch.block}" if launch.grid else ""
-        yield "launch", plain(f"{microseconds(launch.time_us)} us {launch.name[:100]}{where}")
+        yield "launch", plain(f"{microseconds(launch.time_us)} us {short_name(launch.name)}{where}")
+        if launch.why_no_code:
+            yield "", plain(f"no SASS: {launch.why_no_code}", "yellow")
     if record.metrics:
         yield "metrics", plain(", ".join(f"{name} {value:.4g}" for name, value in record.metrics.items()))
     if check := record.check:
         allowed = f"{check.absolute_tolerance:.2g} + {check.relative_tolerance:.2g} |expected|"
         yield "error", plain(f"at most {check.max_abs_error:.2g}, where {allowed} is allowed")
     for artifact in record.artifacts:
-        yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
-        yield "flags", plain(" ".join(artifact.flags))
+        if len(record.artifacts) > 1 or not artifact.tools:
+            name = next(
+                (each.name for each in record.launches if each.code_sha256 == artifact.code_sha256), None
+            )
+            yield "kernel", plain(f"{short_name(name or artifact.kernel)} ({artifact.origin})", "bold")
+        if artifact.tools:
+            yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
+            yield "flags", plain(" ".join(artifact.flags))
         yield from resource_rows(artifact.resources, artifact.shape)
         yield from shape_rows(artifact.shape, artifact.ptx_shape)
-        yield from hazard_rows(artifact.hazards, artifact.shape)
-        yield from verdict_rows(artifact.verdict, Language.SASS)
+        yield from hazard_rows(artifact.hazards, artifact.shape, artifact.quoted_lines)
+        yield from verdict_rows(artifact.verdict, Language.SASS, artifact.quoted_lines)
         if ptx := artifact.ptx_verdict:
             yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
         if (control := artifact.control) and control.verdict:

@@ -38,16 +38,24 @@ def explain(cases: Mapping[str, Sequence[Record]]) -> list[str]:
     return sentences
 
 
+def standing(record: Record, best: Record | None) -> str:
+    if best is None:
+        return ""
+    if record is best:
+        return "best"
+    return "tie" if record.ranked and ties(record, best) else times(time_of(record) / time_of(best))
+
+
 def _remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
     variants: dict[str, list[Record]] = {}
     for record in rivals:
-        if record.artifacts and not record.status.failed and record.key.backend != LIBRARY:
+        if (record.artifacts or record.timing) and not record.status.failed and record.key.backend != LIBRARY:
             variants.setdefault(record.key.variant, []).append(record)
     if any(map(fastest, variants.values())):
         yield from _on_times(variants, [record for record in rivals if record.key.backend == LIBRARY])
     else:
         yield from _on_grades(variants)
-    for records in variants.values():
+    for records in (each for each in variants.values() if len(each) > 1):
         yield from _math_modes(records)
         yield from _contraction(records)
 
@@ -89,7 +97,7 @@ def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
     for name, records in variants.items():
         changes: dict[tuple[str, str], list[Record]] = {}
         for record in records:
-            if (verdict := record.verdict) and verdict.grade.rank:
+            if (verdict := record.verdict) and verdict.grade.rank and not _is_undecided(record):
                 changes.setdefault((verdict.grade, _STAGES.get(verdict.stage or "", "")), []).append(record)
         for (grade, stage), same in changes.items():
             backends = listed([record.key.backend for record in same])
@@ -100,6 +108,11 @@ def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
             kept.append(name)
     if kept:
         yield _Remark(f"The frontends all keep the shape of {listed(kept)}.")
+
+
+def _is_undecided(record: Record) -> bool:
+    """Without a launch, an autotuner may yet pick a candidate that keeps the shape."""
+    return any(each.verdict and not each.verdict.grade.rank for each in record.candidates)
 
 
 def _math_modes(records: Sequence[Record]) -> Iterator[_Remark]:

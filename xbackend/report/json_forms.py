@@ -1,9 +1,14 @@
 """What `--json` prints. Scripts read these names, so they only ever grow."""
 
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xbackend.model.codec import to_data
 from xbackend.model.difference import Diff
+from xbackend.model.fusion import FusedKernel, FusionFindings
+from xbackend.model.inspection import InspectedKernel
 from xbackend.model.reading import Analysis, KernelReading
 
 
@@ -18,6 +23,32 @@ def _kernel(kernel: KernelReading) -> dict[str, Any]:
         # Null says that nothing is predicted; stall_cycles is only a sum of stall counts.
         loop["cycles"] = None
     return data
+
+
+def inspection_json(
+    kernels: Sequence[InspectedKernel], exit_status: int | None, notes: Sequence[str]
+) -> dict[str, Any]:
+    return {"kernels": list(map(_inspected, kernels)), "exit_status": exit_status, "notes": list(notes)}
+
+
+def _inspected(kernel: InspectedKernel) -> dict[str, Any]:
+    data = _kernel(kernel) | {"launch_count": kernel.launch_count, "total_us": kernel.total_us}
+    if isinstance(kernel, FusedKernel):
+        # A shape has `operations` too: its instructions, by name.
+        data |= {
+            "fused_operations": to_data(kernel.operations),
+            "candidates": list(map(_inspected, kernel.candidates)),
+        }
+    return data
+
+
+def fusion_json(fusion: FusionFindings) -> dict[str, Any]:
+    data: dict[str, Any] = to_data(replace(fusion, compiled=replace(fusion.compiled, kernels=())))
+    data["compiled"]["kernels"] = list(map(_inspected, fusion.compiled.kernels))
+    if difference := data["difference"]:
+        # JSON has no infinity.
+        data["difference"] = {name: min(value, sys.float_info.max) for name, value in difference.items()}
+    return {"fused": fusion.fused, **data}
 
 
 def diff_json(diff: Diff) -> dict[str, Any]:

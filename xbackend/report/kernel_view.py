@@ -12,9 +12,12 @@ from xbackend.isa.resources import Resources
 from xbackend.model.hazard import Hazard
 from xbackend.model.shape import Access, Chain, Loop, Pattern, Shape, format_address
 from xbackend.model.verdict import Site, Verdict
-from xbackend.report.text import count, graded, plain
+from xbackend.report.text import count, graded, hanging, plain
 
 Row = tuple[str, Text]
+# The text of source lines, by `file:line`.
+Quoted = Mapping[str, str]
+_NONE: Quoted = {}
 # What fits on a screen. --json has everything.
 _MOST_LOOPS, _MOST_ACCESSES, _MOST_CHAINS, _MOST_SOURCES, _MOST_SITES = 4, 8, 4, 5, 4
 _PATTERNS = {
@@ -125,17 +128,46 @@ def _chain(chain: Chain) -> str:
     return f"{chain.depth} {chain.opcode}{mixed}{'' if chain.simple else ', forking and joining'}"
 
 
-def hazard_rows(hazards: Sequence[Hazard], shape: Shape) -> Iterator[Row]:
+def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NONE) -> Iterator[Row]:
     for hazard in hazards:
         yield "hazard", Text.assemble(plain(hazard.rule, "bold yellow"), plain(f": {hazard.message}"))
         if hazard.sites:
-            yield "", _sites(hazard.sites, shape.language, hazard.count)
+            yield "", _sites(hazard.sites, shape.language, hazard.count, quoted)
         yield "remedy", plain(hazard.remedy)
     if not hazards and shape.instructions:
         yield "hazards", Text("none found")
 
 
-def verdict_rows(verdict: Verdict | None, language: Language) -> Iterator[Row]:
+def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]:
+    """Each rule once, with a line and a remedy for everyone who has it."""
+    by_rule: dict[str, dict[str, tuple[Hazard, Quoted]]] = {}
+    for whose, hazard, quoted in found:
+        by_rule.setdefault(hazard.rule, {}).setdefault(whose, (hazard, quoted))
+    for rule, owners in by_rule.items():
+        lines = [f"{rule}: {next(iter(owners.values()))[0].message}."]
+        for whose, (hazard, quoted) in owners.items():
+            source = next((site.source for site in hazard.sites if site.source), "")
+            lines.append(f"{whose}{f' ({source})' * bool(source)}: {hazard.remedy}.")
+            lines += [f"    {quoted[source]}"] if source in quoted else []
+        yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
+
+
+def shape_summary(shape: Shape) -> str:
+    """What fits in a table's cell."""
+    if not shape.instructions:
+        return ""
+    widths = [shape.widest(kind, Space.GLOBAL) for kind in (Family.LOAD, Family.STORE)]
+    facts = [f"{shape.instructions} instr", count(len(shape.loops), "loop") * bool(shape.loops)]
+    facts += [f"{name}{bits}" for name, bits in zip(("ld", "st"), widths, strict=True) if bits]
+    facts += [
+        name
+        for name, family in (("mma", Family.TENSOR), ("async", Family.ASYNC_COPY))
+        if family in shape.families
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _NONE) -> Iterator[Row]:
     if verdict is None:
         return
     stage = (
@@ -147,14 +179,20 @@ def verdict_rows(verdict: Verdict | None, language: Language) -> Iterator[Row]:
     for evidence in verdict.evidence:
         yield "", Text.assemble(graded(evidence.grade), plain(f": {evidence.reason}"))
         if evidence.grade.rank and evidence.sites:
-            yield "", _sites(evidence.sites, language)
+            yield "", _sites(evidence.sites, language, quoted=quoted)
     for note in verdict.notes:
         yield "", plain(note, "dim")
 
 
-def _sites(sites: Sequence[Site], language: Language, total: int = 0) -> Text:
+def _sites(sites: Sequence[Site], language: Language, total: int = 0, quoted: Quoted = _NONE) -> Text:
+    return plain("\n".join(site_lines(sites, language, total, quoted)), "dim")
+
+
+def site_lines(sites: Sequence[Site], language: Language, total: int, quoted: Quoted) -> list[str]:
+    """The first few instructions, and then the source lines that they came from."""
     shown = sites[:_MOST_SITES]
     rows = ((format_address(language, s.address), s.control, s.text[:120], s.source) for s in shown)
     lines = ["  " + "  ".join(filter(None, row)) for row in rows]
     more = [f"  and {total - len(shown)} more"] if total > len(shown) else []
-    return plain("\n".join(lines + more), "dim")
+    places = dict.fromkeys(site.source for site in shown if site.source in quoted)
+    return [*lines, *more, *(f"  {place}  {quoted[place or '']}" for place in places)]

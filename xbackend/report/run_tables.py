@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.hazard import Hazard
-from xbackend.model.key import LIBRARY, Parameters, short_names
-from xbackend.model.ranking import fastest, ties, time_of
+from xbackend.model.key import CALLABLE, LIBRARY, Parameters, short_names
+from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
-from xbackend.report.explain import explain
-from xbackend.report.text import count, graded, hanging, microseconds, plain, times
+from xbackend.report.compare_view import render_comparison
+from xbackend.report.explain import explain, standing
+from xbackend.report.kernel_view import Quoted, hazard_notes
+from xbackend.report.text import count, graded, hanging, microseconds, plain, table_of
 
 K = TypeVar("K", bound=Hashable)
 _METRIC_UNITS = {"cycles_per_op": "cycles/op"}
@@ -29,7 +30,8 @@ def _grouped(records: Sequence[Record], key: Callable[[Record], K]) -> dict[K, l
 
 def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
     for probe_records in _grouped(records, lambda record: record.key.probe).values():
-        yield from _probe(probe_records)
+        is_comparison = probe_records[0].key.backend == CALLABLE
+        yield from (render_comparison if is_comparison else _probe)(probe_records)
         yield Text()
     for name, record in zip(short_names([record.key for record in records]), records, strict=True):
         if record.cause:
@@ -57,9 +59,7 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
         name: value for name, value in first.items() if all(_settings(r).get(name) == value for r in records)
     }
     backends = list(dict.fromkeys(r.key.backend for r in records if r.key.backend != LIBRARY))
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in ("", *(backends or [LIBRARY])):
-        table.add_column(plain(heading), overflow="fold")
+    table = table_of("", *(backends or [LIBRARY]))
     cases = {}
     for rivals in _grouped(records, lambda record: record.key.rivalry).values():
         own = {name: value for name, value in _settings(rivals[0]).items() if name not in common}
@@ -76,16 +76,15 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 
 def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
-    found: dict[str, dict[str, Hazard]] = {}
-    for record in records:
-        for hazard in record.hazards:
-            found.setdefault(hazard.rule, {}).setdefault(record.key.backend, hazard)
-    for rule, by_backend in found.items():
-        lines = [f"{rule}: {next(iter(by_backend.values())).message}."]
-        for backend, hazard in by_backend.items():
-            source = next((f" ({site.source})" for site in hazard.sites if site.source), "")
-            lines.append(f"{backend}{source}: {hazard.remedy}.")
-        yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
+    yield from hazard_notes((record.key.backend, *each) for record in records for each in _mendable(record))
+
+
+def _mendable(record: Record) -> list[tuple[Hazard, Quoted]]:
+    """Each rule once. A baseline's hazards are its library's business."""
+    own = () if record.key.backend == LIBRARY else record.artifacts
+    return list(
+        {hazard.rule: (hazard, each.quoted_lines) for each in own for hazard in each.hazards}.values()
+    )
 
 
 def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str]) -> None:
@@ -101,25 +100,31 @@ def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str])
 
 def _cell(record: Record, best: Record | None) -> Text:
     lines = []
-    if record.grade:
-        registers = record.artifacts[0].resources.registers
+    if record.candidates:
+        grades = dict.fromkeys(each.verdict.grade for each in record.candidates if each.verdict)
+        lines += [
+            Text(" or ").join(map(graded, grades)),
+            plain(f"{len(record.candidates)} candidates", "dim"),
+        ]
+    elif record.grade and (main := record.main_artifact):
+        registers = main.resources.registers
         lines.append(
             Text.assemble(graded(record.grade), plain(f" {registers} reg" if registers else "", "dim"))
         )
-    if record.verdict and record.verdict.stage:
+    if record.verdict and record.verdict.stage and not record.candidates:
         lines.append(plain(f"by {'the frontend' if record.verdict.stage == 'frontend' else 'ptxas'}", "dim"))
     for control in (artifact.control for artifact in record.artifacts if artifact.control):
         lines.append(
             Text.assemble(("control: ", "dim"), graded(control.verdict.grade) if control.verdict else "none")
         )
-    lines += [plain(f"! {hazard.rule}", "yellow") for hazard in record.hazards]
+    lines += [plain(f"! {hazard.rule}", "yellow") for hazard, _ in _mendable(record)]
     if record.timing is None:
         untimed = "no GPU" if record.device is None else "not timed"
         state = untimed if record.status is Status.COMPILED else record.status
         return Text("\n").join([*lines, plain(state, "red" if record.status.failed else "dim")])
     timing = record.timing
     spread = f" ±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
-    lines.append(Text(f"{microseconds(timing.median_us)} us{spread} {_standing(record, best)}"))
+    lines.append(Text(f"{microseconds(timing.median_us)} us{spread} {standing(record, best)}"))
     facts = [
         f"{record.metrics[name]:.2f} {unit}" for name, unit in _METRIC_UNITS.items() if name in record.metrics
     ]
@@ -129,14 +134,6 @@ def _cell(record: Record, best: Record | None) -> Text:
     if record.check:
         facts.append(f"err {record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact")
     return Text("\n").join([*lines, plain(", ".join(facts), "dim")])
-
-
-def _standing(record: Record, best: Record | None) -> str:
-    if best is None:
-        return ""
-    if record is best:
-        return "best"
-    return "tie" if record.ranked and ties(record, best) else times(time_of(record) / time_of(best))
 
 
 def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -150,7 +147,9 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
     if timed:
         yield plain(
             f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the "
-            "best rival. err is the largest absolute error. Baselines are in brackets.",
+            "best rival. err is the largest absolute error."
+            + " Baselines are in brackets."
+            * any(record.key.backend == LIBRARY for record in records),
             "dim",
         )
         if any(timing.method == "events" for timing in timed):

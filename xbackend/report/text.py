@@ -1,7 +1,9 @@
 """Small pieces of wording, and users' text kept as text."""
 
 import re
+from collections.abc import Sequence
 
+from rich import box
 from rich.table import Table
 from rich.text import Text
 
@@ -39,6 +41,28 @@ def microseconds(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
+def size(number: int) -> str:
+    for unit, bytes_in_it in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if number >= bytes_in_it:
+            return f"{number / bytes_in_it:.1f} {unit}".replace(".0 ", " ")
+    return f"{number} B"
+
+
+def dimensions(sizes: Sequence[int]) -> str:
+    """A grid or block, without its trailing ones."""
+    return re.sub(r"(x1)+$", "", "x".join(map(str, sizes)))
+
+
+def table_of(*headings: str, numbers: Sequence[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        is_number = heading in numbers
+        table.add_column(
+            plain(heading), justify="right" if is_number else "left", overflow="fold", no_wrap=is_number
+        )
+    return table
+
+
 def times(ratio: float) -> str:
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
 
@@ -47,7 +71,7 @@ def listed(items: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
-def hanging(label: Text, body: Text) -> Table:
+def hanging(label: Text, body: Text | Table) -> Table:
     """`body` wraps beside `label`, not under it."""
     grid = Table.grid(padding=(0, 1))
     grid.add_column(no_wrap=True)

@@ -1,7 +1,8 @@
 """From a backend's build to an Artifact: its stages on disk, analysed and graded."""
 
+import linecache
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from xbackend.analysis.hazards import find_hazards
 from xbackend.analysis.shape import shape_of
 from xbackend.backends.base import Build
 from xbackend.errors import ToolError
-from xbackend.isa.cubin import code_sha256
+from xbackend.isa.cubin import code_sha256, constant_words, functions_in
 from xbackend.isa.instruction import Function
 from xbackend.isa.ptx import parse_ptx
-from xbackend.isa.resources import resources_of
-from xbackend.isa.sass import parse_sass
+from xbackend.isa.resources import Resources, resources_of
+from xbackend.isa.sass import parse_sass, source_files
+from xbackend.isa.text import source_position
 from xbackend.model.intent import Intent
+from xbackend.model.key import INDUCTOR
 from xbackend.model.record import Artifact, Reassembly
 from xbackend.model.verdict import Verdict
 from xbackend.toolchain.disassemble import assemble, disassemble
@@ -26,26 +29,40 @@ from xbackend.toolchain.tools import program_version
 _TOO_OLD = re.compile(
     r"Unsupported \.version[^']*'[\d.]+'|Value 'sm_\w+' is not defined|Unsupported \.target"
 )
+# Whose remedies apply to code of each origin. Nobody can mend a library's.
+_REMEDIES = {"cuda": "cuda", "extension": "cuda", "triton": "triton", INDUCTOR: "triton", "numba": "numba"}
+_GENERATED = "generated.py"
+_QUOTED_WIDTH = 160
 
 
-def capture(build: Build, intent: Intent, frontend: str, ptxas: Path | None, folder: Path) -> Artifact:
-    """Write each stage into `folder`, and analyse the very text that is written."""
-    files = {"cubin": "kernel.cubin"}
-    (folder / files["cubin"]).write_bytes(build.cubin)
-    stages = {"ir": build.ir, "ptx": build.ptx, "sass": disassemble(folder / files["cubin"])}
-    texts = {stage: without_folders(text) for stage, text in stages.items() if text is not None}
+def capture(
+    build: Build, intent: Intent | None, origin: str, stem: Path, ptxas: Path | None = None
+) -> Artifact:
+    """Write each stage to `stem` with its own suffix, and analyse the very text that is written."""
+    cubin = stem.with_suffix(".cubin")
+    cubin.write_bytes(build.cubin)
+    functions = {function.name: function for function in functions_in(build.cubin)}
+    own = functions[build.kernel]
+    listing = disassemble(cubin, [own.symbol_index] if len(functions) > 1 else ())
+    stages = {"generated": build.generated, "ir": build.ir, "ptx": build.ptx, "sass": listing}
+    texts = {stage: _stored(text, build) for stage, text in stages.items() if text is not None}
+    files = {"cubin": cubin.name}
     for stage, text in texts.items():
-        files[stage] = f"kernel.{stage}"
-        (folder / files[stage]).write_text(text, encoding="utf-8")
+        files[stage] = f"{stem.name}.{stage}"
+        stem.with_name(files[stage]).write_text(text, encoding="utf-8")
 
-    sass, ptx = _study(parse_sass(texts["sass"].splitlines()), build), _study(parse_ptx(texts["ptx"]), build)
-    ptx_verdict = grade(ptx, intent)
-    resources = resources_of(build.kernel, build.ptxas_log)
-    if resources.shared_bytes is not None:
-        resources = replace(resources, shared_bytes=resources.shared_bytes + build.dynamic_shared_bytes)
-    control = _reassemble(ptxas, build, intent, ptx_verdict, folder) if ptxas else None
+    constants = constant_words(build.cubin, build.kernel, build.arguments, build.block)
+    sass = _study(parse_sass(texts["sass"].splitlines()), build, constants)
+    ptx = _study(parse_ptx(texts["ptx"]), build) if build.ptx else None
+    verdict = grade(sass, intent) if intent else None
+    ptx_verdict = grade(ptx, intent) if intent and ptx else None
+    resources = _resources(build, own.resources)
+    control = (
+        _reassemble(ptxas, build, intent, ptx_verdict, stem) if ptxas and intent and ptx_verdict else None
+    )
     if control and control.verdict:
-        files["control"] = "control.sass"
+        files["control"] = f"{stem.name}-control.sass"
+    shape = shape_of(sass)
     return Artifact(
         kernel=build.kernel,
         code_sha256=code_sha256(build.cubin, build.kernel),
@@ -53,26 +70,55 @@ def capture(build: Build, intent: Intent, frontend: str, ptxas: Path | None, fol
         tools=build.tools,
         resources=resources,
         files=files,
-        shape=shape_of(sass),
-        verdict=blame(grade(sass, intent), ptx_verdict),
-        ptx_shape=shape_of(ptx),
+        shape=shape,
+        verdict=blame(verdict, ptx_verdict) if verdict and ptx_verdict else verdict,
+        ptx_shape=shape_of(ptx) if ptx else None,
         ptx_verdict=ptx_verdict,
-        hazards=find_hazards(sass, frontend, resources),
+        hazards=find_hazards(sass, _REMEDIES.get(origin, "cuda"), resources),
         control=control,
+        origin=origin,
+        quoted_lines=_quoted(shape.source_lines, listing, build),
     )
 
 
-def _study(functions: Iterable[Function], build: Build) -> Code:
+def _stored(text: str, build: Build) -> str:
+    return without_folders(text.replace(build.generated_file, _GENERATED) if build.generated_file else text)
+
+
+def _resources(build: Build, in_cubin: Resources) -> Resources:
+    resources = resources_of(build.kernel, build.ptxas_log).filled_from(in_cubin)
+    return replace(resources, shared_bytes=(resources.shared_bytes or 0) + build.dynamic_shared_bytes)
+
+
+def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:
+    """The sources are read now: a later reader may lack them, or have edited them."""
+    files = {source_position(path, "")[:-1]: path for path in source_files(listing)}
+    for path in files.values():
+        linecache.checkcache(path)
+    quoted = {}
+    for place in places:
+        name, _, number = place.rpartition(":")
+        lines = (
+            (build.generated or "").splitlines()
+            if name == _GENERATED
+            else linecache.getlines(files.get(name, ""))
+        )
+        if text := "".join(lines[int(number) - 1 : int(number)]).strip():
+            quoted[place] = text[:_QUOTED_WIDTH]
+    return quoted
+
+
+def _study(functions: Iterable[Function], build: Build, constants: Mapping[str, int] | None = None) -> Code:
     by_name = {function.name: function for function in functions}
     if build.kernel not in by_name:
         raise ToolError(f"the compiler's output has no kernel {build.kernel}; it has: {', '.join(by_name)}")
-    return study(by_name[build.kernel])
+    return study(by_name[build.kernel], constants)
 
 
-def _reassemble(ptxas: Path, build: Build, intent: Intent, ptx_verdict: Verdict, folder: Path) -> Reassembly:
-    version, cubin = program_version(ptxas), folder / "control.cubin"
+def _reassemble(ptxas: Path, build: Build, intent: Intent, ptx_verdict: Verdict, stem: Path) -> Reassembly:
+    version, cubin = program_version(ptxas), stem.with_name(f"{stem.name}-control.cubin")
     try:
-        log = assemble(ptxas, folder / "kernel.ptx", cubin)
+        log = assemble(ptxas, stem.with_suffix(".ptx"), cubin)
         text = without_folders(disassemble(cubin))
     except ToolError as error:
         if limit := _TOO_OLD.search(str(error)):
@@ -80,7 +126,7 @@ def _reassemble(ptxas: Path, build: Build, intent: Intent, ptx_verdict: Verdict,
                 version, f"ptxas {version} is too old for this PTX ({limit[0]}); give a newer one"
             )
         return Reassembly(version, without_folders(str(error)))
-    (folder / "control.sass").write_text(text, encoding="utf-8")
+    cubin.with_suffix(".sass").write_text(text, encoding="utf-8")
     return Reassembly(
         ptxas=version,
         code_sha256=code_sha256(cubin.read_bytes(), build.kernel),

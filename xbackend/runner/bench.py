@@ -9,9 +9,10 @@ from xbackend.backends import load_backend
 from xbackend.backends.base import Request
 from xbackend.errors import UsageError, WrongResult
 from xbackend.isa.cubin import code_sections, code_sha256
+from xbackend.measure.timer import Rival
 from xbackend.measure.verify import verify
 from xbackend.measure.workspace import Workspace
-from xbackend.model.key import LIBRARY, Value
+from xbackend.model.key import FRONTENDS, LIBRARY, Value
 from xbackend.model.launch import Launch, Scalar
 from xbackend.model.record import Check
 from xbackend.runner.messages import MeasureJob
@@ -26,6 +27,9 @@ Announce = Callable[[bool], None]
 
 
 class Bench:
+    # The probe states it.
+    work = None
+
     def __init__(self, job: MeasureJob, device: str = "cuda") -> None:
         self._job, self._suite = job, Suite(job.suite)
         self._synchronize = torch.get_device_module(device).synchronize
@@ -43,13 +47,13 @@ class Bench:
         torch.manual_seed(_SEED)
         self._probe.fill(self._p, self._tensors)
 
-    def verify(self, cell: int, announce: Announce) -> tuple[Callable[[], object], Check]:
+    def verify(self, cell: int, announce: Announce) -> tuple[Rival, Check]:
         """The call to time, once its result has passed."""
         key = self._job.cells[cell][0]
         launch, call = self._bind(cell, {})
         self._workspace.poison()
-        # A baseline's first call may compile.
-        announce(key.backend != LIBRARY)
+        # The first call of any other may compile.
+        announce(key.backend in FRONTENDS)
         returned = call()
         announce(True)
         self._synchronize()
@@ -65,7 +69,7 @@ class Bench:
         if isinstance(answer, torch.Tensor):
             outputs = self._as_the_output(answer)
         reference = variant_of(self._probe, key).reference or self._probe.reference
-        return call, verify(outputs, reference(self._p, self._tensors), self._probe.tolerance(self._p))
+        return Rival(call), verify(outputs, reference(self._p, self._tensors), self._probe.tolerance(self._p))
 
     def _as_the_output(self, answer: Any) -> dict[str, Any]:
         if len(self._outputs) != 1:

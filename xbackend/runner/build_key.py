@@ -17,6 +17,7 @@ _VARIABLES = (
     "NVCC_",
     "PYTORCH_NVCC",
     "TRITON_",
+    "TORCHINDUCTOR_",
     "NUMBA_",
     "PTXAS_",
     "DISABLE_",
@@ -35,7 +36,7 @@ class BuildKeys:
         self._contents: dict[tuple[str, str], str] = {}
         variables = {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES}
         self._common = digest(
-            versions, variables, _own_code(), ptxas and (program_version(ptxas), _hash(ptxas))
+            versions, variables, own_code(), ptxas and (program_version(ptxas), _hash(ptxas))
         )
 
     def sources(self, key: CellKey) -> list[Path]:
@@ -61,8 +62,8 @@ def _hash(path: Path) -> str:
 
 
 @cache
-def _own_code() -> str:
+def own_code() -> str:
     parts = [Path(__file__).parents[1] / part for part in _OWN_CODE]
     return digest(
-        [_hash(path) for part in parts for path in ([part] if part.is_file() else sorted(part.glob("*.py")))]
+        [_hash(path) for part in parts for path in ([part] if part.is_file() else sorted(part.rglob("*.py")))]
     )

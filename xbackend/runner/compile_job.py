@@ -18,11 +18,14 @@ def compile_cell(job: CompileJob) -> Compiled | Failure:
     def make(folder: Path) -> tuple[Artifact, ...]:
         backend, probe = load_backend(key.backend), suite.probe(key.probe)
         launch = suite.launch(key.probe, key.backend, key.variant, key.parameters)
-        build = backend.compile(Request(launch, key.arch, suite.cuda_source(key.backend, key.probe), folder))
+        builds = backend.compile(Request(launch, key.arch, suite.cuda_source(key.backend, key.probe), folder))
         intent = probe.intent(Named(probe.code_parameters(key.parameters)))
-        return () if build is None else (capture(build, intent, key.backend, job.ptxas, folder),)
+        return tuple(
+            capture(build, intent, key.backend, folder / f"kernel-{number}", job.ptxas)
+            for number, build in enumerate(builds)
+        )
 
     try:
         return Compiled(*job.cache.build(job.build_key, make))
     except Exception as error:
-        return failure_from(error, suite, Status.COMPILE_ERROR)
+        return failure_from(error, Status.COMPILE_ERROR)

@@ -1,5 +1,6 @@
 """Run cells: compile them all, then verify and time each group of rivals."""
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -10,9 +11,11 @@ from xbackend.model.record import Device, Failure, Record, Status
 from xbackend.runner.build_key import BuildKeys
 from xbackend.runner.compile_pool import compile_all
 from xbackend.runner.gpu import Gpu
-from xbackend.runner.messages import Compiled, CompileJob, Measured, MeasureJob
+from xbackend.runner.messages import Compiled, CompileJob, MeasureJob
+from xbackend.runner.outcomes import completed, failed
 from xbackend.runner.plan import variant_of
 from xbackend.runner.store import Store, now
+from xbackend.runner.worker import Worker
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named
 from xbackend.toolchain.cache import Cache, Entry
@@ -42,8 +45,10 @@ def execute(setup: Setup, keys: Sequence[CellKey]) -> list[Record]:
     with ExitStack() as stack:
         gpu = None
         if launched:
-            gpu = Gpu(setup.cache, list(dict.fromkeys(key.backend for key in launched)), setup.kernel_seconds)
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="xbackend-")))
+            gpu = Gpu(lambda: Worker(setup.cache.root, {}, scratch), setup.kernel_seconds)
             stack.callback(gpu.stop)
+            gpu.warm_up(list(dict.fromkeys(key.backend for key in launched)))
         run.compile()
         if gpu and setup.device:
             run.measure(gpu, setup.device, launched)
@@ -90,7 +95,7 @@ class _Run:
                 ranked=variant_of(probe, key).ranked,
             )
             if isinstance(outcome, Failure):
-                record, will_launch = _failed(record, outcome), False
+                record, will_launch = failed(record, outcome), False
             else:
                 self._entries[key.slug] = outcome.entry
                 folder = setup.cache.root / outcome.entry.folder
@@ -112,12 +117,12 @@ class _Run:
                 groups.setdefault(key.rivalry, []).append((key, self._entries[key.slug]))
         done, due = 0, sum(map(len, groups.values()))
         for cells in groups.values():
-            for key, outcome in gpu.measure(MeasureJob(setup.suite.root, setup.cache, device, tuple(cells))):
-                record = self.records[key.slug]
-                record = (
-                    _measured(record, outcome) if isinstance(outcome, Measured) else _failed(record, outcome)
-                )
-                self.records[key.slug] = record
+            outcomes = gpu.measure(MeasureJob(setup.suite.root, setup.cache, device, tuple(cells)))
+            probe = setup.suite.probe(cells[0][0].probe)
+            intent = probe.intent(Named(probe.code_parameters(cells[0][0].parameters)))
+            pending = ((self.records[key.slug], outcome) for key, outcome in outcomes)
+            for record in completed(pending, setup.store, setup.cache, intent):
+                self.records[record.key.slug] = record
                 setup.store.save(record)
                 done += 1
                 self._tell("measure", done, due, record)
@@ -125,18 +130,3 @@ class _Run:
     def _tell(self, phase: str, done: int, due: int, record: Record) -> None:
         if self._setup.progress is not None:
             self._setup.progress(phase, done, due, record)
-
-
-def _failed(record: Record, failure: Failure) -> Record:
-    return replace(record, status=failure.status, cause=failure.cause, detail=failure.detail)
-
-
-def _measured(record: Record, found: Measured) -> Record:
-    return replace(
-        record,
-        status=Status.OK,
-        check=found.check,
-        timing=found.timing,
-        launches=found.launches,
-        metrics=found.metrics,
-    )

@@ -1,23 +1,28 @@
 """Drive the one worker that holds the GPU, and replace it after a fault."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
+from xbackend.errors import XbackendError
 from xbackend.model.key import CellKey
 from xbackend.model.record import Failure, Status
 from xbackend.runner.compile_pool import COMPILE_SECONDS
-from xbackend.runner.messages import Failed, Finished, Measured, MeasureJob, Started, WarmUpJob
-from xbackend.runner.worker import Worker, WorkerLost
-from xbackend.toolchain.cache import Cache
+from xbackend.runner.isolation import AnyWorker
+from xbackend.runner.messages import CompareJob, Failed, Finished, Measured, MeasureJob, Started, WarmUpJob
+from xbackend.runner.worker import WorkerLost
 
 
 class Gpu:
-    def __init__(self, cache: Cache, backends: Sequence[str], kernel_seconds: float) -> None:
-        self._cache, self._kernel_seconds = cache, kernel_seconds
-        self._worker: Worker | None = Worker(cache.root, {})
-        self._worker.send(WarmUpJob(tuple(backends)))
+    def __init__(self, start: Callable[[], AnyWorker], kernel_seconds: float) -> None:
+        self._start, self._kernel_seconds = start, kernel_seconds
+        self._worker: AnyWorker | None = start()
 
-    def measure(self, job: MeasureJob) -> Iterator[tuple[CellKey, Measured | Failure]]:
+    def warm_up(self, backends: Sequence[str]) -> None:
+        if self._worker is not None:
+            self._worker.send(WarmUpJob(tuple(backends)))
+
+    def measure(self, job: MeasureJob | CompareJob) -> Iterator[tuple[CellKey, Measured | Failure]]:
         """One outcome for each cell. After a fault, the rest start again without the culprit."""
         while job.cells:
             settled = set()
@@ -26,13 +31,12 @@ class Gpu:
                     if index not in settled:
                         settled.add(index)
                         yield job.cells[index][0], outcome
-            job = replace(
-                job, cells=tuple(each for index, each in enumerate(job.cells) if index not in settled)
-            )
+            left: Any = tuple(each for index, each in enumerate(job.cells) if index not in settled)
+            job = replace(job, cells=left)
 
-    def _attempt(self, job: MeasureJob) -> Iterator[tuple[int | None, Measured | Failure]]:
+    def _attempt(self, job: MeasureJob | CompareJob) -> Iterator[tuple[int | None, Measured | Failure]]:
         """Yields at least once. A failure that is no cell's doing is all of theirs."""
-        worker = self._worker = self._worker or Worker(self._cache.root, {})
+        worker = self._worker = self._worker or self._start()
         worker.send(job)
         current = Started(None)
         while True:
@@ -51,6 +55,8 @@ class Gpu:
                 return
             if isinstance(message, Finished):
                 return
+            if isinstance(message, XbackendError):
+                raise message
             if isinstance(message, Started):
                 current = message
             elif isinstance(message, Measured):

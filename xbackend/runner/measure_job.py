@@ -4,17 +4,19 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xbackend.backends import load_backend
-from xbackend.errors import ToolError, WrongResult
+from xbackend.capture.tracer import Tracer
+from xbackend.errors import ToolError, WrongResult, XbackendError
 from xbackend.model.record import Check, Failure, Status
 from xbackend.runner.failures import failure_from
-from xbackend.runner.messages import Failed, Measured, MeasureJob, Started, WarmUpJob
-from xbackend.suite.loader import Suite
+from xbackend.runner.messages import CompareJob, Failed, Measured, MeasureJob, Started, WarmUpJob
 
 if TYPE_CHECKING:
+    from xbackend.measure.timer import Rival
     from xbackend.runner.bench import Bench
+    from xbackend.runner.callable_bench import CallableBench
 
 Send = Callable[[object], None]
 _ILLEGAL = ("illegal", "misaligned address", "invalid address", "invalid program counter")
@@ -23,7 +25,7 @@ _ILLEGAL = ("illegal", "misaligned address", "invalid address", "invalid program
 @dataclass(frozen=True)
 class _Verified:
     cell: int
-    call: Callable[[], object]
+    rival: "Rival"
     check: Check
     metrics: dict[str, float]
 
@@ -46,8 +48,7 @@ def _require_torch() -> None:
         raise ToolError(f"torch cannot use the GPU ({error}); see `xbackend doctor`") from error
 
 
-def measure_rivals(job: MeasureJob, send: Send) -> None:
-    suite = Suite(job.suite)
+def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | None, send: Send) -> None:
     current: int | None = None
 
     def start(cell: int | None, launching: bool = False) -> None:
@@ -55,26 +56,31 @@ def measure_rivals(job: MeasureJob, send: Send) -> None:
         current = cell
         send(Started(cell, launching))
 
-    def report(error: Exception) -> bool:
+    def report(error: BaseException) -> bool:
         """Whether the context is still usable."""
         sticky = _context_error()
-        send(Failed(current, _launch_failure(sticky or error, suite), fatal=sticky is not None))
+        send(Failed(current, _launch_failure(sticky or error, error), fatal=sticky is not None))
         return sticky is None
 
     try:
         _require_torch()
         from xbackend.measure.timer import Timer
         from xbackend.runner.bench import Bench
+        from xbackend.runner.callable_bench import CallableBench
 
-        bench, timer = Bench(job), Timer(job.device.l2_bytes)
+        bench = Bench(job) if isinstance(job, MeasureJob) else CallableBench(job, parcel)
+        timer = Timer(job.device.l2_bytes, tracer)
     except Exception as error:
+        if isinstance(job, CompareJob) and isinstance(error, XbackendError):
+            # Without the reference there is nothing to compare with.
+            raise
         report(error)
         return
     verified = []
     for cell in range(len(job.cells)):
         try:
             verified.append(_verify(bench, cell, start))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if not report(error):
                 return
     if not verified:
@@ -82,25 +88,29 @@ def measure_rivals(job: MeasureJob, send: Send) -> None:
     try:
         start(None)
         timed = timer.time(
-            [each.call for each in verified],
+            [each.rival for each in verified],
             lambda index: start(None) if index is None else start(verified[index].cell, launching=True),
         )
     except Exception as error:
         report(error)
         return
     for each, result in zip(verified, timed, strict=True):
-        send(Measured(each.cell, each.check, result.timing, result.launches, each.metrics))
+        send(
+            Measured(
+                each.cell, each.check, result.timing, result.launches, result.codes, each.metrics, bench.work
+            )
+        )
 
 
-def _verify(bench: "Bench", cell: int, start: Callable[[int, bool], None]) -> _Verified:
+def _verify(bench: "Bench | CallableBench", cell: int, start: Callable[[int, bool], None]) -> _Verified:
     def announce(launching: bool) -> None:
         start(cell, launching)
 
     announce(False)
-    call, check = bench.verify(cell, announce)
+    rival, check = bench.verify(cell, announce)
     metrics = bench.metrics(cell, announce)
     return _Verified(
-        cell, call, check, {name: value for name, value in metrics.items() if math.isfinite(value)}
+        cell, rival, check, {name: value for name, value in metrics.items() if math.isfinite(value)}
     )
 
 
@@ -118,7 +128,8 @@ def _context_error() -> Exception | None:
     return None
 
 
-def _launch_failure(error: Exception, suite: Suite) -> Failure:
+def _launch_failure(error: BaseException, raised: BaseException) -> Failure:
+    """`error` is the context's own if it has one, and `raised` knows the user's line."""
     message = str(error).partition("\n")[0]
     if isinstance(error, WrongResult):
         return Failure(Status.WRONG_RESULT, message)
@@ -127,4 +138,6 @@ def _launch_failure(error: Exception, suite: Suite) -> Failure:
             Status.OUT_OF_MEMORY, "the GPU has too little free memory; set a smaller size", message
         )
     illegal = any(sign in message.lower() for sign in _ILLEGAL)
-    return failure_from(error, suite, Status.ILLEGAL_ACCESS if illegal else Status.LAUNCH_ERROR)
+    return (
+        failure_from(error, Status.ILLEGAL_ACCESS) if illegal else failure_from(raised, Status.LAUNCH_ERROR)
+    )

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from xbackend.capture.trace import LoadedCode
 from xbackend.model.key import CellKey
-from xbackend.model.record import Check, Device, Failure, KernelLaunch, Timing
+from xbackend.model.record import Check, Device, Failure, KernelLaunch, Timing, Work
 from xbackend.toolchain.cache import Cache, Entry
 
 
@@ -42,6 +43,38 @@ class MeasureJob:
 
 
 @dataclass(frozen=True)
+class CompareJob:
+    """A user's callables, each named by its cell and its position in the parcel."""
+
+    device: Device
+    cells: tuple[tuple[CellKey, int], ...]
+    reference_name: str
+    atol: float | None
+    rtol: float | None
+
+
+@dataclass(frozen=True)
+class FusionJob:
+    arch: str
+    # The GPU to launch on, if any.
+    device: Device | None
+    backward: bool
+    dynamic: bool
+    mode: str | None
+    # `file.py:name` and the descriptions of its inputs, unless a parcel holds the function.
+    target: str = ""
+    inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unpack:
+    """Open the parcel that later jobs work on. The answer is None, or why it cannot be opened."""
+
+    path: Path
+    launching: bool
+
+
+@dataclass(frozen=True)
 class Started:
     """What happens next is this cell's doing, or nobody's if it is None."""
 
@@ -64,7 +97,9 @@ class Measured:
     check: Check
     timing: Timing
     launches: tuple[KernelLaunch, ...]
+    codes: tuple[LoadedCode | None, ...]
     metrics: Mapping[str, float]
+    work: Work | None = None
 
 
 @dataclass(frozen=True)

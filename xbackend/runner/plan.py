@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from xbackend.backends.base import MATH_MODE
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
-from xbackend.model.key import BACKENDS, LIBRARY, CellKey, Value, format_settings
+from xbackend.model.key import BACKENDS, FRONTENDS, INDUCTOR, LIBRARY, CellKey, Value, format_settings
 from xbackend.model.record import Device
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named, Probe, Variant
@@ -29,9 +29,10 @@ def plan(suite: Suite, selection: Selection, device: Device | None, environment:
     native = device.arch if device else None
     _check("backend", selection.backends, BACKENDS)
     _check("architecture", selection.archs, [*TARGETS, *filter(None, [native])])
-    _check(
-        "variant", selection.variants, [v.name for p in probes.values() for v in (*p.variants, *p.baselines)]
+    offered = (
+        variant for probe in probes.values() for each in BACKENDS for variant in variants_of(probe, each)
     )
+    _check("variant", selection.variants, [variant.name for variant in offered])
     _check(
         "parameter", list(selection.settings), [each.name for p in probes.values() for each in p.parameters]
     )
@@ -43,7 +44,7 @@ def plan(suite: Suite, selection: Selection, device: Device | None, environment:
             variant.name,
             arch,
             parameters,
-            MATH_MODE if backend != LIBRARY else {},
+            MATH_MODE if backend in FRONTENDS else {},
             environment,
         )
         for name, probe in probes.items()
@@ -51,7 +52,7 @@ def plan(suite: Suite, selection: Selection, device: Device | None, environment:
         for parameters in _combinations(suite, name, probe, selection.settings)
         for backend in backends
         for variant in variants_of(probe, backend)
-        # A baseline has no code to grade, so it is planned only where it can be timed.
+        # Only a launch shows a baseline's code, so it is planned only where it can be timed.
         if variant.name in (selection.variants or [variant.name]) and (backend != LIBRARY or arch == native)
     ]
     if not keys:
@@ -62,7 +63,7 @@ def plan(suite: Suite, selection: Selection, device: Device | None, environment:
 
 
 def variants_of(probe: Probe, backend: str) -> tuple[Variant, ...]:
-    return probe.baselines if backend == LIBRARY else probe.variants
+    return {LIBRARY: probe.baselines, INDUCTOR: probe.compiled}.get(backend, probe.variants)
 
 
 def variant_of(probe: Probe, key: CellKey) -> Variant:

@@ -4,9 +4,10 @@ import os
 import signal
 import sys
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
-from xbackend.runner.messages import CompileJob, Finished, MeasureJob, WarmUpJob
+from xbackend.runner.server import Server
 
 
 def _end_with_the_run(channel: int) -> None:
@@ -21,26 +22,14 @@ def _end_with_the_run(channel: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
 
-def main(channel: int) -> None:
+def main(channel: int, scratch: Path) -> None:
     _end_with_the_run(channel)
     os.set_inheritable(channel, False)
     connection: Connection[Any, Any] = Connection(channel)
+    server = Server(scratch)
     while True:
-        job = connection.recv()
-        if isinstance(job, CompileJob):
-            from xbackend.runner.compile_job import compile_cell
-
-            connection.send(compile_cell(job))
-        elif isinstance(job, WarmUpJob):
-            from xbackend.runner.measure_job import warm_up
-
-            warm_up(job)
-        elif isinstance(job, MeasureJob):
-            from xbackend.runner.measure_job import measure_rivals
-
-            measure_rivals(job, connection.send)
-            connection.send(Finished())
+        server.handle(connection.recv(), connection.send)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), Path(sys.argv[2]))

@@ -24,6 +24,7 @@ from xbackend.model.intent import Intent
 from xbackend.model.key import FRONTENDS
 from xbackend.model.reading import KernelReading
 from xbackend.runner.worker import import_path
+from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.inputs import Input, open_input
 
 if TYPE_CHECKING:
@@ -80,8 +81,9 @@ def read_function(function: Function, resources: Resources, kind: str, query: Qu
 
 def read_all(source: Input, query: Query, jobs: int | None) -> list[Found]:
     """In the file's order. Afterwards `source` has seen every function."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    shares = min(jobs or min(cores, _MOST_SHARES), source.path.stat().st_size // _BYTES_FOR_EACH_SHARE)
+    shares = min(
+        jobs or min(usable_cores(), _MOST_SHARES), source.path.stat().st_size // _BYTES_FOR_EACH_SHARE
+    )
     # Each share would unpack a library anew, and nvdisasm already keeps the other cores busy there.
     if shares < 2 or query.keep_code or query.kernel or not source.is_text():
         return _read(source, query)

@@ -60,9 +60,8 @@ class Store:
         return self._keep(path, "sources", path.stem)
 
     def keep_artifact(self, artifact: Artifact, build_folder: Path, key: CellKey) -> Artifact:
-        label = f"{key.probe}-{key.backend}-{key.variant}-{key.arch}"
         files = {
-            stage: self._keep(build_folder / name, "code", label) for stage, name in artifact.files.items()
+            stage: self._keep(build_folder / name, "code", key.stem) for stage, name in artifact.files.items()
         }
         return replace(artifact, files=files)
 

@@ -33,7 +33,8 @@ class WorkerLost(Exception):
 class Worker:
     """Not multiprocessing's own: that would import the caller's script again in each worker."""
 
-    def __init__(self, cache_root: Path, variables: Mapping[str, str]) -> None:
+    def __init__(self, cache_root: Path, variables: Mapping[str, str], scratch: Path | None = None) -> None:
+        """A worker is killed, never asked to end, so its temporary files go in its owner's `scratch`."""
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         defaults = {
@@ -43,7 +44,14 @@ class Worker:
         }
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "xbackend.runner.serve", str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "xbackend.runner.serve",
+                    str(theirs.fileno()),
+                    str(scratch or ""),
+                ],
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,

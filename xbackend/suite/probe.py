@@ -121,12 +121,15 @@ class Probe:
     metrics: Callable[[Named, Callable[..., Named]], Mapping[str, float]] | None = None
     # Says what is wrong with a combination of parameters, or returns None.
     objection: Callable[[Named], str | None] = lambda p: None
+    # Plain torch functions for the backend `inductor`. What torch.compile makes of each is graded.
+    compiled: tuple[Variant, ...] = ()
 
     def __post_init__(self) -> None:
         for kind, items in (
             ("parameter", self.parameters),
             ("variant", self.variants),
             ("baseline", self.baselines),
+            ("compiled variant", self.compiled),
         ):
             names = [item.name for item in items]
             if len(set(names)) < len(names) or not all(name.isidentifier() for name in names):

@@ -12,15 +12,19 @@ _ADDRESS_PADDING = re.compile(r"^ +(/\*[0-9a-f]+\*/) +", re.MULTILINE)
 _TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
 
 
-def disassemble(cubin: Path) -> str:
-    """All code, with encodings and source lines. nvdisasm's padding, half of its output, is dropped."""
-    text = run_tool(find_tool("nvdisasm"), *_FLAGS, cubin.resolve())
+def _arguments(cubin: Path, symbol_indices: Sequence[int]) -> tuple[str | Path, ...]:
+    only = ("--cuda-function-index", ",".join(map(str, symbol_indices))) if symbol_indices else ()
+    return (*_FLAGS, *only, cubin.resolve())
+
+
+def disassemble(cubin: Path, symbol_indices: Sequence[int] = ()) -> str:
+    """With encodings and source lines. nvdisasm's padding, half of its output, is dropped."""
+    text = run_tool(find_tool("nvdisasm"), *_arguments(cubin, symbol_indices))
     return _ADDRESS_PADDING.sub(r"\t\1 ", _ENCODING_PADDING.sub(r"\t\1", text))
 
 
 def disassemble_to(listing: Path, cubin: Path, symbol_indices: Sequence[int] = ()) -> None:
-    only = ("--cuda-function-index", ",".join(map(str, symbol_indices))) if symbol_indices else ()
-    run_tool(find_tool("nvdisasm"), *_FLAGS, *only, cubin.resolve(), output=listing)
+    run_tool(find_tool("nvdisasm"), *_arguments(cubin, symbol_indices), output=listing)
 
 
 def assemble(ptxas: Path, ptx: Path, cubin: Path) -> str:

@@ -21,6 +21,7 @@ from xbackend.isa.instruction import Function
 from xbackend.isa.resources import Usage
 from xbackend.isa.sass import Wanted
 from xbackend.isa.text import detect_encoding, read_lines
+from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.disassemble import disassemble_to
 from xbackend.toolchain.tools import find_tool, run_tool
 
@@ -137,7 +138,7 @@ class Input:
 
     def _disassemble(self, jobs: list[tuple[Path, list[int], list[CubinFunction]]]) -> Iterator[Function]:
         """nvdisasm works ahead on other cores, but only a few listings wait on disk."""
-        workers = min(8, os.cpu_count() or 1)
+        workers = min(8, usable_cores())
         running: deque[tuple[Future[None], Path, list[CubinFunction]]] = deque()
         failures = 0
         with ThreadPoolExecutor(workers) as pool:

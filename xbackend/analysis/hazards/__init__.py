@@ -14,6 +14,7 @@ RULES = {
     "local-array": local_memory.local_array,
     "fenced-atomic": atomics.fenced_atomic,
     "global-atomic": atomics.global_atomic,
+    "contended-atomic": atomics.contended_atomic,
     "wide-index": indexing.wide_index,
     "negative-index": indexing.negative_index,
     "uncoalesced": access.uncoalesced,

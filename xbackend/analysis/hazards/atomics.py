@@ -2,12 +2,16 @@
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
-from xbackend.analysis.lanes import Spread
+from xbackend.analysis.lanes import ALL_LANES, Spread
 from xbackend.analysis.memory import MemoryUse
+from xbackend.isa.formulas import COMPARISONS
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.shape import Pattern
 
 _SWAPS = frozenset(("CAS", "CAST", "EXCH", "cas", "exch"))
+# A float add on shared memory is a loop around CAST.SPIN.
+_FLOAT_UPDATES = frozenset(("F32", "F64", "SPIN", "f32", "f64"))
+_ELECTIONS = frozenset(("vote", "voteu", "elect", "match", "activemask"))
 _ORDERINGS = frozenset(("acq_rel", "release", "acquire"))
 
 
@@ -24,6 +28,43 @@ def global_atomic(code: Code) -> Finding:
         "each element makes a global atomic at an index loaded from memory, with no shared-memory stage",
         found,
     )
+
+
+def contended_atomic(code: Code) -> Finding:
+    """Compilers combine a warp's integer atomics on one address by themselves, but not its float ones."""
+    if any(code.ops[p].opcode.lower() in _ELECTIONS for p in code.positions(Family.WARP, Family.SYNC)):
+        return None
+    found = [
+        use.position
+        for use in code.memory
+        if use.op.family is Family.ATOMIC
+        and use.pattern is Pattern.BROADCAST
+        and not _FLOAT_UPDATES.isdisjoint(use.op.modifiers)
+        and code.lanes.active_lanes(use.position) == ALL_LANES
+        and not _is_selective(code, use.position)
+    ]
+    return (
+        ("all lanes of a warp add floats to one address, which takes them one at a time", found)
+        if found
+        else None
+    )
+
+
+def _is_selective(code: Code, position: int) -> bool:
+    """Whether it stands behind a test of data, or one for equality, which may let a single lane through."""
+    op, blocks = code.ops[position], code.flow.dominators(code.flow.block_of[position])
+    own = [(op.guard, not op.guard_negated, position)] if op.guard else []
+    for guard, wanted, place in [*own, *filter(None, map(code.lanes.entry_condition, blocks))]:
+        spread = code.lanes.read(guard, place).spread
+        tests = (code.ops[test] for test in code.definitions.reaching(guard, place))
+        # A logic instruction sets its predicate where the result is not zero.
+        relations = {
+            next((each.upper() for each in test.modifiers if each.lower() in COMPARISONS), "NE")
+            for test in tests
+        }
+        if spread is Spread.LOADED or (spread and ("EQ" if wanted else "NE") in relations):
+            return True
+    return False
 
 
 def fenced_atomic(code: Code) -> Finding:

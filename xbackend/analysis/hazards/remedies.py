@@ -6,7 +6,7 @@ _REMEDIES = {
     "fp64": {
         "cuda": "write constants as 0.5f, and call the float functions (tanhf, expf)",
         "triton": "cast scalars with .to(tl.float32); torch.compile passes a Python float as float64",
-        "numba": "wrap constants in float32(); a bare literal is a float64",
+        "numba": "wrap constants and integers in float32(): a bare literal is a float64, as is float32 / int",
     },
     "narrow-access": {
         "cuda": "load through an aligned vector type such as float4",
@@ -32,6 +32,11 @@ _REMEDIES = {
         "cuda": "count in a __shared__ copy, and add it to the result once for each block",
         "triton": "count each block with tl.histogram, and add the totals once",
         "numba": "count in a cuda.shared.array, and add it to the result once for each block",
+    },
+    "contended-atomic": {
+        "cuda": "sum in a register, then across the warp with __shfl_down_sync, and let one lane add",
+        "triton": "reduce with tl.sum first, and add the one total",
+        "numba": "sum in a register, then across the warp with shfl_down_sync, and let one lane add",
     },
     "wide-index": {
         "cuda": "count and divide in unsigned 32 bits, and widen only for the final pointer",

@@ -1,0 +1,113 @@
+"""Verify, time and capture a user's own callables."""
+
+import inspect
+import math
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from xbackend.api.machine import required_gpu
+from xbackend.api.runs import DEFAULT_TIMEOUT, Folder, Run
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.key import CALLABLE, CellKey, digest
+from xbackend.model.record import Record, Status
+from xbackend.runner.gpu import Gpu
+from xbackend.runner.isolation import workers_with
+from xbackend.runner.messages import CompareJob
+from xbackend.runner.outcomes import completed
+from xbackend.runner.store import Store, now
+from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.user_code import is_users
+from xbackend.toolchain.versions import versions
+
+
+def compare(
+    callables: Mapping[str, Callable[..., Any]],
+    inputs: Any = (),
+    *,
+    reference: Any = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    name: str = "compare",
+    out: Folder | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    isolate: bool = True,
+) -> Run:
+    """Call each callable with GPU copies of `inputs`, check its result, time it, and capture its kernels.
+
+    A result is what it returns, or else the inputs that it changes. `reference` is a callable, the expected
+    result, or one of the labels; by default the first. A callable that fails is a record with its cause.
+    `isolate=False` runs them in this process, where a fault or a hang is yours, and not in a worker.
+    """
+    _check(callables, name, (atol, rtol), timeout)
+    reference_name = "the reference"
+    if reference is None or isinstance(reference, str):
+        reference_name = next(iter(callables)) if reference is None else reference
+        if reference_name not in callables:
+            raise unknown_choice("reference", reference_name, callables)
+        reference = callables[reference_name]
+    device = required_gpu("compare")
+    from xbackend.runner.tensors import as_tensors, describe
+
+    inputs = as_tensors(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
+    cache, found = Cache(cache_root()), versions()
+    cache.check_writable()
+    parameters, environment = {"inputs": describe(inputs)}, digest(found, device)[:8]
+    keys = [CellKey(name, CALLABLE, label, device.arch, parameters, {}, environment) for label in callables]
+    job = CompareJob(device, tuple(zip(keys, range(len(keys)), strict=True)), reference_name, atol, rtol)
+    store = Store.create(None if out is None else Path(out))
+    blank = {
+        key.variant: Record(
+            key,
+            Status.COMPILED,
+            now(),
+            found,
+            order,
+            device=device,
+            sources=_source(callables[key.variant], store),
+        )
+        for order, key in enumerate(keys)
+    }
+    records = []
+    with workers_with((list(callables.values()), inputs, as_tensors(reference)), True, isolate) as start:
+        gpu = Gpu(start, timeout)
+        try:
+            for record in completed(
+                ((blank[key.variant], each) for key, each in gpu.measure(job)), store, cache
+            ):
+                store.save(record)
+                records.append(record)
+        finally:
+            gpu.stop()
+    return Run(store.root, tuple(sorted(records, key=lambda record: record.order)))
+
+
+def _check(callables: Any, name: str, tolerances: tuple[float | None, ...], timeout: float) -> None:
+    if not isinstance(callables, Mapping) or not callables:
+        raise UsageError('give the callables by label, as in {"mine": f, "torch": g}')
+    for label, function in callables.items():
+        if not (isinstance(label, str) and label.strip() and callable(function)):
+            raise UsageError(f"{label!r} must be a label in text, for something that can be called")
+    if not name.isidentifier():
+        raise UsageError(f"the name {name!r} must be a Python identifier")
+    if not all(each is None or 0 <= each < math.inf for each in tolerances) or not 0 < timeout <= 1e6:
+        raise UsageError(
+            "atol and rtol must be at least 0, and timeout a positive number of seconds up to a million"
+        )
+
+
+def _source(function: Any, store: Store) -> tuple[str, ...]:
+    """The file or notebook cell that defines it, if that is the user's."""
+    try:
+        defined = inspect.unwrap(function)
+        defined = defined if inspect.isroutine(defined) else getattr(defined, "func", type(defined))
+        file, lines = inspect.getfile(defined), inspect.findsource(defined)[0]
+    except (OSError, TypeError, ValueError):
+        return ()
+    if not is_users(file):
+        return ()
+    with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
+        copy = Path(folder, Path(file).name if file.endswith(".py") else "cell.py")
+        copy.write_text("".join(lines), encoding="utf-8")
+        return (store.keep_source(copy),)

@@ -1,0 +1,86 @@
+"""Check what torch.compile made of a function."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import RenderableType
+
+from xbackend.api.inspect import WithKernels
+from xbackend.api.machine import gpu_if_any, require_linux, target_arch
+from xbackend.errors import ToolError, UsageError, XbackendError, unknown_choice
+from xbackend.model.arch import TARGETS
+from xbackend.model.fusion import FusionFindings
+from xbackend.model.inspection import InspectedKernel
+from xbackend.report.fusion_view import render_fusion
+from xbackend.runner.isolation import workers_with
+from xbackend.runner.messages import FusionJob
+from xbackend.runner.targets import parse_input, split_target
+from xbackend.runner.worker import WorkerLost
+
+_SECONDS = 3600.0
+
+
+@dataclass(frozen=True, repr=False)
+class Fusion(FusionFindings, WithKernels):
+    @property
+    def builds(self) -> Sequence[InspectedKernel]:
+        distinct = {
+            (each.name, each.code_sha256): each for step in self.compiled.kernels for each in step.candidates
+        }
+        return list(distinct.values())
+
+    def renderables(self) -> Iterator[RenderableType]:
+        return render_fusion(self)
+
+
+def fusion(
+    fn: Any,
+    /,
+    *args: Any,
+    backward: bool = False,
+    dynamic: bool = False,
+    arch: str | None = None,
+    mode: str | None = None,
+    gpu: bool = True,
+    isolate: bool = True,
+) -> Fusion:
+    """Run a function or nn.Module eagerly and under torch.compile, and tell what fused.
+
+    It works on copies, so `args` and the module may be on any device, meta included. `fn` may also be
+    `file.py:name`, with `args` such as `float32:4096x4096`. `backward` adds the gradients, and `dynamic` and
+    `mode` are torch.compile's. With no GPU of the architecture `arch`, or without `gpu`, nothing is launched.
+    `isolate=False` runs it in this process and not in a worker, which resets torch.compile's state here.
+    """
+    require_linux()
+    device = gpu_if_any() if gpu else None
+    arch = target_arch(arch, device)
+    device = device if device and device.arch == arch else None
+    if device is None and arch not in TARGETS:
+        raise unknown_choice("architecture", arch, TARGETS)
+    job, parcel = FusionJob(arch, device, backward, dynamic, mode), None
+    if isinstance(fn, str):
+        job = FusionJob(arch, device, backward, dynamic, mode, fn, tuple(map(str, args)))
+        split_target(fn), *map(parse_input, job.inputs)
+    elif callable(fn):
+        from xbackend.runner.tensors import as_tensors, hollow
+
+        parcel = (fn, as_tensors(args))
+        # Without a launch, no data needs to travel.
+        parcel = parcel if device else hollow(parcel, "meta")
+    else:
+        raise UsageError(
+            f"cannot compile a {type(fn).__name__}; pass a function, an nn.Module, or 'file.py:name'"
+        )
+    with workers_with(parcel, device is not None, isolate) as start:
+        worker = start()
+        try:
+            worker.send(job)
+            found = worker.receive(_SECONDS, "the function or its compile")
+        except WorkerLost as lost:
+            raise ToolError(f"{lost.failure.cause}: {lost.failure.detail.strip()[-1000:]}") from None
+        finally:
+            worker.stop()
+    if isinstance(found, XbackendError):
+        raise found
+    return Fusion(**vars(found))

@@ -1,0 +1,42 @@
+"""What the verbs need of this machine."""
+
+import sys
+
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.measure.device import NoGpu, find_device
+from xbackend.model.arch import DEFAULT_TARGET, TARGETS
+from xbackend.model.record import Device
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise UsageError(
+            "compiling kernels needs Linux; `xbackend analyze` and `xbackend show` work anywhere"
+        )
+
+
+def gpu_if_any() -> Device | None:
+    try:
+        return find_device()
+    except NoGpu:
+        return None
+
+
+def required_gpu(purpose: str) -> Device:
+    require_linux()
+    try:
+        return find_device()
+    except NoGpu as reason:
+        raise UsageError(
+            f"{purpose} needs a GPU ({reason}); inspect(kernel, *args) and fusion work without one"
+        ) from None
+
+
+def target_arch(wanted: str | None, device: Device | None) -> str:
+    """By default the GPU's own."""
+    valid = dict.fromkeys([*TARGETS, *([device.arch] if device else [])])
+    if wanted is None:
+        return device.arch if device else DEFAULT_TARGET
+    if wanted not in valid:
+        raise unknown_choice("architecture", wanted, valid)
+    return wanted

@@ -1,0 +1,161 @@
+"""Let torch and Inductor work for a GPU that is not there, on tensors that have a layout and no data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+
+from xbackend.backends.inductor import private
+from xbackend.backends.inductor.autograd import run_backward
+from xbackend.backends.triton import compiling_for
+from xbackend.model.arch import ARCHITECTURES, arch_number
+
+aten = torch.ops.aten
+# Neither 0 nor 1, which a compiler would fold away.
+_ASSUMED_INTEGER, _ASSUMED_FLOAT = 2, 1.5
+_FLASH_WIDTH, _EFFICIENT_ALIGNMENT_BYTES = 256, 16
+
+
+def _properties(arch: str) -> SimpleNamespace:
+    facts = ARCHITECTURES[arch]
+    major, minor = divmod(arch_number(arch), 10)
+    unit = facts.multiprocessor
+    return SimpleNamespace(
+        name=f"NVIDIA {facts.gpu}",
+        gcnArchName=facts.gpu,
+        major=major,
+        minor=minor,
+        multi_processor_count=facts.multiprocessors,
+        regs_per_multiprocessor=unit.registers,
+        max_threads_per_multi_processor=unit.threads,
+        max_threads_per_block=1024,
+        warp_size=32,
+        L2_cache_size=facts.l2_bytes,
+        shared_memory_per_block=48 << 10,
+        shared_memory_per_block_optin=unit.shared_bytes - unit.reserved_shared_bytes,
+        shared_memory_per_multiprocessor=unit.shared_bytes,
+        total_memory=80 << 30,
+    )
+
+
+@contextmanager
+def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
+    """Inside, every new tensor is fake. `note` is told of each guess that a GPU would have settled."""
+    properties = _properties(arch)
+
+    def describe(device: Any = None) -> Any:
+        return properties
+
+    def attend(*args: Any, **keywords: Any) -> Any:
+        note("attention was taken to use its flash or memory-efficient kernel; a GPU may pick cuDNN's")
+        return _attention(*args, **keywords)
+
+    def fold_on_the_host(fold: Callable[..., Any], *args: Any) -> Any:
+        with _on_the_host():
+            return fold(*args)
+
+    with ExitStack() as stack:
+        for patch in (
+            compiling_for(arch_number(arch)),
+            mock.patch.object(torch.cuda, "get_device_properties", describe),
+            mock.patch.object(torch.cuda, "current_device", lambda: 0),
+            mock.patch.object(torch.cuda, "is_bf16_supported", lambda *_, **__: True),
+            private.replaced("interface_bfloat16", staticmethod(lambda *_, **__: True)),
+            private.replaced("interface_properties", staticmethod(describe)),
+            private.replaced("worker_properties", staticmethod(describe)),
+            private.replaced("interface_device", staticmethod(lambda: 0)),
+            private.replaced("start_cuda", lambda: None),
+            private.replaced("has_triton", lambda: True),
+            private.replaced("select_driver", lambda: None),
+            private.replaced("load_kernels", lambda autotuner: None),
+            private.replaced("run_backward", run_backward),
+            private.replaced("keeps_graph", lambda: False),
+            # torch would copy a constant to the GPU, to keep its value.
+            private.replaced("is_constant", lambda mode, tensor: False),
+            private.wrapped("fold_constants", fold_on_the_host),
+            private.python_kernel(aten.scaled_dot_product_attention.default, attend),
+            # Inductor would time padded matrix products against plain ones.
+            private.get("inductor_config").patch(shape_padding=False),
+            private.get("python_dispatcher")(),
+            _fake_mode(note),
+        ):
+            stack.enter_context(patch)
+        yield
+
+
+def _fake_mode(note: Callable[[str], None]) -> Any:
+    class Guessing(private.get("FakeTensorMode")):  # type: ignore[misc]
+        def dispatch(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
+            try:
+                return super().dispatch(operator, types, args, keywords or {})
+            except (private.get("DataDependent"), private.get("DynamicShape")):
+                if (guess := _guess(operator, args)) is None:
+                    raise
+            shown = (
+                "every element was taken to be selected"
+                if torch.is_tensor(guess)
+                else f"it was taken as {guess}"
+            )
+            note(f"the function reads a value that only a GPU could compute; {shown}")
+            return guess
+
+    return Guessing(allow_non_fake_inputs=True)
+
+
+def _guess(operator: Any, args: Sequence[Any]) -> Any:
+    name, first = operator.overloadpacket.__name__, args[0]
+    if name in ("equal", "allclose") or (name.endswith("local_scalar_dense") and first.dtype is torch.bool):
+        return True
+    if name.endswith("local_scalar_dense"):
+        return _ASSUMED_FLOAT if first.is_floating_point() else _ASSUMED_INTEGER
+    if name == "nonzero":
+        return first.new_empty((first.numel(), first.dim()), dtype=torch.int64)
+    if name == "masked_select":
+        return first.new_empty(torch.broadcast_shapes(first.shape, args[1].shape).numel())
+    if name == "index" and len(args[1]) == 1:
+        return first.new_empty((args[1][0].numel(), *first.shape[args[1][0].dim() :]))
+    return None
+
+
+def _on_the_host() -> Any:
+    class OnTheHost(private.get("DispatchMode")):  # type: ignore[misc]
+        def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
+            moved = {"device": torch.device("cpu")} if (keywords or {}).get("device") else {}
+            return operator(*args, **(keywords or {}) | moved)
+
+    return OnTheHost()
+
+
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """torch's own choice among these asks the driver."""
+    tensors, width = (query, key, value), query.shape[-1]
+    if query.is_cuda and query.dim() == 4 and query.dtype is not torch.float64:
+        if query.element_size() == 2 and attn_mask is None and width % 8 == 0 and width <= _FLASH_WIDTH:
+            return private.flash_attention(*tensors, dropout_p, is_causal, scale=scale)
+        if width * query.element_size() % _EFFICIENT_ALIGNMENT_BYTES == 0 and not enable_gqa:
+            bias = (
+                None
+                if attn_mask is None
+                else _additive(attn_mask, query).expand(*query.shape[:3], key.shape[2])
+            )
+            keeps_sums = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+            return private.efficient_attention(*tensors, bias, keeps_sums, dropout_p, is_causal, scale=scale)
+    bias = None if attn_mask is None else _additive(attn_mask, query)
+    return private.plain_attention(*tensors, bias, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
+
+
+def _additive(mask: Any, query: Any) -> Any:
+    return torch.where(mask, 0.0, -torch.inf).to(query.dtype) if mask.dtype is torch.bool else mask

@@ -1,0 +1,304 @@
+// A CUPTI client that writes down what a process loads and launches. trace.py reads its lines.
+//
+// It is native because its callbacks run on any thread with the driver's locks held, where waiting for
+// Python's lock could deadlock, and because the driver can inject it into an unmodified program.
+
+#include <cupti.h>
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace {
+
+constexpr size_t kBufferBytes = 1 << 18;
+constexpr unsigned kFlushMilliseconds = 50;
+constexpr CUpti_ActivityKind kActivities[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMSET,
+                                              CUPTI_ACTIVITY_KIND_MEMCPY};
+constexpr CUpti_CallbackId kResources[] = {CUPTI_CBID_RESOURCE_MODULE_LOADED,
+                                           CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
+                                           CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED};
+#define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
+constexpr CUpti_CallbackId kCalls[] = {
+    CALL(cuModuleLoad),         CALL(cuModuleLoadData),          CALL(cuModuleLoadDataEx),
+    CALL(cuModuleLoadFatBinary), CALL(cuModuleGetFunction),       CALL(cuLaunchKernel),
+    CALL(cuLaunchKernel_ptsz),  CALL(cuLaunchCooperativeKernel), CALL(cuLaunchCooperativeKernel_ptsz),
+    CALL(cuLaunchKernelEx),     CALL(cuLaunchKernelEx_ptsz)};
+
+// Stands for a parameter that is no small integer. No pointer is below 2^32.
+constexpr long long kNotSmall = 1LL << 32;
+
+struct Function {
+  int number;
+  std::vector<size_t> parameter_bytes;
+};
+
+struct Tracer {
+  std::recursive_mutex mutex;
+  CUpti_SubscriberHandle subscriber = nullptr;
+  std::string folder;
+  int events = -1, modules = 0, functions = 0;
+  pid_t process = 0;
+  std::unordered_map<std::string, int> names;
+  // By the driver's handles.
+  std::unordered_map<const void*, int> module_of;
+  std::unordered_map<const void*, Function> function_of;
+};
+// Never destroyed: CUPTI may deliver records while the process ends.
+Tracer& tracer = *new Tracer;
+
+// What the driver call in progress on this thread has done.
+thread_local int loaded_module = -1;
+thread_local bool made_graph_node = false;
+
+template <class... Fields>
+std::string line(const char* kind, const Fields&... fields) {
+  std::ostringstream text;
+  text << kind;
+  ((text << '\t' << fields), ...);
+  return text.str() + '\n';
+}
+
+// Unbuffered, so that a crash or _exit loses nothing that was seen.
+bool write_all(int file, const char* data, size_t size) {
+  for (ssize_t written; size; data += written, size -= written)
+    if ((written = write(file, data, size)) <= 0) return false;
+  return true;
+}
+
+void emit(const std::string& text) { write_all(tracer.events, text.data(), text.size()); }
+
+// Names run to kilobytes, so each is written once.
+int number_of(const char* name) {
+  const auto [entry, is_new] = tracer.names.try_emplace(name ? name : "", tracer.names.size());
+  if (is_new) {
+    std::string text = entry->first;
+    for (char& c : text) c = c == '\t' || c == '\n' ? ' ' : c;
+    emit(line("name", entry->second, text));
+  }
+  return entry->second;
+}
+
+// The file name of the first library on the stack that is not CUDA's own.
+std::string calling_library() {
+  void* frames[64];
+  Dl_info frame;
+  const int depth = backtrace(frames, 64);
+  bool reached_cuda = false;
+  for (int index = 0; index < depth; ++index) {
+    if (!dladdr(frames[index], &frame) || !frame.dli_fname) continue;
+    const std::string path = frame.dli_fname, name = path.substr(path.rfind('/') + 1);
+    if (!name.rfind("libcuda.so", 0) || !name.rfind("libcudart.so", 0) || !name.rfind("libcupti.so", 0))
+      reached_cuda = true;
+    else if (reached_cuda)
+      return name;
+  }
+  return "";
+}
+
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
+    made_graph_node = true;
+    return;
+  }
+  const std::string library = id == CUPTI_CBID_RESOURCE_MODULE_LOADED ? calling_library() : "";
+  const std::lock_guard lock(tracer.mutex);
+  if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
+    tracer.function_of.clear();  // the driver reuses handles
+    return;
+  }
+  const auto& module = *static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
+  loaded_module = tracer.modules++;
+  const std::string path = tracer.folder + "/" + std::to_string(loaded_module) + ".cubin";
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  if (file >= 0 && write_all(file, module.pCubin, module.cubinSize))
+    emit(line("module", loaded_module, number_of(library.c_str())));
+  if (file >= 0) close(file);
+}
+
+std::vector<size_t> parameter_bytes(const void* function) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  std::vector<size_t> sizes;
+  // A launch takes either kind of handle.
+  for (const char* name : {"cuKernelGetParamInfo", "cuFuncGetParamInfo"}) {
+    const auto ask = reinterpret_cast<CUresult (*)(const void*, size_t, size_t*, size_t*)>(dlsym(driver, name));
+    if (!driver || !ask || !sizes.empty()) continue;
+    for (size_t offset, size; ask(function, sizes.size(), &offset, &size) == CUDA_SUCCESS;) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+// Sizes and strides, which decide the addresses that the kernel's lanes use.
+std::string small_integers(const std::vector<size_t>& sizes, void** parameters) {
+  std::string text;
+  for (size_t index = 0; parameters && index < sizes.size(); ++index) {
+    long long value = kNotSmall;
+    int word;
+    if (sizes[index] == sizeof value) memcpy(&value, parameters[index], sizeof value);
+    if (sizes[index] == sizeof word) value = *static_cast<int*>(memcpy(&word, parameters[index], sizeof word));
+    text += '\t' + std::to_string(-kNotSmall < value && value < kNotSmall ? value : kNotSmall);
+  }
+  return text;
+}
+
+template <class Config>
+void on_launch(const CUpti_CallbackData& data, const void* handle, void** parameters, const Config& c) {
+  std::unique_lock lock(tracer.mutex);
+  if (!tracer.function_of.count(handle)) {
+    lock.unlock();  // these take the dynamic loader's lock and the driver's
+    const std::string library = calling_library();
+    const auto sizes = parameter_bytes(handle);
+    lock.lock();
+    const auto module = tracer.module_of.find(handle);
+    tracer.function_of[handle] = {tracer.functions, sizes};
+    emit(line("function", tracer.functions++, number_of(data.symbolName), number_of(library.c_str()),
+              module == tracer.module_of.end() ? -1 : module->second));
+  }
+  const Function& function = tracer.function_of[handle];
+  emit(line(made_graph_node ? "node" : "launch", data.correlationId, function.number, c.gridDimX, c.gridDimY,
+            c.gridDimZ, c.blockDimX, c.blockDimY, c.blockDimZ,
+            std::to_string(c.sharedMemBytes) + small_integers(function.parameter_bytes, parameters)));
+}
+
+template <class Parameters>
+const Parameters& as(const CUpti_CallbackData& data) {
+  return *static_cast<const Parameters*>(data.functionParams);
+}
+
+void on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  if (data.callbackSite == CUPTI_API_ENTER) {
+    loaded_module = -1;
+    made_graph_node = false;
+    return;
+  }
+  if (*static_cast<const CUresult*>(data.functionReturnValue) != CUDA_SUCCESS) return;
+  if (id == CALL(cuLaunchKernel) || id == CALL(cuLaunchKernel_ptsz)) {
+    const auto& call = as<cuLaunchKernel_params>(data);
+    return on_launch(data, call.f, call.kernelParams, call);
+  }
+  if (id == CALL(cuLaunchCooperativeKernel) || id == CALL(cuLaunchCooperativeKernel_ptsz)) {
+    const auto& call = as<cuLaunchCooperativeKernel_params>(data);
+    return on_launch(data, call.f, call.kernelParams, call);
+  }
+  if (id == CALL(cuLaunchKernelEx) || id == CALL(cuLaunchKernelEx_ptsz)) {
+    const auto& call = as<cuLaunchKernelEx_params>(data);
+    return on_launch(data, call.f, call.kernelParams, *call.config);
+  }
+  const std::lock_guard lock(tracer.mutex);
+  if (id == CALL(cuModuleGetFunction)) {
+    const auto& call = as<cuModuleGetFunction_params>(data);
+    const auto module = tracer.module_of.find(call.hmod);
+    const int number = module == tracer.module_of.end() ? -1 : module->second;
+    tracer.module_of[*call.hfunc] = number;
+  } else {
+    // Every way to load a module returns it through its first parameter.
+    tracer.module_of[*as<cuModuleLoad_params>(data).module] = loaded_module;
+  }
+}
+
+void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE) on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) on_call(id, *static_cast<const CUpti_CallbackData*>(data));
+}
+
+void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(aligned_alloc(64, kBufferBytes));
+  *size = *buffer ? kBufferBytes : 0;
+  *most_records = 0;
+}
+
+// Later versions of these records only add fields at their ends.
+void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, size_t used) {
+  std::string text;
+  size_t dropped = 0;
+  cuptiActivityGetNumDroppedRecords(context, stream, &dropped);
+  const std::lock_guard lock(tracer.mutex);
+  for (CUpti_Activity* record = nullptr; cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+      const auto& k = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);
+      text += line("kernel", k.correlationId, number_of(k.name), k.start, k.end, k.gridX, k.gridY, k.gridZ, k.blockX,
+                   k.blockY, k.blockZ, k.dynamicSharedMemory, k.staticSharedMemory, k.registersPerThread);
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+      const auto& set = *reinterpret_cast<const CUpti_ActivityMemset4*>(record);
+      text += line("memset", set.start, set.end);
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+      const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpy5*>(record);
+      text += line("memcpy", copy.start, copy.end, int{copy.copyKind});
+    }
+  }
+  emit(dropped ? text + line("dropped", dropped) : text);
+  free(buffer);
+}
+
+CUptiResult subscribe() {
+  if (const auto status = cuptiSubscribe(&tracer.subscriber, on_callback, nullptr)) return status;
+  if (const auto status = cuptiActivityRegisterCallbacks(give_buffer, take_buffer)) return status;
+  for (const auto id : kResources)
+    if (const auto status = cuptiEnableCallback(1, tracer.subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)) return status;
+  for (const auto id : kCalls)
+    if (const auto status = cuptiEnableCallback(1, tracer.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)) return status;
+  for (const auto kind : kActivities)
+    if (const auto status = cuptiActivityEnable(kind)) return status;
+  return CUPTI_SUCCESS;
+}
+
+}  // namespace
+
+extern "C" void xbackend_flush() {
+  if (tracer.subscriber && tracer.process == getpid()) cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
+extern "C" void xbackend_stop() {
+  if (tracer.subscriber) {
+    xbackend_flush();
+    for (const auto kind : kActivities) cuptiActivityDisable(kind);
+    cuptiUnsubscribe(tracer.subscriber);
+  }
+  const std::lock_guard lock(tracer.mutex);
+  tracer.subscriber = nullptr;
+  close(tracer.events);
+  tracer.events = -1;
+}
+
+// Returns null, or why it could not start.
+extern "C" const char* xbackend_start(const char* folder) {
+  if (tracer.subscriber) return "xbackend is already tracing this process";
+  tracer.folder = folder;
+  tracer.process = getpid();
+  tracer.names.clear();
+  tracer.module_of.clear();
+  tracer.function_of.clear();
+  tracer.events = open((tracer.folder + "/events").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (tracer.events < 0) return "its folder cannot be written";
+  const char* reason = nullptr;
+  if (const auto status = subscribe()) {
+    reason = "an unknown CUPTI error";
+    cuptiGetResultString(status, &reason);
+    emit(line("refused", reason));
+    xbackend_stop();
+  }
+  return reason;
+}
+
+// The driver calls this in each process whose CUDA_INJECTION64_PATH names the library.
+extern "C" int InitializeInjection() {
+  const char* parent = getenv("XBACKEND_TRACE");
+  if (!parent) return 1;
+  std::string folder = std::string(parent) + "/" + std::to_string(getpid()) + "-XXXXXX";
+  if (mkdtemp(folder.data()) && !xbackend_start(folder.c_str())) {
+    // A process that ends by _exit, as multiprocessing's do, keeps what was flushed until then.
+    cuptiActivityFlushPeriod(kFlushMilliseconds);
+    atexit(xbackend_flush);
+  }
+  return 1;
+}

@@ -1,0 +1,13 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+SuiteFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of probes to use instead.")]
+Repeated = list[str] | None
+Expect = Annotated[str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")]
+Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")]
+Arch = Annotated[str | None, typer.Option(metavar="NAME", help="Only this architecture, such as sm_90.")]

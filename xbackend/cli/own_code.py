@@ -1,0 +1,164 @@
+"""The commands for a user's own code."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+import xbackend
+from xbackend.api.inspect import WithKernels, inspect_script, is_script
+from xbackend.api.new import DEFAULT_SUITE
+from xbackend.cli.options import AsJson, Expect, Kernel, Repeated
+from xbackend.cli.output import print_all, print_json, tell
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.inspection import InspectedKernel
+from xbackend.model.record import STAGES
+from xbackend.report.inspection_view import render_kernels
+from xbackend.report.json_forms import fusion_json, inspection_json
+from xbackend.report.text import printable
+
+Target = Annotated[str | None, typer.Option(metavar="NAME", help="By default the GPU's, or sm_90.")]
+Stage = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Print the code: generated, ir, ptx or sass.")
+]
+CodeFolder = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Also write each kernel's code here.")
+]
+
+
+class ScriptCommand(TyperCommand):
+    """What follows a script is the script's, but for a last `--json`. After `--`, that is too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        script = next((position for position, word in enumerate(args) if is_script(word)), None)
+        if script is not None and "--" not in args[:script]:
+            ours, theirs = args[:script], args[script + 1 :]
+            if theirs[:1] == ["--"]:
+                theirs = theirs[1:]
+            elif theirs[-1:] == ["--json"]:
+                ours.append(theirs.pop())
+            args = [*ours, "--", args[script], *theirs]
+        return super().parse_args(ctx, args)
+
+
+def inspect(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A Python script to run, or a .cu file.")],
+    args: Annotated[Repeated, typer.Argument(metavar="[ARGS]...", help="The script's own.")] = None,
+    kernel: Kernel = None,
+    stage: Stage = None,
+    out: CodeFolder = None,
+    arch: Target = None,
+    expect: Expect = None,
+    flags: Annotated[str, typer.Option(metavar="TEXT", help="For nvcc, such as '-DN=4 -Iinclude'.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List every kernel that a script launches, or read those of a .cu file. Options go before a script."""
+    _check_stage(stage)
+    if not is_script(file):
+        if args:
+            raise UsageError(f"{file} is no Python script, so it takes no arguments")
+        named = {"name": kernel} if kernel and "<" in kernel else {}
+        found = xbackend.inspect(Path(file), arch=arch, expect=expect, flags=_nvcc_flags(flags), **named)
+        kernel = None if named else kernel
+    elif arch or expect or flags:
+        raise UsageError(
+            "--arch, --expect and --flags are for a .cu file; a script runs on this GPU, as it is"
+        )
+    else:
+        found = inspect_script(file, args or (), sys.stderr if as_json or stage else None)
+    _save(found, out)
+    shown = replace(found, kernels=tuple(found.named(kernel))) if kernel else found
+    if as_json:
+        print_json(inspection_json(shown.kernels, shown.exit_status, shown.notes))
+    elif stage or kernel:
+        _print_kernels(shown.kernels, stage)
+    else:
+        print_all(found.renderables())
+    raise typer.Exit(0 if shown.holds else 1)
+
+
+def _nvcc_flags(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"cannot read --flags {text!r}: {error}") from None
+
+
+def fusion(
+    target: Annotated[
+        str, typer.Argument(metavar="FILE.py:NAME", help="A function, an nn.Module or its class.")
+    ],
+    inputs: Annotated[
+        Repeated,
+        typer.Option("--input", metavar="DTYPE:SIZE", help="Such as float32:4096x4096; once for each."),
+    ] = None,
+    backward: Annotated[bool, typer.Option("--backward", help="Add the backward pass.")] = False,
+    dynamic: Annotated[bool, typer.Option("--dynamic", help="Compile for any size.")] = False,
+    mode: Annotated[
+        str | None, typer.Option(metavar="NAME", help="torch.compile's, such as max-autotune.")
+    ] = None,
+    arch: Target = None,
+    no_gpu: Annotated[bool, typer.Option("--no-gpu", help="Compile only.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with status 1 unless it fused.")] = False,
+    kernel: Kernel = None,
+    stage: Stage = None,
+    out: CodeFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tell whether torch.compile fuses a function, and if not, where it splits."""
+    _check_stage(stage)
+    found = xbackend.fusion(
+        target, *inputs or (), backward=backward, dynamic=dynamic, arch=arch, mode=mode, gpu=not no_gpu
+    )
+    _save(found, out)
+    if as_json:
+        print_json(fusion_json(found))
+    elif stage or kernel:
+        _print_kernels(found.named(kernel) if kernel else found.builds, stage)
+    else:
+        print_all(found.renderables())
+    raise typer.Exit(1 if check and not found.fused else 0)
+
+
+def _check_stage(stage: str | None) -> None:
+    offered = [each for each in STAGES if each not in ("source", "control")]
+    if stage not in (None, *offered):
+        raise unknown_choice("stage", stage, offered)
+
+
+def _save(found: WithKernels, out: Path | None) -> None:
+    if out is not None:
+        tell(f"wrote {len(found.save(out))} files to {out}")
+
+
+def _print_kernels(kernels: Sequence[InspectedKernel], stage: str | None) -> None:
+    if stage is None:
+        print_all(render_kernels(kernels, in_detail=True))
+        return
+    # Candidates share their generated source.
+    texts = {
+        each.stage(stage): each for each in [each for each in kernels if stage in each.stages] or kernels
+    }
+    for text, kernel in texts.items():
+        heading = f"{'#' if stage == 'generated' else '//'} ---- {kernel.label} ----\n" * (len(texts) > 1)
+        print(printable(heading + text.rstrip("\n")))
+
+
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    suite: Annotated[Path, typer.Option(metavar="DIR", help="Your folder of probes.")] = DEFAULT_SUITE,
+    as_json: AsJson = False,
+) -> None:
+    """Write a working probe, with a kernel in each frontend."""
+    files = [str(path) for path in xbackend.new(name, suite)]
+    if as_json:
+        print_json({"suite": str(suite), "files": files})
+    else:
+        print(
+            printable("\n".join([*files, f"Run it: xbackend run {name} --suite {shlex.quote(str(suite))}"]))
+        )

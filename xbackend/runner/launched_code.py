@@ -1,0 +1,95 @@
+"""Analyse the code that the driver loaded, one function of its module at a time."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xbackend.backends.base import Build
+from xbackend.capture.origins import origin_of
+from xbackend.capture.trace import LoadedCode
+from xbackend.errors import XbackendError
+from xbackend.isa.cubin import embedded_ptx, functions_in
+from xbackend.model.intent import Intent
+from xbackend.model.key import digest
+from xbackend.model.names import is_mendable
+from xbackend.model.record import Artifact, KernelLaunch
+from xbackend.runner.artifacts import capture
+from xbackend.runner.build_key import own_code
+from xbackend.toolchain.cache import Cache
+from xbackend.toolchain.cores import usable_cores
+from xbackend.toolchain.demangle import demangle
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """An artifact and the folder of its files, or why there is none."""
+
+    origin: str
+    artifact: Artifact | None = None
+    folder: Path = Path()
+    why_missing: str = ""
+
+
+def analyse_launched(
+    codes: Iterable[LoadedCode], cache: Cache, intent: Intent | None = None
+) -> dict[LoadedCode, Analysed]:
+    distinct = list(dict.fromkeys(codes))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return dict(
+            zip(distinct, pool.map(lambda code: _analyse(code, cache, intent), distinct), strict=True)
+        )
+
+
+def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
+    origin = origin_of(code)
+    if code.cubin is None:
+        return Analysed(origin, why_missing=code.why_missing)
+    cubin = code.cubin.read_bytes()
+    # A library's kernel is read once, whatever it was launched with.
+    arguments, block = (code.arguments, code.block) if is_mendable(origin) else ((), ())
+
+    def make(folder: Path) -> tuple[Artifact]:
+        ptx = embedded_ptx(cubin)
+        build = Build(
+            code.name,
+            cubin,
+            ptx if ptx and f".entry {code.name}" in ptx else None,
+            arguments=arguments,
+            block=block,
+        )
+        artifact = capture(build, intent, origin, folder / "kernel")
+        if len(functions_in(cubin)) == 1:
+            return (artifact,)
+        # A library's module holds megabytes of other kernels.
+        files = dict(artifact.files)
+        (folder / files.pop("cubin")).unlink()
+        return (replace(artifact, files=files),)
+
+    try:
+        key = digest(
+            hashlib.sha256(cubin).hexdigest(), code.name, origin, intent, arguments, block, own_code()
+        )
+        entry = cache.build(key, make)[0]
+    except XbackendError as error:
+        return Analysed(origin, why_missing=f"its code cannot be disassembled: {error}")
+    return Analysed(origin, entry.artifacts[0], cache.root / entry.folder)
+
+
+def described(
+    launches: Sequence[KernelLaunch],
+    codes: Sequence[LoadedCode | None],
+    analysed: Mapping[LoadedCode, Analysed],
+) -> tuple[KernelLaunch, ...]:
+    """Each launch with a readable name, and with its code's hash or why that is unknown."""
+    names = demangle(launch.name for launch in launches)
+    return tuple(
+        replace(
+            launch,
+            name=names[launch.name],
+            code_sha256=code.code_sha256 if code else None,
+            why_no_code=analysed.get(code, code).why_missing if code else "",
+        )
+        for launch, code in zip(launches, codes, strict=True)
+    )

@@ -1,0 +1,72 @@
+"""What the GPU worker found, entered in records together with the code that was launched."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from xbackend.capture.trace import LoadedCode
+from xbackend.model.intent import Intent
+from xbackend.model.key import FRONTENDS, INDUCTOR
+from xbackend.model.record import Failure, Record, Status
+from xbackend.runner.launched_code import Analysed, analyse_launched, described
+from xbackend.runner.messages import Measured
+from xbackend.runner.store import Store
+from xbackend.toolchain.cache import Cache
+
+
+def failed(record: Record, failure: Failure) -> Record:
+    return replace(record, status=failure.status, cause=failure.cause, detail=failure.detail)
+
+
+def completed(
+    outcomes: Iterable[tuple[Record, Measured | Failure]],
+    store: Store,
+    cache: Cache,
+    intent: Intent | None = None,
+) -> Iterator[Record]:
+    """Failures come as soon as they are known. The code of the rest is disassembled in one go."""
+    measured = []
+    for record, outcome in outcomes:
+        if isinstance(outcome, Failure):
+            yield failed(record, outcome)
+        else:
+            measured.append((record, outcome))
+    ungraded = (
+        code for record, found in measured if record.key.backend != INDUCTOR for code in _new(record, found)
+    )
+    analysed = analyse_launched(ungraded, cache)
+    for record, found in measured:
+        own = (
+            analyse_launched(_new(record, found), cache, intent)
+            if record.key.backend == INDUCTOR
+            else analysed
+        )
+        yield _with(record, found, own, store)
+
+
+def _new(record: Record, found: Measured) -> list[LoadedCode]:
+    """The launched code that compiling did not capture. A frontend's is checked when it is bound."""
+    known = {artifact.code_sha256 for artifact in record.artifacts}
+    codes = dict.fromkeys(code for code in found.codes if code and code.code_sha256 not in known)
+    return [] if record.key.backend in FRONTENDS else list(codes)
+
+
+def _with(record: Record, found: Measured, analysed: Mapping[LoadedCode, Analysed], store: Store) -> Record:
+    artifacts = record.artifacts
+    if record.key.backend not in FRONTENDS and found.launches:
+        launched = {code.code_sha256 for code in found.codes if code}
+        # Of Inductor's candidates, only the autotuner's choice stays.
+        kept = {each.code_sha256: each for each in artifacts if each.code_sha256 in launched}
+        for each in map(analysed.__getitem__, _new(record, found)):
+            if each.artifact:
+                kept[each.artifact.code_sha256] = store.keep_artifact(each.artifact, each.folder, record.key)
+        artifacts = tuple(kept.values())
+    return replace(
+        record,
+        status=Status.OK,
+        artifacts=artifacts,
+        check=found.check,
+        timing=found.timing,
+        launches=described(found.launches, found.codes, analysed),
+        metrics=found.metrics,
+        work=found.work or record.work,
+    )

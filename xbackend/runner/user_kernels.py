@@ -1,0 +1,85 @@
+"""Artifacts as a user's kernels, with the text of their stages."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from xbackend.analysis.code import study
+from xbackend.analysis.shape import shape_of
+from xbackend.backends import load_frontend
+from xbackend.backends.base import Candidate
+from xbackend.isa.instruction import Function, Language
+from xbackend.isa.resources import Resources
+from xbackend.model.inspection import InspectedKernel
+from xbackend.model.intent import Intent
+from xbackend.model.record import STAGES, Artifact
+from xbackend.runner.artifacts import capture
+from xbackend.runner.failures import blaming_user
+from xbackend.toolchain.cores import usable_cores
+from xbackend.toolchain.demangle import demangle
+
+
+def specialised(
+    frontend: str,
+    kernel: Any,
+    args: Sequence[Any],
+    constants: Mapping[str, Any],
+    arch: str,
+    intent: Intent | None,
+) -> list[InspectedKernel]:
+    with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
+        compiler = load_frontend(frontend)
+        with blaming_user():
+            candidates = compiler.specialise(kernel, args, constants, arch, Path(folder))
+        return from_candidates(candidates, frontend, arch, intent)
+
+
+def from_candidates(
+    candidates: Sequence[Candidate], origin: str, arch: str, intent: Intent | None = None
+) -> list[InspectedKernel]:
+    def read(candidate: Candidate) -> InspectedKernel:
+        kernel = without_code(candidate.build.kernel, origin, arch, candidate.refusal)
+        if not candidate.refusal:
+            with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
+                artifact = capture(candidate.build, intent, origin, Path(folder, "kernel"))
+                kernel = from_artifact(artifact, Path(folder), arch)
+        return replace(kernel, config=candidate.config, chosen=candidate.chosen)
+
+    # Most of the time is nvdisasm's.
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return with_readable_names(list(pool.map(read, candidates)))
+
+
+def from_artifact(artifact: Artifact, folder: Path, arch: str) -> InspectedKernel:
+    return InspectedKernel(
+        name=artifact.kernel,
+        demangled=artifact.kernel,
+        arch=arch,
+        resources=artifact.resources,
+        shape=artifact.shape,
+        hazards=artifact.hazards,
+        verdict=artifact.verdict,
+        ptx_shape=artifact.ptx_shape,
+        origin=artifact.origin,
+        code_sha256=artifact.code_sha256,
+        tools=artifact.tools,
+        stages={
+            stage: (folder / name).read_text(encoding="utf-8")
+            for stage, name in artifact.files.items()
+            if stage in STAGES
+        },
+        quoted_lines=artifact.quoted_lines,
+    )
+
+
+def without_code(name: str, origin: str, arch: str, why: str) -> InspectedKernel:
+    shape = shape_of(study(Function(name, arch, Language.SASS, (), {})))
+    return InspectedKernel(name, name, arch, Resources(), shape, (), origin=origin, why_no_code=why)
+
+
+def with_readable_names(kernels: Sequence[InspectedKernel]) -> list[InspectedKernel]:
+    names = demangle(kernel.name for kernel in kernels)
+    return [replace(kernel, demangled=names[kernel.name]) for kernel in kernels]

@@ -1,0 +1,146 @@
+"""Each takes a result of `inspect` or `fusion`, or some of its kernels, and must hold for every candidate."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from xbackend.analysis.grade import grade
+from xbackend.analysis.hazards import RULES
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.isa.instruction import Family, Space
+from xbackend.model.fusion import FusionFindings
+from xbackend.model.hazard import Hazard
+from xbackend.model.inspection import InspectedKernel
+from xbackend.model.intent import Intent, parse_chains
+from xbackend.model.verdict import Grade
+from xbackend.report.fusion_view import answer, break_lines, operation_list
+from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
+
+__tracebackhide__ = True
+_WIDTHS = (8, 16, 32, 64, 128, 256)
+
+
+def _of_hazard(kernel: InspectedKernel, hazard: Hazard) -> str:
+    return complaint(kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy)
+
+
+def _remedy(kernel: InspectedKernel, rule: str) -> str:
+    return next((hazard.remedy for hazard in kernel.hazards if hazard.rule == rule), "")
+
+
+def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = ()) -> None:
+    allowed = {allow} if isinstance(allow, str) else set(allow)
+    for rule in allowed - RULES.keys():
+        raise unknown_choice("hazard", rule, RULES)
+    fail_on(
+        [
+            _of_hazard(k, hazard)
+            for k in kernels_of(subject)
+            for hazard in k.hazards
+            if hazard.rule not in allowed
+        ]
+    )
+
+
+def assert_no_spill(subject: Any) -> None:
+    """By ptxas's own count, cold paths included; where there is none, by the code."""
+
+    def complaints(kernel: InspectedKernel) -> Iterator[str]:
+        if stored := kernel.resources.spill_store_bytes:
+            sites = sites_where(kernel, lambda op: op.space is Space.LOCAL)
+            yield complaint(kernel, f"it spills {stored} bytes", *sites, _remedy(kernel, "spill"))
+        else:
+            yield from (_of_hazard(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill")
+
+    fail_on([each for kernel in kernels_of(subject) for each in complaints(kernel)])
+
+
+def assert_no_fp64(subject: Any) -> None:
+    """No FP64 arithmetic at all. `assert_no_hazards` lets real doubles and the slow path of cosf pass."""
+    found = (
+        (kernel, sites_where(kernel, lambda op: op.family is Family.FP64)) for kernel in kernels_of(subject)
+    )
+    fail_on(
+        [complaint(k, f"it has {n} FP64 instructions", s, n, _remedy(k, "fp64")) for k, (s, n) in found if n]
+    )
+
+
+def assert_registers(subject: Any, at_most: int) -> None:
+    used = ((kernel, kernel.resources.registers or 0) for kernel in kernels_of(subject))
+    fail_on(
+        [
+            complaint(kernel, f"it takes {n} registers, more than {at_most}")
+            for kernel, n in used
+            if n > at_most
+        ]
+    )
+
+
+def assert_loads(subject: Any, bits: int = 128, *, every: bool = False) -> None:
+    """A global load is at least this wide. With `every`, all are, which rules out a scalar tail."""
+    _assert_width(subject, Family.LOAD, bits, every)
+
+
+def assert_stores(subject: Any, bits: int = 128, *, every: bool = False) -> None:
+    """A global store is at least this wide. With `every`, all are."""
+    _assert_width(subject, Family.STORE, bits, every)
+
+
+def _assert_width(subject: Any, kind: Family, bits: int, every: bool) -> None:
+    if bits not in _WIDTHS:
+        raise unknown_choice("width in bits", bits, _WIDTHS)
+    # A copy into shared memory loads from global memory too.
+    kinds = (kind, Family.ASYNC_COPY) if kind is Family.LOAD else (kind,)
+    complaints = []
+    for kernel in kernels_of(subject):
+        ops = [
+            op for op in code_of(kernel).ops if op.family in kinds and op.space is Space.GLOBAL and op.bits
+        ]
+        widths = [op.bits for op in ops if not op.never_runs]
+        if not widths or (min if every else max)(widths) < bits:
+            sites = sites_where(kernel, lambda op, ops=ops: op in ops and op.bits < bits)  # type: ignore[misc]
+            have = (
+                f"its global {kind}s have {', '.join(map(str, sorted(set(widths))))} bits"
+                if widths
+                else f"it has no global {kind}"
+            )
+            complaints.append(
+                complaint(kernel, f"{have}, and should have {bits}", *sites, _remedy(kernel, "narrow-access"))
+            )
+    fail_on(complaints)
+
+
+def assert_chains(subject: Any, expect: str, *, step: int = 1, trips: int | None = None) -> None:
+    """`FFMA:8x16` is 8 chains, 16 links each a trip. They must be stable or locally stable."""
+    assert_intent(subject, Intent(loops=(parse_chains(expect, step, trips),)))
+
+
+def assert_intent(subject: Any, intent: Intent) -> None:
+    complaints = []
+    for kernel in kernels_of(subject):
+        verdict = grade(code_of(kernel), intent)
+        missed = (each for each in verdict.evidence if each.grade.rank > Grade.LOCALLY_STABLE.rank)
+        complaints += [
+            complaint(kernel, f"{intent} is {each.grade}: {each.reason}", each.sites) for each in missed
+        ]
+    fail_on(complaints)
+
+
+def assert_fused(fusion: Any, kernels: int | None = None, *, extern_calls: int = 0) -> None:
+    """No graph break, and at most this many kernels: by default one for each pass."""
+    if not isinstance(fusion, FusionFindings):
+        raise UsageError(f"pass a result of xbackend.fusion, not a {type(fusion).__name__}")
+    compiled = fusion.compiled
+    most = len({step.phase for step in compiled.steps}) if kernels is None else kernels
+    too_many = len(compiled.kernels) > most or len(compiled.extern_calls) > extern_calls
+    if compiled.steps and not (too_many or compiled.graph_breaks or compiled.uncompiled):
+        return
+    lines = [answer(fusion), *(f"graph break at {line}" for line in break_lines(compiled))]
+    for step in compiled.steps:
+        lines.append(f"{step.number}. {step.name}: {operation_list(step.operations)}")
+        lines += [f"    {text}" for text in dict.fromkeys(each.text for each in step.operations if each.text)]
+        lines += [
+            f"  split from {each.before}: {each.reason}"
+            for each in compiled.splits
+            if each.after == step.number
+        ]
+    fail_on(lines + [f"uncompiled: {operation_list(compiled.uncompiled)}"] * bool(compiled.uncompiled))
