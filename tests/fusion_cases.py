@@ -59,6 +59,9 @@ class Gated(nn.Module):
         return Scale.apply(3.0, y * y.sigmoid()) + torch.tensor(1.0, device=x.device)
 
 
+wide_norm = nn.LayerNorm(1024)
+
+
 def mismatched(x):
     return x @ x[:3]
 
@@ -73,5 +76,6 @@ CASES = {
     "matmul": ("matmul_with_epilogue", ["float16:1024x1024"] * 2, {}),
     "item": ("item_in_the_middle", [SQUARE], {}),
     "norm": ("norm_then_transpose", ["float32:4096x256"], {}),
+    "norm backward": ("wide_norm", ["float32:32768x1024"], {"backward": True}),
     "backward": ("Gated", ["float16:512x256"], {"backward": True}),
 }

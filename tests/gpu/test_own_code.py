@@ -59,7 +59,8 @@ def test_a_script_misses_no_kernel_and_has_code_for_each(tmp_path):
     ] == ["fp64"]
     assert len(list((tmp_path / "code").glob("*.sass"))) == len(kernels)
 
-    # torch's own profiler counts the same launches.
+    # torch's own profiler counts the same launches. Compiling launches a few, so it must compile too.
+    variables["TORCHINDUCTOR_CACHE_DIR"] = tmp_path / "other-inductor"
     line = [sys.executable, TRANSFORMER, "3", tmp_path / "trace.json"]
     profiled = subprocess.run(line, capture_output=True, text=True, env=environment(**variables), check=True)
     theirs = json.loads(profiled.stdout.splitlines()[-1])
@@ -227,6 +228,8 @@ def test_the_launched_kernel_is_one_of_the_candidates_made_without_a_gpu(case):
     for code, kernel in zip(traced[:same], offline["kernels"], strict=False):
         assert code in [candidate["code_sha256"] for candidate in kernel["candidates"]]
     assert launched.difference.relative_l2 < 1e-2 and launched.eager.timing and launched.compiled.timing
+    # No launch is left out of the steps.
+    assert sum(bool(each.grid) for each in launched.compiled.launches) == len(launched.compiled.steps)
     assert len(launched.eager.launches) >= len(launched.eager.operations)
 
 
@@ -251,10 +254,24 @@ def test_examples(arguments, sign, tmp_path):
     done = subprocess.run(
         [sys.executable, *arguments], capture_output=True, text=True, env=environment(), cwd=tmp_path
     )
-    print(done.stdout)
     assert (done.returncode, sign in done.stdout, "warning" in done.stderr.lower()) == (0, True, False), (
         done.stderr
     )
+
+
+def test_the_slow_part_of_a_softmax_and_a_norm_is_found(tmp_path):
+    line = [sys.executable, ROOT / "examples/find_the_slow_part.py"]
+    done = subprocess.run(line, capture_output=True, text=True, env=environment(), cwd=tmp_path)
+    said = " ".join(done.stdout.split())
+    assert "0 failed" in said and "_result" not in said, done.stdout + done.stderr
+    causes = (
+        "3 loops that load",
+        "32 blocks for",
+        "uncoalesced accesses",
+        "in local memory",
+        "on one address",
+    )
+    assert [cause for cause in causes if cause not in said] == [], done.stdout
 
 
 def test_a_new_probe_is_right_in_every_frontend(tmp_path):

@@ -1,6 +1,7 @@
 """A user's own Triton kernel, through its autotuners and heuristics."""
 
 import copy
+import gc
 import inspect
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -158,7 +159,7 @@ def fault_of(error: BaseException) -> tuple[str, str, int] | None:
         f"{type(cause).__name__}: {cause}" if cause else "it does not compile"
     )
     for each in reversed(chain):
-        if (function := _function_with(each.src, error)) and is_users(function.fn.__code__.co_filename):
+        if (function := _function_with(each.src)) and is_users(function.fn.__code__.co_filename):
             lines, first = inspect.getsourcelines(function.fn)
             decorators = len(lines) - len(function.src.splitlines())
             return (
@@ -169,19 +170,10 @@ def fault_of(error: BaseException) -> tuple[str, str, int] | None:
     return None
 
 
-def _function_with(source: str | None, error: BaseException | None) -> Any:
-    while error:
-        entry = error.__traceback__
-        while entry:
-            for value in entry.tb_frame.f_locals.values():
-                function = (
-                    getattr(value, "jit_fn", None) if type(value).__name__ == "CodeGenerator" else value
-                )
-                if isinstance(function, JITCallable) and function.src == source:
-                    return function
-            entry = entry.tb_next
-        error = error.__cause__
-    return None
+def _function_with(source: str | None) -> Any:
+    """The error holds a function's text, and Triton drops the frames that held the function."""
+    functions = (each for each in gc.get_objects() if issubclass(type(each), JITCallable))
+    return next((each for each in functions if each.src == source), None)
 
 
 def reduce(value: Any) -> tuple[Any, ...] | None:

@@ -82,15 +82,15 @@ class Tracer:
 
 
 @contextmanager
-def tracing(scratch: Path | None = None) -> Iterator[Tracer | None]:
-    """None where CUPTI is missing, or serves a profiler or compute-sanitizer: it takes one client."""
+def tracing(scratch: Path | None = None) -> Iterator[Tracer | str]:
+    """Or why not. CUPTI takes one client, so a profiler or compute-sanitizer shuts the tracer out."""
     with tempfile.TemporaryDirectory(prefix="xbackend-trace-", dir=scratch) as folder:
         try:
             tracer = Tracer(Path(folder))
-        except ToolError:
-            tracer = None
+        except ToolError as error:
+            yield str(error)
+            return
         try:
             yield tracer
         finally:
-            if tracer:
-                tracer.stop()
+            tracer.stop()

@@ -37,13 +37,13 @@ class Timed:
 
 
 class Timer:
-    def __init__(self, l2_bytes: int, tracer: Tracer | None) -> None:
+    def __init__(self, l2_bytes: int, tracer: Tracer | str) -> None:
         self._evicting = torch.ones(_L2_SIZES_TO_READ * l2_bytes // 4, dtype=torch.float32, device="cuda")
         self._tracer = tracer
 
     def time(self, rivals: Sequence[Rival], announce: Announce) -> list[Timed]:
         turns = self._turns(rivals, announce)
-        if self._tracer and (timed := self._trace(self._tracer, rivals, turns, announce)):
+        if isinstance(self._tracer, Tracer) and (timed := self._trace(self._tracer, rivals, turns, announce)):
             return timed
         # CUPTI serves one client, so a profiler or compute-sanitizer leaves only events.
         times: list[list[float]] = [[] for _ in rivals]

@@ -171,6 +171,10 @@ class Record:
         return self.artifacts if is_open else ()
 
     @property
+    def main_launch(self) -> KernelLaunch | None:
+        return max(self.launches, key=lambda launch: launch.time_us, default=None)
+
+    @property
     def main_artifact(self) -> Artifact | None:
         """The kernel that takes most of the time, or the first."""
 

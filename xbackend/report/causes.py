@@ -1,15 +1,25 @@
 """What in two records' code could make one slower. Causes follow from shapes, never from names."""
 
+import math
+
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.record import Record
 from xbackend.model.shape import Loop, Shape
 from xbackend.report.text import count
 
+_COSTLY_HAZARDS = {
+    "contended-atomic": "all lanes' atomics on one address",
+    "uncoalesced": "uncoalesced accesses",
+    "bank-conflict": "bank conflicts",
+}
+
 
 def causes(slow: Record, fast: Record) -> list[str]:
     """From the costliest down. Each completes "it has ..."."""
-    found = [_launch_count(slow, fast)]
+    found = [_launch_count(slow, fast), _idle_multiprocessors(slow, fast)]
     if (ours := slow.main_artifact) and (theirs := fast.main_artifact):
+        rules = {hazard.rule for hazard in ours.hazards} - {hazard.rule for hazard in theirs.hazards}
+        found += [cause for rule, cause in _COSTLY_HAZARDS.items() if rule in rules]
         found += [compare(ours.shape, theirs.shape) for compare in _COMPARISONS]
     return [cause for cause in found if cause]
 
@@ -19,6 +29,15 @@ def _launch_count(slow: Record, fast: Record) -> str | None:
     # The count explains nothing if one launch takes most of the time.
     if len(times) > len(fast.launches) > 0 and max(times) <= 0.6 * sum(times):
         return f"{count(len(times), 'launch', 'launches')} against {len(fast.launches)}"
+    return None
+
+
+def _idle_multiprocessors(slow: Record, fast: Record) -> str | None:
+    here, there = (
+        math.prod(launch.grid) if (launch := each.main_launch) and launch.grid else 0 for each in (slow, fast)
+    )
+    if slow.device and 0 < 2 * here <= slow.device.multiprocessors <= there:
+        return f"{count(here, 'block')} for {slow.device.multiprocessors} multiprocessors"
     return None
 
 
@@ -50,6 +69,19 @@ def _fences(slow: Shape, fast: Shape) -> str | None:
 def _load_width(slow: Shape, fast: Shape) -> str | None:
     narrow, wide = (shape.widest(Family.LOAD, Space.GLOBAL) for shape in (slow, fast))
     return f"{narrow}-bit loads against {wide}-bit" if 0 < narrow < wide else None
+
+
+def _passes(slow: Shape, fast: Shape) -> str | None:
+    """Versions of one loop share their source line."""
+    here, there = (
+        len({loop.source for loop in shape.loops if loop.loaded_bytes and loop.source})
+        for shape in (slow, fast)
+    )
+    return (
+        f"{here} loops that load from global memory against {there or 'none'}"
+        if here > max(there, 1)
+        else None
+    )
 
 
 def _chain_loop(shape: Shape) -> Loop | None:
@@ -89,6 +121,7 @@ _COMPARISONS = (
     _fp64,
     _local_memory,
     _load_width,
+    _passes,
     _loop_overhead,
     _length,
     _work_for_each_byte,

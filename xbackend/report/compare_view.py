@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
+from xbackend.isa.resources import Resources
 from xbackend.model.key import format_settings
 from xbackend.model.names import is_mendable, short_name
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record
 from xbackend.report.explain import explain, standing
-from xbackend.report.kernel_view import hazard_notes, shape_summary
+from xbackend.report.kernel_view import hazard_notes, launch_summary
 from xbackend.report.text import count, hanging, microseconds, plain, table_of
 
 
@@ -23,8 +24,8 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield Text.assemble(
             plain(key.probe, "bold"), plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")
         )
-        numbers = ("us", "±", "rank", "GB/s", "err", "regs")
-        table = table_of("", *numbers[:5], "kernels", "regs", "shape", "hazards", numbers=numbers)
+        numbers = ("us", "±", "rank", "GB/s", "err")
+        table = table_of("", *numbers, "main kernel", numbers=numbers)
         for record in rivals:
             table.add_row(plain(record.key.variant), *_cells(record, best))
         yield table
@@ -42,21 +43,28 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
 def _cells(record: Record, best: Record | None) -> list[Text]:
     if (timing := record.timing) is None or record.check is None:
         return [*[Text()] * 5, plain(record.status, "red")]
-    main = record.main_artifact
-    longest = max(record.launches, key=lambda launch: launch.time_us, default=None)
-    kernels = short_name(longest.name) if longest else ""
-    others = len(record.launches) - 1
-    rules = dict.fromkeys(
-        h.rule for each in record.artifacts if is_mendable(each.origin) for h in each.hazards
-    )
-    cells = (
+    figures = (
         microseconds(timing.median_us),
         f"{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else "",
         standing(record, best) if timing.median_us else "",
         f"{record.bandwidth_gb_s:,.0f}" if record.bandwidth_gb_s else "",
         f"{record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact",
-        f"{kernels} and {count(others, 'more', 'more')}" if others > 0 else kernels,
-        main.resources.registers or "" if main else "",
-        shape_summary(main.shape) if main else "",
     )
-    return [*map(plain, cells), plain(", ".join(rules), "yellow")]
+    return [*map(plain, figures), _main_kernel(record)]
+
+
+def _main_kernel(record: Record) -> Text:
+    if (launch := record.main_launch) is None:
+        return Text()
+    others = len(record.launches) - 1
+    name = short_name(launch.name) + f", and {count(others, 'other launch', 'other launches')}" * bool(others)
+    rules = dict.fromkeys(
+        h.rule for each in record.artifacts if is_mendable(each.origin) for h in each.hazards
+    )
+    shape = next((each.shape for each in record.artifacts if each.code_sha256 == launch.code_sha256), None)
+    facts = launch_summary(
+        launch.grid, launch.block, 0, Resources(launch.registers, launch.shared_bytes), shape
+    )
+    return Text.assemble(
+        plain(name), "  ", plain(", ".join(rules), "yellow"), plain(f"\n{facts}" * bool(launch.grid), "dim")
+    )

@@ -10,7 +10,7 @@ from xbackend.model.shape import fuses_more
 from xbackend.report.causes import causes
 from xbackend.report.text import listed, times
 
-_MOST_CAUSES = 2
+_MOST_CAUSES = 3
 _STAGES = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
 
 
@@ -62,7 +62,7 @@ def _remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
 
 def _slower(subject: str, slow: Record, other: str, fast: Record) -> _Remark:
     found = causes(slow, fast)[:_MOST_CAUSES]
-    why = f": it has {', and '.join(found)}" if found else ", and the shapes of their code do not say why"
+    why = f": it has {'; '.join(found)}" if found else ", and the shapes of their code do not say why"
     return _Remark(f"{subject} takes ", time_of(slow) / time_of(fast), f" as long as {other}{why}.")
 
 

@@ -16,6 +16,7 @@ from xbackend.report.kernel_view import (
     grid,
     hazard_notes,
     hazard_rows,
+    launch_summary,
     resource_rows,
     shape_rows,
     shape_summary,
@@ -109,22 +110,15 @@ def candidate_table(kernels: Sequence[InspectedKernel], title: str = "") -> Tabl
 
 
 def _launch_table(kernels: Sequence[InspectedKernel]) -> Table:
-    numbers = ("calls", "total us", "regs")
-    table = table_of(
-        "kernel", "from", "calls", "total us", "grid / block", "regs", "shape", "findings", numbers=numbers
-    )
+    table = table_of("total us", "calls", "from", "kernel", numbers=("total us", "calls"))
     for kernel in kernels:
-        usual, others = kernel.launches[0], len(kernel.launches) - 1
-        cells = (
-            kernel.label,
-            kernel.origin,
-            f"{kernel.launch_count:,}",
-            "no time" if kernel.total_us is None else microseconds(kernel.total_us),
-            f"{dimensions(usual.grid)} / {dimensions(usual.block)}" + f" +{others}" * bool(others),
-            kernel.resources.registers or "",
-            shape_summary(kernel.shape),
+        usual = kernel.launches[0]
+        facts = launch_summary(
+            usual.grid, usual.block, len(kernel.launches) - 1, kernel.resources, kernel.shape
         )
-        table.add_row(*map(plain, cells), _findings(kernel))
+        total = "no time" if kernel.total_us is None else microseconds(kernel.total_us)
+        about = Text.assemble(plain(kernel.label), "  ", _findings(kernel), "\n", plain(facts, "dim"))
+        table.add_row(*map(plain, (total, f"{kernel.launch_count:,}", kernel.origin)), about)
     return table
 
 

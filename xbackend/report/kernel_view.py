@@ -12,7 +12,7 @@ from xbackend.isa.resources import Resources
 from xbackend.model.hazard import Hazard
 from xbackend.model.shape import Access, Chain, Loop, Pattern, Shape, format_address
 from xbackend.model.verdict import Site, Verdict
-from xbackend.report.text import count, graded, hanging, plain
+from xbackend.report.text import count, dimensions, graded, hanging, plain, size
 
 Row = tuple[str, Text]
 # The text of source lines, by `file:line`.
@@ -164,6 +164,19 @@ def shape_summary(shape: Shape) -> str:
         for name, family in (("mma", Family.TENSOR), ("async", Family.ASYNC_COPY))
         if family in shape.families
     ]
+    return ", ".join(filter(None, facts))
+
+
+def launch_summary(
+    grid: Sequence[int], block: Sequence[int], others: int, used: Resources, shape: Shape | None
+) -> str:
+    """`others` counts its other launch configurations."""
+    facts = (
+        f"grid {dimensions(grid)}, block {dimensions(block)}" + f" (+{others})" * bool(others),
+        f"{used.registers} regs" * bool(used.registers),
+        f"{size(used.shared_bytes)} shared" if used.shared_bytes else "",
+        shape_summary(shape) if shape else "",
+    )
     return ", ".join(filter(None, facts))
 
 

@@ -26,7 +26,7 @@ from xbackend.runner.tensors import Copy, hollow
 _SEED = 20240
 
 
-def examine(job: FusionJob, parcel: Any, tracer: Tracer | None) -> FusionFindings:
+def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings:
     private.check_supported()
     from xbackend.backends.inductor.absent_gpu import absent_gpu
     from xbackend.backends.inductor.eager import OperationLog
@@ -184,7 +184,7 @@ def _difference(results: Sequence[Any], expected: Sequence[Any]) -> Difference |
 
 
 def _with_times(
-    findings: FusionFindings, rivals: Sequence[Rival], device: Device, tracer: Tracer | None
+    findings: FusionFindings, rivals: Sequence[Rival], device: Device, tracer: Tracer | str
 ) -> FusionFindings:
     with blaming_user():
         eager, compiled = Timer(device.l2_bytes, tracer).time(rivals, lambda _: None)

@@ -48,7 +48,7 @@ def _require_torch() -> None:
         raise ToolError(f"torch cannot use the GPU ({error}); see `xbackend doctor`") from error
 
 
-def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | None, send: Send) -> None:
+def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | str, send: Send) -> None:
     current: int | None = None
 
     def start(cell: int | None, launching: bool = False) -> None:

@@ -25,7 +25,7 @@ class Server:
         self._stack = ExitStack()
 
     @cached_property
-    def _tracer(self) -> Tracer | None:
+    def _tracer(self) -> Tracer | str:
         """It must start before the first kernel is loaded, or it never sees that kernel's code."""
         return self._stack.enter_context(tracing(self._scratch))
 
@@ -53,7 +53,7 @@ class Server:
             measure_rivals(job, self._parcel, self._tracer, send)
             send(Finished())
         elif isinstance(job, FusionJob):
-            tracer = self._tracer if job.device else None
+            tracer = self._tracer if job.device else "nothing is launched"
             from xbackend.runner.fusion_job import examine
 
             send(examine(job, self._parcel, tracer))

@@ -1,5 +1,6 @@
 """Let torch and Inductor work for a GPU that is not there, on tensors that have a layout and no data."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -75,6 +76,8 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
             private.replaced("keeps_graph", lambda: False),
             # torch would copy a constant to the GPU, to keep its value.
             private.replaced("is_constant", lambda mode, tensor: False),
+            private.replaced("constant_limit", -1),
+            warnings.catch_warnings(),
             private.wrapped("fold_constants", fold_on_the_host),
             private.python_kernel(aten.scaled_dot_product_attention.default, attend),
             # Inductor would time padded matrix products against plain ones.
@@ -83,6 +86,7 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
             _fake_mode(note),
         ):
             stack.enter_context(patch)
+        warnings.filterwarnings("ignore", "Accessing the data pointer of FakeTensor")
         yield
 
 
@@ -123,8 +127,11 @@ def _guess(operator: Any, args: Sequence[Any]) -> Any:
 def _on_the_host() -> Any:
     class OnTheHost(private.get("DispatchMode")):  # type: ignore[misc]
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
-            moved = {"device": torch.device("cpu")} if (keywords or {}).get("device") else {}
-            return operator(*args, **(keywords or {}) | moved)
+            host = torch.device("cpu")
+            args, keywords = private.get("tree_map")(
+                lambda each: host if isinstance(each, torch.device) else each, (args, keywords or {})
+            )
+            return operator(*args, **keywords)
 
     return OnTheHost()
 

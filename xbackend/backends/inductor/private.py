@@ -39,7 +39,6 @@ _NAMES = {
     "Autotuner": "torch._inductor.runtime.triton_heuristics:CachingAutotuner",
     "ExternNode": "torch._inductor.scheduler:ExternKernelSchedulerNode",
     "MultiOutput": "torch._inductor.ir:MultiOutput",
-    "MixedOrder": "torch._inductor.scheduler:FusedMixOrderReductions",
     "forget_device": "torch._inductor.runtime.hints:DeviceProperties.create.cache_clear",
     "graph_break": "torch._dynamo.symbolic_convert:InstructionTranslatorBase.log_graph_break",
     "compile_graph": "torch._inductor.graph:GraphLowering.compile_to_module",
@@ -57,6 +56,7 @@ _NAMES = {
     "interface_bfloat16": "torch._dynamo.device_interface:CudaInterface.is_bf16_supported",
     "keeps_graph": "torch._C:_autograd._get_current_graph_task_keep_graph",
     "is_constant": "torch._subclasses.fake_tensor:FakeTensorMode.may_turn_const",
+    "constant_limit": "torch.fx.experimental.proxy_tensor:CONSTANT_NUMEL_LIMIT",
     "run_backward": "torch.autograd:_engine_run_backward",
 }
 _CONFIGS = ("inductor_config", "dynamo_config")
@@ -301,10 +301,8 @@ def _scheduled(graph: Any, node: Any) -> Scheduled:
         bytes_moved=node.get_read_write_buffers_sizes(),
         extern=_extern_name(node.node) if is_extern else None,
         extent=_extent(graph, node),
-        finishing_sums=(
-            sum(each.is_reduction() for each in node.node2.get_nodes())
-            if isinstance(node, get("MixedOrder"))
-            else 0
+        finishing_sums=sum(
+            bool(getattr(getattr(each, "_body", None), "has_partial_accumulate", False)) for each in members
         ),
     )
 
