@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from xbackend.measure.device import NoGpu, find_device
+from xbackend.measure.device import find_device
+from xbackend.measure.driver import NoGpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,10 +21,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """One cache for the whole test run, and never the user's."""
+    """One cache for the whole test run, and never the user's; nor the user's calibrations."""
     base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(
             "XBACKEND_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
         )
+        patch.setenv("XBACKEND_CALIBRATIONS", str(base / "calibrations"))
         yield

@@ -8,6 +8,7 @@ from xbackend.version import __version__
 
 if TYPE_CHECKING:
     from xbackend.api.analyze import analyze
+    from xbackend.api.calibrate import calibrate, limits
     from xbackend.api.compare import compare
     from xbackend.api.diff import diff
     from xbackend.api.doctor import doctor
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Each is imported at its first use: pytest imports this package for every test run on the machine.
 _MODULES = {
     "analyze": ("analyze",),
+    "calibrate": ("calibrate", "limits"),
     "compare": ("compare",),
     "diff": ("diff",),
     "doctor": ("doctor",),
@@ -39,11 +41,13 @@ __all__ = [
     "XbackendError",
     "__version__",
     "analyze",
+    "calibrate",
     "compare",
     "diff",
     "doctor",
     "fusion",
     "inspect",
+    "limits",
     "list_probes",
     "load",
     "new",

@@ -70,7 +70,9 @@ def record_changes(before: Record, after: Record) -> Iterator[Change]:
             f"{each.status}: {each.cause}" if each.cause else each.status.value for each in (before, after)
         ]
         yield Change("status", texts[0], texts[1], before.status in (Status.OK, Status.COMPILED))
-    if not (before.timing and after.timing and before.device and after.device) or ties(before, after):
+    if not (before.timing and after.timing and before.device and after.device) or ties(
+        before, after, interleaved=False
+    ):
         return
     times = before.timing.median_us, after.timing.median_us
     conditions = [

@@ -9,6 +9,7 @@ from xbackend.analysis.shape import shape_of
 from xbackend.isa.control import decode_control
 from xbackend.isa.instruction import Function
 from xbackend.isa.resources import Resources
+from xbackend.model.calibration import Calibration
 from xbackend.model.intent import Intent
 from xbackend.model.reading import KernelReading, ListingLine
 
@@ -16,7 +17,12 @@ _NUMBA_TAGS = re.compile(r"B\dv\d+B\d+|6cudapy")
 
 
 def read_kernel(
-    code: Code, intent: Intent | None, resources: Resources, frontend: str | None, with_listing: bool = False
+    code: Code,
+    intent: Intent | None,
+    resources: Resources,
+    frontend: str | None,
+    with_listing: bool = False,
+    calibration: Calibration | None = None,
 ) -> KernelReading:
     function = code.function
     resources = resources.filled_from(Resources(registers=function.registers))
@@ -25,7 +31,7 @@ def read_kernel(
         demangled=function.name,
         arch=function.arch,
         resources=resources,
-        shape=shape_of(code),
+        shape=shape_of(code, calibration),
         hazards=find_hazards(code, frontend or _likely_frontend(function), resources),
         verdict=grade(code, intent) if intent else None,
         listing=tuple(_listing(code)) if with_listing else (),

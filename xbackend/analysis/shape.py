@@ -1,27 +1,30 @@
 """From studied code to its Shape."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from xbackend.analysis.code import Code
+from xbackend.analysis.cycles import predict
 from xbackend.analysis.recurrences import COPY, Recurrence, Region
 from xbackend.isa.control import stall_count
 from xbackend.isa.idioms import Idiom, idiom_of
 from xbackend.isa.instruction import Family, Operation, Space
 from xbackend.isa.pipes import pipe_of
 from xbackend.isa.semantics import cache_hint
-from xbackend.model.shape import Access, Chain, IdiomUse, Loop, Pattern, Shape
+from xbackend.model.calibration import Calibration
+from xbackend.model.shape import Access, Chain, IdiomUse, Loop, Pattern, Prediction, Shape
 from xbackend.model.verdict import site_of
 
 _PTX_ROUNDING = ("approx", "full", "rn", "rz", "rm", "rp")
-_PATH_SITES = 6
+_PATH_SITES, _BARRIERS = 6, 16
 
 # An operation that stands for all with its mnemonic and meaning, and how many those are.
 Kinds = list[tuple[Operation, int]]
 
 
-def shape_of(code: Code) -> Shape:
+def shape_of(code: Code, calibration: Calibration | None = None) -> Shape:
     keys = list(map(attrgetter("mnemonic", "name", "family"), code.ops))
     examples = dict(zip(reversed(keys), reversed(code.ops), strict=True))
     kinds = [(examples[key], count) for key, count in Counter(keys).items()]
@@ -34,7 +37,10 @@ def shape_of(code: Code) -> Shape:
         families=_tally((op.family.value, count) for op, count in kinds),
         opcodes=_tally((op.opcode, count) for op, count in kinds),
         accesses=tuple(_accesses(code, kinds)),
-        loops=tuple(_loop(region, code.is_ptx) for region in code.loops),
+        loops=tuple(
+            _loop(region, code.is_ptx, predict(code, loop, calibration))
+            for region, loop in zip(code.loops, code.flow.loops, strict=False)
+        ),
         math=tuple(sorted({form for op in _outside_subroutines(code, kinds) for form in _math_forms(op)})),
         warnings=(
             *code.doubts,
@@ -46,6 +52,16 @@ def shape_of(code: Code) -> Shape:
         idioms=tuple(_idioms(kinds)),
         operations=_tally((op.name, count) for op, count in kinds),
         registers_written=sum(register.startswith("R") for register in code.definitions.written),
+        barriers=_barriers(code),
+    )
+
+
+def _barriers(code: Code) -> int:
+    """One more than the highest that it names, or all of them if a register names one."""
+    ops = (code.ops[position] for position in code.positions(Family.SYNC))
+    names = [op.sources[0] for op in ops if op.opcode == "BAR" and op.sources]
+    return max(
+        (int(name, 16) + 1 if re.fullmatch("0x[0-9a-f]", name) else _BARRIERS for name in names), default=0
     )
 
 
@@ -82,7 +98,7 @@ def _idioms(kinds: Kinds) -> Iterator[IdiomUse]:
         )
 
 
-def _loop(region: Region, is_ptx: bool) -> Loop:
+def _loop(region: Region, is_ptx: bool, prediction: Prediction | None) -> Loop:
     graph = region.graph
     body = graph.instructions(region.members)
     step = region.counter_step
@@ -111,6 +127,7 @@ def _loop(region: Region, is_ptx: bool) -> Loop:
         critical_length=len(path),
         critical_path=tuple(site_of(graph.nodes[member].instruction) for member in path[:_PATH_SITES]),
         stall_cycles=sum(stalls) if len(stalls) == len(body) else None,
+        prediction=prediction,
     )
 
 

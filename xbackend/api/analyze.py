@@ -8,6 +8,9 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Function, Language
 from xbackend.model.arch import arch_number
 from xbackend.model.intent import Intent, parse_chains
+from xbackend.model.names import short_name
+from xbackend.model.occupancy import occupancy, without_reserved
+from xbackend.model.profile import Profile
 from xbackend.model.reading import Analysis, KernelReading
 from xbackend.runner.share import Found, Query, read_all, read_function
 from xbackend.toolchain.demangle import demangle
@@ -31,25 +34,65 @@ def analyze(
     frontend: str | None = None,
     listing: bool = False,
     jobs: int | None = None,
+    block: int | None = None,
 ) -> Analysis:
     """The shape and hazards of each kernel in `file`, or in standard input for "-".
 
     `kernel` is a whole name or a part of one. `expect` grades each kernel, as in `FFMA:8x16`; `step` and
     `trips` say what the source adds to its loop counter, and how often a fully unrolled loop ran.
     `frontend` picks the remedies. `listing` adds every instruction, with its control code.
-    `jobs` is the most processes that share a large listing.
+    `jobs` is the most processes that share a large listing. `block` is the threads of a block, for the occupancy.
+    A CSV page of Nsight Compute gives `profiles`.
     """
-    if jobs is not None and jobs < 1:
-        raise UsageError("jobs must be at least 1")
-    kind, found = read_file(
-        file, Query(intent_of(expect, step, trips), kernel, arch, frontend, listing), jobs
+    if (jobs is not None and jobs < 1) or (block is not None and not 1 <= block <= 1024):
+        raise UsageError("jobs must be at least 1, and a block from 1 to 1024 threads")
+    source, found = _read(
+        file, query := Query(intent_of(expect, step, trips), kernel, arch, frontend, listing), jobs
     )
-    return Analysis(kind, tuple(each.reading for each in found))
+    profiles = _profiles(source, kernel)
+    if not source.seen and source.launches and expect is None:
+        return Analysis(source.kind, (), profiles)
+    readings = (each.reading for each in _selected(source, found, query))
+    return Analysis(source.kind, tuple(_with_occupancy(each, block) for each in readings), profiles)
 
 
-def read_file(file: str | os.PathLike[str], query: Query, jobs: int | None = None) -> tuple[str, list[Found]]:
+def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
+    from xbackend.analysis.counters import profile_of
+
+    launches = [each for each in source.launches if (kernel or "") in each.kernel]
+    if source.launches and not (launches or source.seen):
+        raise unknown_choice(
+            "kernel", kernel, dict.fromkeys(short_name(each.kernel) for each in source.launches)
+        )
+    return tuple(profile_of(each.kernel, each.values) for each in launches)
+
+
+def _with_occupancy(reading: KernelReading, block: int | None) -> KernelReading:
+    """A file knows only of static shared memory."""
+    used = reading.resources
+    # ptxas's report is the only source of spill counts.
+    shared = (
+        used.shared_bytes
+        if used.spill_store_bytes is not None
+        else without_reserved(used.shared_bytes, reading.arch)
+    )
+    return replace(
+        reading, occupancy=occupancy(reading.arch, block or 0, used.registers, shared, reading.shape.barriers)
+    )
+
+
+def read_file(file: str | os.PathLike[str], query: Query) -> list[Found]:
+    return _selected(*_read(file, query, None), query)
+
+
+def _read(file: str | os.PathLike[str], query: Query, jobs: int | None) -> tuple[Input, list[Found]]:
     with open_input(file, query.may_want, query.arch) as source:
-        found = _with_resources(_with_ptx_attached(read_all(source, query, jobs)), source)
+        return source, _with_resources(_with_ptx_attached(read_all(source, query, jobs)), source)
+
+
+def _selected(source: Input, found: list[Found], query: Query) -> list[Found]:
+    if source.launches and not source.seen:
+        raise UsageError(f"an {source.kind} holds counters and no code; export it with --page source")
     if not found:
         found = [
             read_function(
@@ -63,7 +106,7 @@ def read_file(file: str | os.PathLike[str], query: Query, jobs: int | None = Non
         replace(each, reading=replace(each.reading, demangled=names[each.reading.name])) for each in found
     ]
     if selected := _select([each for each in found if query.has_arch(each.reading.arch)], query.kernel):
-        return source.kind, selected
+        return selected
     raise _nothing_selected(source, query)
 
 

@@ -75,7 +75,7 @@ def _side(text: str, query: Query, stage: str, default_run: Folder) -> list[_Ite
 
 
 def _kernels(file: str, query: Query) -> Iterator[_Item]:
-    for found in read_file(file, query)[1]:
+    for found in read_file(file, query):
         reading, plain = found.reading, found.reading.demangled.partition("(")[0]
         pair = (reading, found.code) if found.code else None
         identities = ((reading.name, reading.arch), reading.name, plain)
@@ -120,7 +120,7 @@ def _cell_code(store: Store, record: Record, query: Query, stage: str) -> "tuple
     if artifact is None or stage not in artifact.files:
         return None
     path = store.locate(artifact.files[stage])
-    found = read_file(path, replace(query, kernel=artifact.kernel, arch=None))[1][0]
+    found = read_file(path, replace(query, kernel=artifact.kernel, arch=None))[0]
     verdict = found.reading.verdict or (artifact.verdict if stage == "sass" else artifact.ptx_verdict)
     reading = replace(found.reading, resources=artifact.resources, verdict=verdict)
     return (reading, found.code) if found.code else None

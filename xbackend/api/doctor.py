@@ -7,7 +7,8 @@ from functools import partial
 
 from xbackend.api.runs import run
 from xbackend.errors import XbackendError
-from xbackend.measure.device import NoGpu, find_device
+from xbackend.measure.device import find_device
+from xbackend.measure.driver import NoGpu
 from xbackend.model.record import Record, Status
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.tools import find_tool, program_version

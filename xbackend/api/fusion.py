@@ -8,17 +8,14 @@ from rich.console import RenderableType
 
 from xbackend.api.inspect import WithKernels
 from xbackend.api.machine import gpu_if_any, require_linux, target_arch
-from xbackend.errors import ToolError, UsageError, XbackendError, unknown_choice
+from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import TARGETS
 from xbackend.model.fusion import FusionFindings
 from xbackend.model.inspection import InspectedKernel
 from xbackend.report.fusion_view import render_fusion
-from xbackend.runner.isolation import workers_with
+from xbackend.runner.isolation import ask_once
 from xbackend.runner.messages import FusionJob
 from xbackend.runner.targets import parse_input, split_target
-from xbackend.runner.worker import WorkerLost
-
-_SECONDS = 3600.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,15 +69,4 @@ def fusion(
         raise UsageError(
             f"cannot compile a {type(fn).__name__}; pass a function, an nn.Module, or 'file.py:name'"
         )
-    with workers_with(parcel, device is not None, isolate) as start:
-        worker = start()
-        try:
-            worker.send(job)
-            found = worker.receive(_SECONDS, "the function or its compile")
-        except WorkerLost as lost:
-            raise ToolError(f"{lost.failure.cause}: {lost.failure.detail.strip()[-1000:]}") from None
-        finally:
-            worker.stop()
-    if isinstance(found, XbackendError):
-        raise found
-    return Fusion(**vars(found))
+    return Fusion(**vars(ask_once(job, parcel, device is not None, isolate, "the function or its compile")))

@@ -3,7 +3,8 @@
 import sys
 
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.measure.device import NoGpu, find_device
+from xbackend.measure.device import find_device
+from xbackend.measure.driver import NoGpu
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
 from xbackend.model.record import Device
 

@@ -75,12 +75,14 @@ def run(
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[str, int, int, Record], None] | None = None,
+    ncu: bool = False,
 ) -> Run:
     """Compile, capture and grade each cell; with a GPU, also verify and time it.
 
     A cell that fails is a record with its cause, not an exception. `timeout` is the seconds that one
     launch may take. `progress` is told the phase, the cells done and due in it, and the latest record.
     `ptxas` also assembles each cell's PTX with that one program, as a control that is graded and not timed.
+    `ncu` also reads each cell's hardware counters with Nsight Compute, after all timing.
     """
     require_linux()
     if (jobs is not None and jobs < 1) or not 0 < timeout <= 1e6:
@@ -95,7 +97,9 @@ def run(
     cache = Cache(cache_root())
     cache.check_writable()
     store = Store.create(None if out is None else Path(out))
-    setup = Setup(opened, store, cache, found, device, jobs or _default_jobs(), timeout, progress, assembler)
+    setup = Setup(
+        opened, store, cache, found, device, jobs or _default_jobs(), timeout, progress, assembler, ncu
+    )
     return Run(store.root, tuple(execute(setup, keys)))
 
 

@@ -38,6 +38,8 @@ class Build:
     # Of a known launch: each parameter's value if it is an integer, and the block's sizes.
     arguments: tuple[int | None, ...] = ()
     block: tuple[int, ...] = ()
+    # Static and dynamic together, where only that is known.
+    all_shared_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ def compile(request: Request) -> tuple[Build]:
         tools={"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))},
         ptxas_log=log.text,
         dynamic_shared_bytes=request.launch.shared_bytes,
+        block=request.launch.block_dimensions,
     )
     return (build,)
 

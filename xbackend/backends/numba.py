@@ -112,7 +112,11 @@ def compile(request: Request) -> tuple[Build]:
     # A kernel that links other files cannot be saved; binding then compiles it again.
     with suppress(RuntimeError, pickle.PicklingError):
         (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))
-    return (replace(build, dynamic_shared_bytes=request.launch.shared_bytes),)
+    return (
+        replace(
+            build, dynamic_shared_bytes=request.launch.shared_bytes, block=request.launch.block_dimensions
+        ),
+    )
 
 
 def _load_kernel(request: Request) -> Any:

@@ -84,6 +84,7 @@ def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None 
         ptxas_log=ptxas_log,
         ir=compiled.asm["ttgir"],
         dynamic_shared_bytes=metadata.shared,
+        block=(_WARP * metadata.num_warps, 1, 1),
     )
 
 

@@ -55,6 +55,12 @@ class LoadedCode:
     # Of one launch of it.
     arguments: tuple[int | None, ...] = ()
     block: tuple[int, ...] = ()
+    shared_bytes: int = 0
+
+    def as_in(self, launch: Activity) -> "LoadedCode":
+        return replace(
+            self, arguments=launch.arguments, block=launch.block, shared_bytes=launch.shared_bytes or 0
+        )
 
 
 class Trace:
@@ -138,7 +144,7 @@ class Trace:
         """None for a memset or a copy."""
         if launch.function is None:
             return None
-        return replace(self.code_of_function(launch.function), arguments=launch.arguments, block=launch.block)
+        return self.code_of_function(launch.function).as_in(launch)
 
     def code_of_function(self, function: Function) -> LoadedCode:
         unknown = LoadedCode(function.name, function.library)

@@ -29,11 +29,11 @@ constexpr CUpti_CallbackId kResources[] = {CUPTI_CBID_RESOURCE_MODULE_LOADED,
                                            CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
                                            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED};
 #define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
-constexpr CUpti_CallbackId kCalls[] = {
-    CALL(cuModuleLoad),         CALL(cuModuleLoadData),          CALL(cuModuleLoadDataEx),
-    CALL(cuModuleLoadFatBinary), CALL(cuModuleGetFunction),       CALL(cuLaunchKernel),
-    CALL(cuLaunchKernel_ptsz),  CALL(cuLaunchCooperativeKernel), CALL(cuLaunchCooperativeKernel_ptsz),
-    CALL(cuLaunchKernelEx),     CALL(cuLaunchKernelEx_ptsz)};
+constexpr CUpti_CallbackId kLoads[] = {CALL(cuModuleLoad), CALL(cuModuleLoadData), CALL(cuModuleLoadDataEx),
+                                       CALL(cuModuleLoadFatBinary), CALL(cuModuleGetFunction)};
+constexpr CUpti_CallbackId kLaunches[] = {CALL(cuLaunchKernel),            CALL(cuLaunchKernel_ptsz),
+                                          CALL(cuLaunchCooperativeKernel), CALL(cuLaunchCooperativeKernel_ptsz),
+                                          CALL(cuLaunchKernelEx),          CALL(cuLaunchKernelEx_ptsz)};
 
 // Stands for a parameter that is no small integer. No pointer is below 2^32.
 constexpr long long kNotSmall = 1LL << 32;
@@ -240,16 +240,22 @@ void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, s
   free(buffer);
 }
 
+CUptiResult watch_launches(bool on) {
+  for (const auto id : kLaunches)
+    if (const auto status = cuptiEnableCallback(on, tracer.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)) return status;
+  for (const auto kind : kActivities)
+    if (const auto status = on ? cuptiActivityEnable(kind) : cuptiActivityDisable(kind)) return status;
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult subscribe() {
   if (const auto status = cuptiSubscribe(&tracer.subscriber, on_callback, nullptr)) return status;
   if (const auto status = cuptiActivityRegisterCallbacks(give_buffer, take_buffer)) return status;
   for (const auto id : kResources)
     if (const auto status = cuptiEnableCallback(1, tracer.subscriber, CUPTI_CB_DOMAIN_RESOURCE, id)) return status;
-  for (const auto id : kCalls)
+  for (const auto id : kLoads)
     if (const auto status = cuptiEnableCallback(1, tracer.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)) return status;
-  for (const auto kind : kActivities)
-    if (const auto status = cuptiActivityEnable(kind)) return status;
-  return CUPTI_SUCCESS;
+  return watch_launches(true);
 }
 
 }  // namespace
@@ -258,10 +264,13 @@ extern "C" void xbackend_flush() {
   if (tracer.subscriber && tracer.process == getpid()) cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 }
 
+// While launches are not watched, they cost the host what they usually do.
+extern "C" void xbackend_watch(int on) { watch_launches(on); }
+
 extern "C" void xbackend_stop() {
   if (tracer.subscriber) {
     xbackend_flush();
-    for (const auto kind : kActivities) cuptiActivityDisable(kind);
+    watch_launches(false);
     cuptiUnsubscribe(tracer.subscriber);
   }
   const std::lock_guard lock(tracer.mutex);

@@ -77,6 +77,16 @@ class Tracer:
         self._library.xbackend_flush()
         return self.trace.read()
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Launches go unseen, and so cost the host nothing extra."""
+        self.take()
+        self._library.xbackend_watch(False)
+        try:
+            yield
+        finally:
+            self._library.xbackend_watch(True)
+
     def stop(self) -> None:
         self._library.xbackend_stop()
 

@@ -11,7 +11,7 @@ import typer
 
 import xbackend
 from xbackend.api.runs import DEFAULT_TIMEOUT
-from xbackend.cli import own_code
+from xbackend.cli import machine, own_code
 from xbackend.cli.listings import render_findings, render_probes
 from xbackend.cli.options import Arch, AsJson, Expect, Kernel, Repeated, SuiteFolder
 from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display, tell
@@ -71,6 +71,7 @@ def run(
     ] = None,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Compiles at once.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For one launch.")] = DEFAULT_TIMEOUT,
+    ncu: Annotated[bool, typer.Option("--ncu", help="Also read counters with Nsight Compute.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compile, grade, verify and time probes."""
@@ -88,6 +89,7 @@ def run(
             jobs=jobs,
             timeout=timeout,
             progress=progress,
+            ncu=ncu,
         )
     _print_run(result, as_json)
     raise typer.Exit(1 if result.failed else 0)
@@ -181,9 +183,12 @@ def analyze(
         bool, typer.Option("--listing", help="Add every instruction and its control code.")
     ] = False,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Processes for a large listing.")] = None,
+    block: Annotated[
+        int | None, typer.Option(metavar="THREADS", help="Add the occupancy at this size.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Explain SASS, PTX or a binary, and check its shape."""
+    """Explain SASS, PTX, a binary or a page of Nsight Compute, and check its shape."""
     if not file and sys.stdin.isatty():
         raise UsageError("name a file to analyze, or - to paste a listing")
     analysis = xbackend.analyze(
@@ -196,6 +201,7 @@ def analyze(
         frontend=frontend,
         listing=listing,
         jobs=jobs,
+        block=block,
     )
     if as_json:
         print_json(analysis_json(analysis))
@@ -233,6 +239,8 @@ def diff(
 app.command(cls=own_code.ScriptCommand)(own_code.inspect)
 app.command()(own_code.fusion)
 app.command()(own_code.new)
+app.command()(machine.limits)
+app.command()(machine.calibrate)
 
 
 def main() -> None:

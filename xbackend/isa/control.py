@@ -58,6 +58,7 @@ def stall_count(bits: int) -> int:
     return bits & 15
 
 
+@lru_cache(maxsize=1 << 12)
 def decode_control(bits: int) -> Control:
     write, read = bits >> 5 & 7, bits >> 8 & 7
     return Control(

@@ -8,6 +8,7 @@ from xbackend.isa.ncu import HEADER as NCU_HEADER
 CUBIN, FATBIN, HOST_BINARY = "cubin", "fatbin", "executable or library"
 CUOBJDUMP, NVDISASM, TRITON_SASS, SASS = "cuobjdump listing", "nvdisasm listing", "Triton SASS", "SASS"
 PTX, NCU_SOURCE = "PTX", "Nsight Compute source page"
+NCU_DETAILS, NCU_RAW = "Nsight Compute details page", "Nsight Compute raw page"
 PTXAS_LOG, RESOURCE_USAGE = "ptxas -v log", "cuobjdump resource usage"
 
 _EM_CUDA = 190
@@ -17,11 +18,11 @@ _CONTAINERS = {
     b"!<arch>\n": HOST_BINARY,
     b"MZ\x90": HOST_BINARY,
 }
-_EXPORT_SOURCE = "export its code with `ncu --import REPORT --page source --csv`"
+_EXPORT = "export it with `ncu --import REPORT --csv`, and --page raw for counters or --page source for code"
 _UNPACK = "unpack it first"
 _COMPILE = "compile it, and give its PTX, cubin or SASS"
 _OTHER_BINARIES = {
-    b"NVR\0": ("an Nsight Compute report", _EXPORT_SOURCE),
+    b"NVR\0": ("an Nsight Compute report", _EXPORT),
     b"\x1f\x8b": ("a gzip archive", _UNPACK),
     b"PK\x03\x04": ("a zip archive", _UNPACK),
     b"\x28\xb5\x2f\xfd": ("a zstd archive", _UNPACK),
@@ -37,6 +38,8 @@ def _lines(pattern: str) -> re.Pattern[str]:
 # The first that matches wins.
 _TEXTS = {
     NCU_SOURCE: NCU_HEADER,
+    NCU_DETAILS: _lines(r'^"?ID"?[,;\t].{0,2000}?Metric Name"?[,;\t]"?Metric Unit'),
+    NCU_RAW: _lines(r'^"?ID"?[,;\t].{0,2000}?Kernel Name.{0,9000}?\w__\w'),
     TRITON_SASS: _lines(r"^[ \t]*+[-\d]{2}:[-\d]:[-\d]:[-Y]:[0-9a-f]\s"),
     CUOBJDUMP: _lines(r"^[ \t]*+Function : "),
     NVDISASM: _lines(r"^[ \t]*+\.(?:elftype|headerflags)\b|^\.text\.|^[ \t]*+//## File"),
@@ -50,8 +53,8 @@ _OTHER_TEXTS = (
     (_lines(r"\Adigraph "), "a control-flow graph for Graphviz", _PLAIN),
     (_lines(r'"sass-instructions"'), "nvdisasm's JSON", _PLAIN),
     (_lines(r"\A['\"]Function:\w++\\n"), "the repr of a listing", "save what print() shows instead"),
-    (_lines(r'Metric Name"?[ \t,;]++"?Metric Unit'), "an Nsight Compute details page", _EXPORT_SOURCE),
-    (_lines(r"\b(?:sm|gpu|dram|l1tex|smsp)__\w++\.\w"), "an Nsight Compute raw page", _EXPORT_SOURCE),
+    (_lines(r'Metric Name"?[ \t,;]++"?Metric Unit'), "an Nsight Compute details page as a table", _EXPORT),
+    (_lines(r"\b(?:sm|gpu|dram|l1tex|smsp)__\w++\.\w"), "an Nsight Compute raw page as a table", _EXPORT),
     (_lines(r"\.amdgcn_target|\bs_endpgm\b"), "AMD GPU assembly", "xbackend reads NVIDIA code only"),
     (_lines(r"\btt\.func\b"), "Triton IR", _COMPILE),
     (_lines(r"^target triple = |^; ModuleID"), "LLVM IR", _COMPILE),

@@ -1,35 +1,15 @@
 """Ask the CUDA driver about the GPU. This creates no context and needs no frontend."""
 
 import ctypes
-from typing import Any
 
+from xbackend.measure.driver import call, number
 from xbackend.model.record import Device
 
 _MULTIPROCESSORS, _L2_BYTES, _MAJOR, _MINOR = 16, 38, 75, 76
 
 
-class NoGpu(Exception):
-    """Its message says why."""
-
-
 def find_device() -> Device:
-    """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise NoGpu("no NVIDIA driver is installed") from None
-
-    def call(function: str, *arguments: Any) -> None:
-        if status := getattr(driver, function)(*arguments):
-            message = ctypes.c_char_p()
-            driver.cuGetErrorString(status, ctypes.byref(message))
-            raise NoGpu(f"the NVIDIA driver says: {(message.value or b'error %d' % status).decode()}")
-
-    def number(function: str, *arguments: Any) -> int:
-        value = ctypes.c_int()
-        call(function, ctypes.byref(value), *arguments)
-        return value.value
-
+    """The first GPU that CUDA_VISIBLE_DEVICES leaves. Raises NoGpu."""
     call("cuInit", 0)
     device = number("cuDeviceGet", 0)
     name, memory = ctypes.create_string_buffer(256), ctypes.c_size_t()

@@ -1,24 +1,32 @@
-"""Device time with a cold L2, for rivals in turn."""
+"""Device time with a cold and a warm L2, and the host's cost of a call, for rivals in turn."""
 
-import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
 from xbackend.capture.trace import Activity, LoadedCode
 from xbackend.capture.tracer import Tracer
+from xbackend.measure.monitor import Monitor
+from xbackend.measure.own_kernels import keep_busy
+from xbackend.measure.sampling import Rule, Series, sample_in_turn
 from xbackend.model.ranking import summarise
 from xbackend.model.record import KernelLaunch, Timing
 
-_MOST_SAMPLES, _FEWEST_SAMPLES = 40, 5
-_SECONDS_FOR_EACH = 0.15
 _L2_SIZES_TO_READ = 4
+_BUSY_NANOSECONDS = 1_000_000
+_RULE = Rule()
+_HOST_RULE = Rule(precision=0.05, seconds=0.02, fewest=3)
+_LOST_RECORDS = "CUPTI gave no record of a launch"
+COLD, WARM = "cold", "warm"
 
 # Told which call runs next, or None for none, so that a fault or a hang can be blamed on it.
 Announce = Callable[[int | None], None]
+Sample = tuple[float, Sequence[Activity]]
 
 
 @dataclass(frozen=True)
@@ -31,83 +39,134 @@ class Rival:
 @dataclass(frozen=True)
 class Timed:
     timing: Timing
+    warm_timing: Timing | None = None
+    host_us: float | None = None
     # Under their mangled names, each with the code that it ran if it is a kernel.
     launches: tuple[KernelLaunch, ...] = ()
     codes: tuple[LoadedCode | None, ...] = ()
 
 
+class _RecordsLost(Exception):
+    pass
+
+
 class Timer:
     def __init__(self, l2_bytes: int, tracer: Tracer | str) -> None:
+        """In place of a tracer it takes the reason why there is none, and then uses events."""
         self._evicting = torch.ones(_L2_SIZES_TO_READ * l2_bytes // 4, dtype=torch.float32, device="cuda")
         self._tracer = tracer
+        self._monitor = Monitor(str(torch.cuda.get_device_properties(self._evicting.device).uuid))
 
-    def time(self, rivals: Sequence[Rival], announce: Announce) -> list[Timed]:
-        turns = self._turns(rivals, announce)
-        if isinstance(self._tracer, Tracer) and (timed := self._trace(self._tracer, rivals, turns, announce)):
-            return timed
-        # CUPTI serves one client, so a profiler or compute-sanitizer leaves only events.
-        times: list[list[float]] = [[] for _ in rivals]
-        for index in turns:
-            announce(index)
-            times[index].append(self._time_by_events(rivals[index]))
-        return [Timed(summarise(own, "events", "cold")) for own in times]
-
-    def _flush(self) -> None:
-        # By reading: a flush that writes leaves dirty lines for the timed kernel to write back.
-        self._evicting.sum()
-
-    def _turns(self, rivals: Sequence[Rival], announce: Announce) -> list[int]:
-        """A shuffled order in which slow calls get fewer turns."""
-        turns: list[int] = []
-        for index, rival in enumerate(rivals):
-            announce(index)
-            rival.reset()
-            start = time.perf_counter()
-            rival.call()
-            torch.cuda.synchronize()
-            affordable = int(_SECONDS_FOR_EACH / (time.perf_counter() - start))
-            turns += [index] * max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, affordable))
-        random.Random(0).shuffle(turns)
-        return turns
-
-    def _trace(
-        self, tracer: Tracer, rivals: Sequence[Rival], turns: Sequence[int], announce: Announce
-    ) -> list[Timed] | None:
-        """None if CUPTI gave no record of something that was launched."""
-        samples: list[list[list[Activity]]] = [[] for _ in rivals]
-        for index in turns:
-            announce(index)
-            rivals[index].reset()
-            self._flush()
-            torch.cuda.synchronize()
-            flush = tracer.take()
-            rivals[index].call()
-            torch.cuda.synchronize()
-            samples[index].append(sample := tracer.take())
-            if not flush or any(activity.time_us is None for activity in sample):
-                return None
+    def time(self, rivals: Sequence[Rival], announce: Announce = lambda _: None) -> list[Timed]:
+        cold, warm = (self.device_times(rivals, l2, announce) for l2 in (COLD, WARM))
+        with self._tracer.paused() if isinstance(self._tracer, Tracer) else nullcontext():
+            host = sample_in_turn(self._samplers(self._on_the_host, rivals, announce), _HOST_RULE)
         announce(None)
-        return [summarise_samples(own, tracer.trace.code_of) for own in samples]
+        return [
+            replace(
+                first,
+                warm_timing=second.timing,
+                host_us=round(statistics.median(t for t, _ in third.clean), 2),
+            )
+            for first, second, third in zip(cold, warm, host, strict=True)
+        ]
 
-    def _time_by_events(self, rival: Rival) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    def device_times(
+        self, rivals: Sequence[Rival], l2: str, announce: Announce = lambda _: None
+    ) -> list[Timed]:
+        """Each rival must have been called once already, so that it is loaded."""
+        monitor, tracer = self._monitor, self._tracer
+        monitor.reasons.clear()
+        others = monitor.other_processes()
+        sampler = (
+            partial(self._traced, tracer, l2) if isinstance(tracer, Tracer) else partial(self._by_events, l2)
+        )
+        try:
+            series = sample_in_turn(self._samplers(sampler, rivals, announce), _RULE, monitor.is_throttled)
+        except _RecordsLost:
+            self._tracer = _LOST_RECORDS
+            return self.device_times(rivals, l2, announce)
+        announce(None)
+        clock_mhz, counts = monitor.clock_mhz(), (others, monitor.other_processes())
+        conditions = partial(
+            replace,
+            clock_mhz=clock_mhz,
+            other_processes=max((each for each in counts if each is not None), default=None),
+            throttle_reasons=tuple(monitor.reasons),
+            why_events=tracer if isinstance(tracer, str) else "",
+        )
+        timed = [
+            summarise_series(own, l2, tracer.trace.code_of if isinstance(tracer, Tracer) else None)
+            for own in series
+        ]
+        return [replace(each, timing=conditions(each.timing)) for each in timed]
+
+    @staticmethod
+    def _samplers(
+        sample: Callable[[Rival], Sample], rivals: Sequence[Rival], announce: Announce
+    ) -> list[Callable[[], Sample]]:
+        def announced(index: int) -> Sample:
+            announce(index)
+            return sample(rivals[index])
+
+        return [partial(announced, index) for index in range(len(rivals))]
+
+    def _prepare(self, rival: Rival, l2: str) -> None:
+        if l2 == WARM:
+            # Another rival ran last.
+            rival.reset()
+            rival.call()
         rival.reset()
-        # The flushes keep the GPU busy while the host launches.
-        for _ in range(4):
-            self._flush()
+        if l2 == COLD:
+            # By reading: a flush that writes leaves dirty lines for the timed kernel to write back.
+            self._evicting.sum()
+
+    def _traced(self, tracer: Tracer, l2: str, rival: Rival) -> Sample:
+        self._prepare(rival, l2)
+        torch.cuda.synchronize()
+        before = tracer.take()
+        rival.call()
+        torch.cuda.synchronize()
+        activities = tracer.take()
+        if (l2 == COLD and not before) or any(each.time_us is None for each in activities):
+            raise _RecordsLost
+        return sum((each.time_us or 0.0 for each in activities), 0.0), activities
+
+    def _by_events(self, l2: str, rival: Rival) -> Sample:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        self._prepare(rival, l2)
+        # The GPU must still be busy when the host has launched, or the launch's cost would be timed.
+        keep_busy(_BUSY_NANOSECONDS)
         start.record()
         rival.call()
         end.record()
         end.synchronize()
-        return float(start.elapsed_time(end)) * 1e3
+        return float(start.elapsed_time(end)) * 1e3, ()
+
+    def _on_the_host(self, rival: Rival) -> Sample:
+        rival.reset()
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        rival.call()
+        seconds = time.perf_counter() - start
+        torch.cuda.synchronize()
+        return seconds * 1e6, ()
 
 
-def summarise_samples(
-    samples: Sequence[Sequence[Activity]], code_of: Callable[[Activity], LoadedCode | None]
+def summarise_series(
+    series: Series[Sequence[Activity]], l2: str, code_of: Callable[[Activity], LoadedCode | None] | None
 ) -> Timed:
+    """`code_of` is None for samples from events."""
+    kept = series.kept(_RULE)
     # A sample with other launches did one-time work.
-    usual = statistics.mode(map(len, samples))
-    whole = [sample for sample in samples if len(sample) == usual]
+    usual = statistics.mode(len(activities) for _, activities in kept)
+    whole = [sample for sample in kept if len(sample[1]) == usual]
+    timing = replace(
+        summarise([time_us for time_us, _ in whole], "cupti" if code_of else "events", l2),
+        converged=series.is_precise(_RULE),
+        throttled=len(series.throttled),
+        throttled_kept=kept is not series.clean and bool(series.throttled),
+    )
     launches = tuple(
         KernelLaunch(
             name=same[0].name,
@@ -117,8 +176,6 @@ def summarise_samples(
             registers=same[0].registers,
             shared_bytes=same[0].shared_bytes,
         )
-        for same in zip(*whole, strict=True)
+        for same in zip(*(activities for _, activities in whole), strict=True)
     )
-    totals = [sum((each.time_us or 0.0 for each in sample), 0.0) for sample in whole]
-    codes = tuple(map(code_of, whole[0]))
-    return Timed(summarise(totals, "cupti", "cold"), launches, codes)
+    return Timed(timing, launches=launches, codes=tuple(map(code_of, whole[0][1])) if code_of else ())

@@ -11,6 +11,8 @@ class Multiprocessor:
     threads: int
     blocks: int
     shared_bytes: int
+    # Named barriers for all its blocks, where they can run out.
+    barriers: int | None = None
     registers: int = 65536
     # The driver keeps this much of the shared memory for each block.
     reserved_shared_bytes: int = 1024
@@ -29,9 +31,9 @@ ARCHITECTURES = {
     "sm_80": Architecture(Multiprocessor(2048, 32, 164 << 10), "A100", 108, 40 << 20),
     "sm_86": Architecture(Multiprocessor(1536, 16, 100 << 10), "RTX 3090", 82, 6 << 20),
     "sm_89": Architecture(Multiprocessor(1536, 24, 100 << 10), "RTX 4090", 128, 72 << 20),
-    "sm_90": Architecture(Multiprocessor(2048, 32, 228 << 10), "H100", 132, 50 << 20),
-    "sm_100": Architecture(Multiprocessor(2048, 32, 228 << 10), "B200", 148, 126 << 20),
-    "sm_120": Architecture(Multiprocessor(1536, 24, 100 << 10), "RTX 5090", 170, 96 << 20),
+    "sm_90": Architecture(Multiprocessor(2048, 32, 228 << 10, 64), "H100", 132, 50 << 20),
+    "sm_100": Architecture(Multiprocessor(2048, 32, 228 << 10, 64), "B200", 148, 126 << 20),
+    "sm_120": Architecture(Multiprocessor(1536, 24, 100 << 10, 24), "RTX 5090", 170, 96 << 20),
 }
 TARGETS = tuple(ARCHITECTURES)
 DEFAULT_TARGET = "sm_90"

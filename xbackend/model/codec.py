@@ -30,8 +30,13 @@ def to_data(value: Any) -> Any:
     return value.value if isinstance(value, enum.Enum) else value
 
 
-def dumps(value: Any) -> str:
-    return json.dumps({"format": FORMAT, **to_data(value)}, allow_nan=False, separators=(",", ":")) + "\n"
+def dumps(value: Any, indent: int | None = None) -> str:
+    return (
+        json.dumps(
+            {"format": FORMAT, **to_data(value)}, allow_nan=False, indent=indent, separators=(",", ":")
+        )
+        + "\n"
+    )
 
 
 def loads(kind: type[T], text: str | bytes) -> T:

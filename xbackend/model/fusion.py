@@ -24,6 +24,7 @@ class Eager:
     bytes_moved: int
     launches: tuple[KernelLaunch, ...] = ()
     timing: Timing | None = None
+    host_us: float | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Compiled:
     bytes_moved: int
     launches: tuple[KernelLaunch, ...] = ()
     timing: Timing | None = None
+    host_us: float | None = None
 
     @property
     def steps(self) -> list[FusedKernel | ExternCall]:

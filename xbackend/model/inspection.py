@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.key import Parameters, format_settings
 from xbackend.model.names import short_name
+from xbackend.model.occupancy import Occupancy
 from xbackend.model.reading import KernelReading
 from xbackend.model.record import STAGES
 
@@ -21,6 +22,7 @@ class LaunchGroup:
     # None if CUPTI gave no record of any of them.
     total_us: float | None
     median_us: float | None
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True, repr=False)

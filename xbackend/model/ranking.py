@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 from xbackend.model.record import Record, Timing
 
+# The GPU's timestamps advance in steps of this.
+CLOCK_STEP_US = 0.032
 # Samples of one process agree more closely than two processes do.
 _SMALLEST_DIFFERENCE = 0.01
+_Z_95 = 1.96
 
 
 def summarise(samples_us: Sequence[float], method: str, l2: str) -> Timing:
@@ -16,11 +19,23 @@ def summarise(samples_us: Sequence[float], method: str, l2: str) -> Timing:
     return Timing(round(statistics.median(samples_us), 3), round(high - low, 3), rounded, method, l2)
 
 
-def is_tie(first: Timing, second: Timing) -> bool:
-    """A difference inside the noise is a tie."""
-    noise = (first.spread_us + second.spread_us) / 2
-    floor = _SMALLEST_DIFFERENCE * min(first.median_us, second.median_us)
-    return abs(first.median_us - second.median_us) <= max(noise, floor)
+def median_interval(samples: Sequence[float]) -> tuple[float, float]:
+    """The two samples between which the true median lies 95% of the time, whatever their distribution."""
+    ordered = sorted(samples)
+    outside = max(0, math.floor((len(ordered) - 1 - _Z_95 * math.sqrt(len(ordered))) / 2))
+    return ordered[outside], ordered[-1 - outside]
+
+
+def is_tie(first: Timing, second: Timing, interleaved: bool = True) -> bool:
+    """A difference inside the noise is a tie. Times that were not taken in turn can also drift apart."""
+    (low, high), (other_low, other_high) = (
+        median_interval(each.samples_us or (each.median_us,)) for each in (first, second)
+    )
+    drift = 0.0 if interleaved else (first.spread_us + second.spread_us) / 2
+    floor = max(_SMALLEST_DIFFERENCE * min(first.median_us, second.median_us), 2 * CLOCK_STEP_US, drift)
+    return (low <= other_high and other_low <= high) or round(
+        abs(first.median_us - second.median_us), 3
+    ) <= floor
 
 
 def time_of(record: Record) -> float:
@@ -34,5 +49,7 @@ def fastest(rivals: Sequence[Record]) -> Record | None:
     )
 
 
-def ties(first: Record, second: Record) -> bool:
-    return first.timing is not None and second.timing is not None and is_tie(first.timing, second.timing)
+def ties(first: Record, second: Record, interleaved: bool = True) -> bool:
+    if first.timing is None or second.timing is None:
+        return False
+    return is_tie(first.timing, second.timing, interleaved)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from xbackend.isa.control import Control
 from xbackend.isa.resources import Resources
 from xbackend.model.hazard import Hazard
+from xbackend.model.occupancy import Occupancy
+from xbackend.model.profile import Profile
 from xbackend.model.shape import Shape
 from xbackend.model.verdict import Verdict
 
@@ -31,6 +33,8 @@ class KernelReading:
     # Where the file holds the kernel's PTX as well as its SASS.
     ptx_shape: Shape | None = None
     listing: tuple[ListingLine, ...] = ()
+    # Where the block's size is known.
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Analysis:
     # What the file was recognised as.
     kind: str
     kernels: tuple[KernelReading, ...]
+    # Of an Nsight Compute page.
+    profiles: tuple[Profile, ...] = ()
 
     @property
     def holds(self) -> bool:

@@ -7,6 +7,8 @@ from enum import StrEnum
 from xbackend.isa.resources import Resources
 from xbackend.model.hazard import Hazard
 from xbackend.model.key import CellKey
+from xbackend.model.occupancy import Occupancy
+from xbackend.model.profile import Profile
 from xbackend.model.shape import Shape
 from xbackend.model.verdict import Grade, Verdict, worst
 
@@ -72,6 +74,7 @@ class Artifact:
     origin: str = ""
     # The text of each source line that the code names, by `file:line`.
     quoted_lines: Mapping[str, str] = field(default_factory=dict)
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ class KernelLaunch:
     # Of a kernel: the code that the driver had loaded for it, or why that is not known.
     code_sha256: str | None = None
     why_no_code: str = ""
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,25 @@ class Timing:
     samples_us: tuple[float, ...]
     method: str
     l2: str
+    # Whether sampling ended on a narrow confidence interval, and not on its budget.
+    converged: bool | None = None
+    # Samples taken while the GPU held its clock down. They are left out, unless too few others remain.
+    throttled: int = 0
+    throttled_kept: bool = False
+    throttle_reasons: tuple[str, ...] = ()
+    # None where NVML does not tell.
+    other_processes: int | None = None
+    clock_mhz: int | None = None
+    why_events: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the GPU reached at best. The copy counts bytes read and written; the tensor cores multiply float16."""
+
+    copy_gb_s: float
+    fp32_gflops: float
+    tensor_gflops: float
 
 
 @dataclass(frozen=True)
@@ -127,6 +150,10 @@ class Work:
 
     bytes_moved: int = 0
     flops: int = 0
+
+    @property
+    def intensity(self) -> float | None:
+        return self.flops / self.bytes_moved if self.flops and self.bytes_moved else None
 
 
 @dataclass(frozen=True)
@@ -151,6 +178,13 @@ class Record:
     metrics: Mapping[str, float] = field(default_factory=dict)
     # False for a baseline that computes something else, such as a copy. It is never the winner.
     ranked: bool = True
+    warm_timing: Timing | None = None
+    # What one call costs the CPU, until it returns.
+    host_us: float | None = None
+    limits: Limits | None = None
+    # From Nsight Compute, one for each kernel launch; or why there are none though they were asked for.
+    profiles: tuple[Profile, ...] = ()
+    why_no_profile: str = ""
 
     @property
     def verdict(self) -> Verdict | None:
@@ -182,6 +216,19 @@ class Record:
             return sum(each.time_us for each in self.launches if each.code_sha256 == artifact.code_sha256)
 
         return max(self.artifacts, key=time_us, default=None)
+
+    @property
+    def occupancy(self) -> Occupancy | None:
+        launch, artifact = self.main_launch, self.main_artifact
+        return (launch and launch.occupancy) or (artifact and artifact.occupancy) or None
+
+    @property
+    def predicted_cycles(self) -> tuple[float, bool] | None:
+        """For one source trip of the main loop, and whether that is only a lower bound."""
+        loop = artifact.shape.main_loop if (artifact := self.main_artifact) else None
+        if loop is None or loop.prediction is None:
+            return None
+        return loop.prediction.cycles / loop.unroll, bool(loop.prediction.why_bound)
 
     @property
     def hazards(self) -> tuple[Hazard, ...]:

@@ -28,6 +28,22 @@ class Chain:
 
 
 @dataclass(frozen=True)
+class Prediction:
+    """The cycles that one warp, alone on its scheduler, needs for one pass through a loop's body."""
+
+    cycles: float
+    # Why it is only a lower bound; empty if it is a prediction.
+    why_bound: str
+    # The largest part of `parts`: dependency, issue, a pipe, a scoreboard, register banks or the branch.
+    limiter: str
+    parts: Mapping[str, float]
+    # The instructions that cost the most beyond their own issue.
+    critical: tuple[Site, ...] = ()
+    # The GPU that the latencies were measured on.
+    calibrated_on: str = ""
+
+
+@dataclass(frozen=True)
 class Loop:
     start: int
     end: int
@@ -47,6 +63,12 @@ class Loop:
     critical_path: tuple[Site, ...] = ()
     # The sum of the body's stall counts, where the listing has control codes.
     stall_cycles: int | None = None
+    # SASS alone.
+    prediction: Prediction | None = None
+
+    @property
+    def cycles(self) -> float | None:
+        return self.prediction.cycles if self.prediction else None
 
     @property
     def links(self) -> int:
@@ -108,6 +130,8 @@ class Shape:
     # Distinct general registers; 0 for PTX.
     registers_written: int = 0
     truncated: bool = False
+    # Named barriers that it needs.
+    barriers: int = 0
 
     @property
     def main_loop(self) -> Loop | None:

@@ -8,18 +8,39 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from xbackend.model.names import short_name
 from xbackend.model.reading import Analysis, KernelReading
 from xbackend.model.shape import format_address
-from xbackend.report.kernel_view import grid, hazard_rows, resource_rows, shape_rows, verdict_rows
+from xbackend.report.kernel_view import (
+    grid,
+    hazard_rows,
+    occupancy_rows,
+    resource_rows,
+    shape_rows,
+    verdict_rows,
+)
+from xbackend.report.profile_view import profile_rows
 from xbackend.report.text import count, graded, plain
 
 # More kernels than this get one row each.
 _MOST_IN_DETAIL = 8
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_PROFILES = 200, 24
 _NAME_WIDTH = 400
 
 
 def render_analysis(analysis: Analysis) -> Iterator[RenderableType]:
+    if analysis.kernels:
+        yield from _kernels(analysis)
+    else:
+        yield Text(f"{analysis.kind}: {count(len(analysis.profiles), 'launch', 'launches')}", "dim")
+    for profile in analysis.profiles[:_MOST_PROFILES]:
+        if rows := list(profile_rows(profile)):
+            yield from (Text(), plain(short_name(profile.kernel), "bold"), grid(rows))
+    if len(analysis.profiles) > _MOST_PROFILES:
+        yield Text(f"These are the first {_MOST_PROFILES}; --kernel NAME selects, and --json has all.", "dim")
+
+
+def _kernels(analysis: Analysis) -> Iterator[RenderableType]:
     kernels = analysis.kernels
     instructions = sum(kernel.shape.instructions for kernel in kernels)
     code = count(instructions, "instruction") if instructions else "no code"
@@ -34,7 +55,11 @@ def render_analysis(analysis: Analysis) -> Iterator[RenderableType]:
             plain(name, "bold"), plain(f"  {kernel.arch or 'architecture not stated'}", "dim")
         )
         language = kernel.shape.language
-        rows = [*resource_rows(kernel.resources, kernel.shape), *shape_rows(kernel.shape, kernel.ptx_shape)]
+        rows = [
+            *resource_rows(kernel.resources, kernel.shape),
+            *occupancy_rows(kernel.occupancy),
+            *shape_rows(kernel.shape, kernel.ptx_shape),
+        ]
         yield grid(
             [*rows, *hazard_rows(kernel.hazards, kernel.shape), *verdict_rows(kernel.verdict, language)]
         )

@@ -5,7 +5,7 @@ import math
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.record import Record
 from xbackend.model.shape import Loop, Shape
-from xbackend.report.text import count
+from xbackend.report.text import count, listed
 
 _COSTLY_HAZARDS = {
     "contended-atomic": "all lanes' atomics on one address",
@@ -21,7 +21,16 @@ def causes(slow: Record, fast: Record) -> list[str]:
         rules = {hazard.rule for hazard in ours.hazards} - {hazard.rule for hazard in theirs.hazards}
         found += [cause for rule, cause in _COSTLY_HAZARDS.items() if rule in rules]
         found += [compare(ours.shape, theirs.shape) for compare in _COMPARISONS]
-    return [cause for cause in found if cause]
+    return [cause for cause in (*found, _occupancy(slow, fast)) if cause]
+
+
+def _occupancy(slow: Record, fast: Record) -> str | None:
+    here, there = slow.occupancy, fast.occupancy
+    if here and there and here.share <= min(0.5, there.share / 1.5):
+        return (
+            f"{here.share:.0%} occupancy against {there.share:.0%}, limited by {listed(list(here.limiters))}"
+        )
+    return None
 
 
 def _launch_count(slow: Record, fast: Record) -> str | None:

@@ -7,9 +7,21 @@ from rich.text import Text
 
 from xbackend.isa.instruction import Language
 from xbackend.model.names import short_name
+from xbackend.model.ranking import median_interval
 from xbackend.model.record import Record
-from xbackend.report.kernel_view import Row, grid, hazard_rows, resource_rows, shape_rows, verdict_rows
-from xbackend.report.text import graded, microseconds, plain
+from xbackend.model.roofline import roofline
+from xbackend.report.conditions import caveats
+from xbackend.report.kernel_view import (
+    Row,
+    grid,
+    hazard_rows,
+    occupancy_rows,
+    resource_rows,
+    shape_rows,
+    verdict_rows,
+)
+from xbackend.report.profile_view import profile_rows
+from xbackend.report.text import count, graded, microseconds, percent, plain
 
 
 def render_cell(record: Record) -> Iterator[RenderableType]:
@@ -21,14 +33,25 @@ def render_cell(record: Record) -> Iterator[RenderableType]:
 
 def _cell_rows(record: Record) -> Iterator[Row]:
     yield "status", plain(f"{record.status}: {record.cause}" if record.cause else record.status)
-    if (timing := record.timing) and record.device:
-        how = f"{len(timing.samples_us)} samples, {timing.method}, {timing.l2} L2, {record.device.name}"
-        yield (
-            "time",
-            plain(
-                f"{microseconds(timing.median_us)} us, interquartile range {timing.spread_us:.2f} us ({how})"
-            ),
+    for timing in filter(None, (record.timing, record.warm_timing)):
+        low, high = map(microseconds, median_interval(timing.samples_us or (timing.median_us,)))
+        how = [
+            count(len(timing.samples_us), "sample"),
+            timing.method,
+            record.device.name if record.device else "",
+        ]
+        how += [f"{timing.clock_mhz} MHz"] * bool(timing.clock_mhz) + ["out of budget"] * (
+            timing.converged is False
         )
+        spread = f"95% interval {low} to {high}, interquartile range {timing.spread_us:.2f}"
+        yield f"{timing.l2} L2", plain(f"{microseconds(timing.median_us)} us, {spread} ({', '.join(how)})")
+    if record.host_us is not None:
+        yield "host", plain(f"{microseconds(record.host_us)} us for a call")
+    for caveat in caveats([record]):
+        yield "warning", plain(caveat, "yellow")
+    if place := roofline(record):
+        intensity = "" if place.intensity is None else f" at {place.intensity:.3g} FLOPs a byte"
+        yield "roofline", plain(f"{percent(place.share)} of the {place.roof} limit{intensity}")
     for launch in record.launches:
         where = f" grid {launch.grid} block {launch.block}" if launch.grid else ""
         yield "launch", plain(f"{microseconds(launch.time_us)} us {short_name(launch.name)}{where}")
@@ -49,6 +72,8 @@ def _cell_rows(record: Record) -> Iterator[Row]:
             yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
             yield "flags", plain(" ".join(artifact.flags))
         yield from resource_rows(artifact.resources, artifact.shape)
+        launched = (each.occupancy for each in record.launches if each.code_sha256 == artifact.code_sha256)
+        yield from occupancy_rows(next(launched, artifact.occupancy))
         yield from shape_rows(artifact.shape, artifact.ptx_shape)
         yield from hazard_rows(artifact.hazards, artifact.shape, artifact.quoted_lines)
         yield from verdict_rows(artifact.verdict, Language.SASS, artifact.quoted_lines)
@@ -59,3 +84,8 @@ def _cell_rows(record: Record) -> Iterator[Row]:
             yield "control", Text.assemble(graded(control.verdict.grade), reason)
         elif control:
             yield "control", plain(control.error, "yellow")
+    for profile in record.profiles:
+        yield "profile", plain(short_name(profile.kernel), "bold")
+        yield from profile_rows(profile)
+    if record.why_no_profile:
+        yield "profile", plain(record.why_no_profile, "yellow")

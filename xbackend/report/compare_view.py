@@ -10,9 +10,10 @@ from xbackend.model.key import format_settings
 from xbackend.model.names import is_mendable, short_name
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record
+from xbackend.model.roofline import roofline
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import hazard_notes, launch_summary
-from xbackend.report.text import count, hanging, microseconds, plain, table_of
+from xbackend.report.text import count, hanging, microseconds, percent, plain, table_of
 
 
 def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -24,7 +25,7 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield Text.assemble(
             plain(key.probe, "bold"), plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")
         )
-        numbers = ("us", "±", "rank", "GB/s", "err")
+        numbers = ("us", "±", "rank", "warm", "host", "GB/s", "roof", "err")
         table = table_of("", *numbers, "main kernel", numbers=numbers)
         for record in rivals:
             table.add_row(plain(record.key.variant), *_cells(record, best))
@@ -42,12 +43,15 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 def _cells(record: Record, best: Record | None) -> list[Text]:
     if (timing := record.timing) is None or record.check is None:
-        return [*[Text()] * 5, plain(record.status, "red")]
+        return [*[Text()] * 8, plain(record.status, "red")]
     figures = (
         microseconds(timing.median_us),
         f"{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else "",
         standing(record, best) if timing.median_us else "",
+        microseconds(record.warm_timing.median_us) if record.warm_timing else "",
+        microseconds(record.host_us) if record.host_us else "",
         f"{record.bandwidth_gb_s:,.0f}" if record.bandwidth_gb_s else "",
+        percent(place.share) if (place := roofline(record)) else "",
         f"{record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact",
     )
     return [*map(plain, figures), _main_kernel(record)]
@@ -63,7 +67,12 @@ def _main_kernel(record: Record) -> Text:
     )
     shape = next((each.shape for each in record.artifacts if each.code_sha256 == launch.code_sha256), None)
     facts = launch_summary(
-        launch.grid, launch.block, 0, Resources(launch.registers, launch.shared_bytes), shape
+        launch.grid,
+        launch.block,
+        0,
+        Resources(launch.registers, launch.shared_bytes),
+        shape,
+        launch.occupancy,
     )
     return Text.assemble(
         plain(name), "  ", plain(", ".join(rules), "yellow"), plain(f"\n{facts}" * bool(launch.grid), "dim")

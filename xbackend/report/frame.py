@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from xbackend.model.key import digest
+from xbackend.model.ranking import median_interval
 from xbackend.model.record import Record
+from xbackend.model.roofline import roofline
 
 if TYPE_CHECKING:
     import pandas
@@ -59,7 +61,38 @@ def to_row(record: Record) -> dict[str, Any]:
     ):
         # A probe may call its parameter `stage`, say.
         row |= {f"{prefix}_{name}" if name in row else name: value for name, value in values.items()}
-    return row
+    # These give way in turn, so that no probe's column ever changes its name.
+    return row | {
+        f"xbackend_{name}" if name in row else name: value for name, value in _explanations(record).items()
+    }
+
+
+def _explanations(record: Record) -> dict[str, Any]:
+    timing, place, held, predicted = (
+        record.timing,
+        roofline(record),
+        record.occupancy,
+        record.predicted_cycles,
+    )
+    low, high = median_interval(timing.samples_us) if timing and timing.samples_us else (None, None)
+    return {
+        "time_low_us": low,
+        "time_high_us": high,
+        "warm_us": record.warm_timing.median_us if record.warm_timing else None,
+        "host_us": record.host_us,
+        "throttled_samples": timing.throttled if timing else None,
+        "other_processes": timing.other_processes if timing else None,
+        "predicted_cycles": predicted[0] if predicted else None,
+        "predicted_is_bound": predicted[1] if predicted else None,
+        "flops_per_byte": record.work.intensity,
+        "roofline_share": place.share if place else None,
+        "roof": place.roof if place else None,
+        "occupancy": held.share if held else None,
+        "occupancy_limiters": list(held.limiters) if held else [],
+        "symptoms": list(
+            dict.fromkeys(each.name for profile in record.profiles for each in profile.symptoms)
+        ),
+    }
 
 
 def to_frame(records: Sequence[Record]) -> "pandas.DataFrame":

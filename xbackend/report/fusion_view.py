@@ -17,6 +17,7 @@ from xbackend.model.fusion import (
 )
 from xbackend.model.key import format_settings
 from xbackend.model.record import KernelLaunch
+from xbackend.report.conditions import timing_caveats
 from xbackend.report.inspection_view import candidate_table, notes_on_hazards
 from xbackend.report.kernel_view import Row, grid, shape_summary
 from xbackend.report.text import count, hanging, listed, microseconds, plain, size, table_of, times
@@ -66,6 +67,8 @@ def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
         yield plain(
             f"The results differ by at most {errors.max_abs:.2g}; relative L2 {errors.relative_l2:.2g}."
         )
+    for caveat in timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each]):
+        yield plain(caveat, "yellow")
     for note in fusion.notes:
         yield plain(f"Note: {note}.", "dim")
     if fusion.gpu is None:
@@ -82,7 +85,7 @@ def break_lines(compiled: Compiled) -> list[str]:
 
 
 def _sides(fusion: FusionFindings) -> RenderableType:
-    numbers = ("launches", "bytes moved", "of the minimum", "us")
+    numbers = ("launches", "bytes moved", "of the minimum", "us", "host us")
     table = table_of("", *numbers, numbers=numbers)
     compiled = fusion.compiled
     sides: tuple[tuple[str, Eager | Compiled, int], ...] = (
@@ -95,7 +98,19 @@ def _sides(fusion: FusionFindings) -> RenderableType:
         launches = _launch_count(side.launches) or f"{'' if is_exact else 'at least '}{calls}"
         share = times(side.bytes_moved / fusion.minimum_bytes) if fusion.minimum_bytes else ""
         time = microseconds(side.timing.median_us) if side.timing else "no GPU"
-        table.add_row(*map(plain, (name, launches, size(side.bytes_moved), share, time)))
+        table.add_row(
+            *map(
+                plain,
+                (
+                    name,
+                    launches,
+                    size(side.bytes_moved),
+                    share,
+                    time,
+                    microseconds(side.host_us) if side.host_us else "",
+                ),
+            )
+        )
     return table
 
 

@@ -17,6 +17,7 @@ from xbackend.report.kernel_view import (
     hazard_notes,
     hazard_rows,
     launch_summary,
+    occupancy_rows,
     resource_rows,
     shape_rows,
     shape_summary,
@@ -65,6 +66,7 @@ def _rows(kernel: InspectedKernel) -> Iterator[Row]:
     if kernel.why_no_code:
         yield "no SASS", plain(kernel.why_no_code, "yellow")
     yield from resource_rows(kernel.resources, kernel.shape)
+    yield from occupancy_rows(kernel.occupancy or next((group.occupancy for group in kernel.launches), None))
     yield from shape_rows(kernel.shape, kernel.ptx_shape)
     yield from hazard_rows(kernel.hazards, kernel.shape, kernel.quoted_lines)
     yield from verdict_rows(kernel.verdict, Language.SASS, kernel.quoted_lines)
@@ -92,7 +94,7 @@ def _findings(kernel: InspectedKernel) -> Text:
 def candidate_table(kernels: Sequence[InspectedKernel], title: str = "") -> Table:
     names = {short_name(kernel.demangled) for kernel in kernels}
     heading = f"{names.pop()}, {kernels[0].arch}" if len(names) == 1 else ""
-    numbers = ("regs", "shared")
+    numbers = ("regs", "shared", "occupancy")
     table = table_of(
         title or heading or f"kernel, {kernels[0].arch}", *numbers, "shape", "findings", numbers=numbers
     )
@@ -103,6 +105,7 @@ def candidate_table(kernels: Sequence[InspectedKernel], title: str = "") -> Tabl
             label,
             used.registers or "",
             size(used.shared_bytes) if used.shared_bytes else "",
+            f"{kernel.occupancy.share:.0%}" if kernel.occupancy else "",
             shape_summary(kernel.shape),
         )
         table.add_row(*map(plain, cells), _findings(kernel))
@@ -114,7 +117,7 @@ def _launch_table(kernels: Sequence[InspectedKernel]) -> Table:
     for kernel in kernels:
         usual = kernel.launches[0]
         facts = launch_summary(
-            usual.grid, usual.block, len(kernel.launches) - 1, kernel.resources, kernel.shape
+            usual.grid, usual.block, len(kernel.launches) - 1, kernel.resources, kernel.shape, usual.occupancy
         )
         total = "no time" if kernel.total_us is None else microseconds(kernel.total_us)
         about = Text.assemble(plain(kernel.label), "  ", _findings(kernel), "\n", plain(facts, "dim"))

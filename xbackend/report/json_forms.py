@@ -13,15 +13,20 @@ from xbackend.model.reading import Analysis, KernelReading
 
 
 def analysis_json(analysis: Analysis) -> dict[str, Any]:
-    return {"kind": analysis.kind, "kernels": [_kernel(kernel) for kernel in analysis.kernels]}
+    return {
+        "kind": analysis.kind,
+        "kernels": [_kernel(kernel) for kernel in analysis.kernels],
+        "profiles": to_data(analysis.profiles),
+    }
 
 
 def _kernel(kernel: KernelReading) -> dict[str, Any]:
     data: dict[str, Any] = to_data(kernel)
     data |= data.pop("shape")
     for loop in data["loops"]:
-        # Null says that nothing is predicted; stall_cycles is only a sum of stall counts.
-        loop["cycles"] = None
+        prediction = loop["prediction"]
+        loop["cycles"] = prediction and prediction["cycles"]
+        loop["cycles_is_bound"] = prediction and bool(prediction["why_bound"])
     return data
 
 

@@ -10,9 +10,10 @@ from rich.text import Text
 from xbackend.isa.instruction import Family, Language, Space
 from xbackend.isa.resources import Resources
 from xbackend.model.hazard import Hazard
-from xbackend.model.shape import Access, Chain, Loop, Pattern, Shape, format_address
+from xbackend.model.occupancy import Occupancy
+from xbackend.model.shape import Access, Chain, Loop, Pattern, Prediction, Shape, format_address
 from xbackend.model.verdict import Site, Verdict
-from xbackend.report.text import count, dimensions, graded, hanging, plain, size
+from xbackend.report.text import count, dimensions, graded, hanging, listed, plain, size
 
 Row = tuple[str, Text]
 # The text of source lines, by `file:line`.
@@ -76,7 +77,8 @@ def shape_rows(shape: Shape, ptx: Shape | None = None) -> Iterator[Row]:
     for loop in sorted(largest, key=lambda loop: loop.start):
         yield "loop", plain(_loop(loop, shape.language))
         if loop is innermost:
-            yield "", _sites(loop.critical_path, shape.language)
+            costliest = loop.prediction and loop.prediction.critical
+            yield "costliest" * bool(costliest), _sites(costliest or loop.critical_path, shape.language)
     if len(shape.loops) > len(largest):
         yield "", plain(f"and {count(len(shape.loops) - len(largest), 'smaller loop')}")
     if shape.source_lines:
@@ -114,13 +116,29 @@ def _loop(loop: Loop, language: Language) -> str:
         facts.append(f"unrolled {loop.unroll} times")
     if loop.nesting > 1:
         facts.append(f"nested {loop.nesting} deep")
-    if loop.stall_cycles is not None:
-        facts.append(f"stall counts sum to {loop.stall_cycles}")
     where = format_address(language, loop.start) + (f" ({loop.source})" if loop.source else "")
     kinds = Counter(map(_chain, loop.chains)).most_common()
     chains = [_first([f"{count(n, 'chain')} of {kind}" for kind, n in kinds], _MOST_CHAINS)] if kinds else []
     path = f"critical path: {count(loop.critical_length, 'dependent instruction')}"
-    return "\n".join((f"{where}: {', '.join(facts)}", *chains, path))
+    cycles = [_cycles(loop.prediction)] if loop.prediction else []
+    return "\n".join((f"{where}: {', '.join(facts)}", *chains, path, *cycles))
+
+
+def _cycles(prediction: Prediction) -> str:
+    parts = ", ".join(f"{cycles:g} {cause}" for cause, cycles in prediction.parts.items())
+    if prediction.why_bound:
+        return f"at least {prediction.cycles:g} cycles a trip for one warp, a lower bound since {prediction.why_bound} ({parts})"
+    return f"predicted {prediction.cycles:g} cycles a trip for one warp, limited by {prediction.limiter} ({parts})"
+
+
+def occupancy_text(held: Occupancy) -> str:
+    return f"{held.share:.0%} occupancy" + f", limited by {listed(list(held.limiters))}" * (held.share < 1)
+
+
+def occupancy_rows(held: Occupancy | None) -> Iterator[Row]:
+    if held:
+        blocks = f"{count(held.blocks, 'block')} of {held.block_threads} threads fit a multiprocessor"
+        yield "occupancy", plain(f"{blocks}: {occupancy_text(held)}")
 
 
 def _chain(chain: Chain) -> str:
@@ -168,13 +186,19 @@ def shape_summary(shape: Shape) -> str:
 
 
 def launch_summary(
-    grid: Sequence[int], block: Sequence[int], others: int, used: Resources, shape: Shape | None
+    grid: Sequence[int],
+    block: Sequence[int],
+    others: int,
+    used: Resources,
+    shape: Shape | None,
+    held: Occupancy | None,
 ) -> str:
     """`others` counts its other launch configurations."""
     facts = (
         f"grid {dimensions(grid)}, block {dimensions(block)}" + f" (+{others})" * bool(others),
         f"{used.registers} regs" * bool(used.registers),
         f"{size(used.shared_bytes)} shared" if used.shared_bytes else "",
+        f"{held.share:.0%} occupancy" if held else "",
         shape_summary(shape) if shape else "",
     )
     return ", ".join(filter(None, facts))

@@ -12,10 +12,13 @@ from xbackend.model.hazard import Hazard
 from xbackend.model.key import CALLABLE, LIBRARY, Parameters, short_names
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
+from xbackend.model.roofline import roofline
 from xbackend.report.compare_view import render_comparison
+from xbackend.report.conditions import caveats, limits_text
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import Quoted, hazard_notes
-from xbackend.report.text import count, graded, hanging, microseconds, plain, table_of
+from xbackend.report.profile_view import render_profiles
+from xbackend.report.text import count, graded, hanging, microseconds, percent, plain, table_of
 
 K = TypeVar("K", bound=Hashable)
 _METRIC_UNITS = {"cycles_per_op": "cycles/op"}
@@ -73,6 +76,7 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
     for sentence in explain(cases):
         yield hanging(Text("-"), plain(sentence))
     yield from _hazard_notes(records)
+    yield from render_profiles(records)
 
 
 def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -121,6 +125,7 @@ def _cell(record: Record, best: Record | None) -> Text:
     if record.timing is None:
         untimed = "no GPU" if record.device is None else "not timed"
         state = untimed if record.status is Status.COMPILED else record.status
+        lines += [plain(each, "dim") for each in _cycles(record)]
         return Text("\n").join([*lines, plain(state, "red" if record.status.failed else "dim")])
     timing = record.timing
     spread = f" ±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
@@ -133,7 +138,27 @@ def _cell(record: Record, best: Record | None) -> Text:
         facts.append(f"{bandwidth:,.0f} GB/s" if bandwidth >= 10 else f"{bandwidth:.2g} GB/s")
     if record.check:
         facts.append(f"err {record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact")
-    return Text("\n").join([*lines, plain(", ".join(facts), "dim")])
+    notes = [", ".join(facts), *(_cycles(record) or _shares(record))]
+    if record.warm_timing and record.host_us is not None:
+        notes.append(
+            f"warm {microseconds(record.warm_timing.median_us)}, host {microseconds(record.host_us)} us"
+        )
+    return Text("\n").join([*lines, *(plain(each, "dim") for each in notes)])
+
+
+def _cycles(record: Record) -> list[str]:
+    """A bound is shown only beside a measurement."""
+    measured, predicted = record.metrics.get("cycles_per_trip"), record.predicted_cycles
+    if predicted is None or (predicted[1] and measured is None):
+        return []
+    model = f"{'at least' if predicted[1] else 'predicted'} {predicted[0]:.0f}"
+    return [f"{model} cycles/trip" if measured is None else f"{measured:.0f}/trip, {model}"]
+
+
+def _shares(record: Record) -> list[str]:
+    place, held = roofline(record), record.occupancy
+    shares = [f"{percent(place.share)} of roof"] if place else []
+    return [", ".join(shares + ([f"occ {held.share:.0%}"] if held else []))] * bool(place or held)
 
 
 def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -147,17 +172,18 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
     if timed:
         yield plain(
             f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the "
-            "best rival. err is the largest absolute error."
+            "best rival. err is the largest absolute error, warm the time with a warm L2, and host the CPU's cost "
+            "of a call."
             + " Baselines are in brackets."
             * any(record.key.backend == LIBRARY for record in records),
             "dim",
         )
-        if any(timing.method == "events" for timing in timed):
-            yield Text(
-                "CUPTI gave no records, so times come from events and include gaps between launches.",
-                "yellow",
-            )
+        for limits in dict.fromkeys(record.limits for record in records if record.limits):
+            yield plain(f"The roofs, as measured: {limits_text(limits)}.", "dim")
+        yield from (plain(caveat, "yellow") for caveat in caveats(records))
     elif records and not devices:
         yield Text("No GPU: the code was compiled and graded, and nothing was verified or timed.", "yellow")
     elif records:
         yield plain(f"Nothing was timed on {devices}.", "yellow")
+    for why in dict.fromkeys(record.why_no_profile for record in records if record.why_no_profile):
+        yield plain(f"No counters: {why}.", "yellow")

@@ -1,6 +1,7 @@
 """From a backend's build to an Artifact: its stages on disk, analysed and graded."""
 
 import linecache
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -12,7 +13,7 @@ from xbackend.analysis.hazards import find_hazards
 from xbackend.analysis.shape import shape_of
 from xbackend.backends.base import Build
 from xbackend.errors import ToolError
-from xbackend.isa.cubin import code_sha256, constant_words, functions_in
+from xbackend.isa.cubin import arch_of, code_sha256, constant_words, functions_in
 from xbackend.isa.instruction import Function
 from xbackend.isa.ptx import parse_ptx
 from xbackend.isa.resources import Resources, resources_of
@@ -20,8 +21,10 @@ from xbackend.isa.sass import parse_sass, source_files
 from xbackend.isa.text import source_position
 from xbackend.model.intent import Intent
 from xbackend.model.key import INDUCTOR
+from xbackend.model.occupancy import occupancy, without_reserved
 from xbackend.model.record import Artifact, Reassembly
 from xbackend.model.verdict import Verdict
+from xbackend.toolchain.calibrations import calibration_for
 from xbackend.toolchain.disassemble import assemble, disassemble
 from xbackend.toolchain.paths import without_folders
 from xbackend.toolchain.tools import program_version
@@ -62,7 +65,7 @@ def capture(
     )
     if control and control.verdict:
         files["control"] = f"{stem.name}-control.sass"
-    shape = shape_of(sass)
+    shape = shape_of(sass, calibration_for(sass.function.arch))
     return Artifact(
         kernel=build.kernel,
         code_sha256=code_sha256(build.cubin, build.kernel),
@@ -77,6 +80,13 @@ def capture(
         hazards=find_hazards(sass, _REMEDIES.get(origin, "cuda"), resources),
         control=control,
         origin=origin,
+        occupancy=occupancy(
+            arch_of(build.cubin),
+            math.prod(build.block) if build.block else 0,
+            resources.registers,
+            resources.shared_bytes,
+            shape.barriers,
+        ),
         quoted_lines=_quoted(shape.source_lines, listing, build),
     )
 
@@ -86,8 +96,12 @@ def _stored(text: str, build: Build) -> str:
 
 
 def _resources(build: Build, in_cubin: Resources) -> Resources:
-    resources = resources_of(build.kernel, build.ptxas_log).filled_from(in_cubin)
-    return replace(resources, shared_bytes=(resources.shared_bytes or 0) + build.dynamic_shared_bytes)
+    own = replace(in_cubin, shared_bytes=without_reserved(in_cubin.shared_bytes, arch_of(build.cubin)))
+    resources = resources_of(build.kernel, build.ptxas_log).filled_from(own)
+    return replace(
+        resources,
+        shared_bytes=build.all_shared_bytes or (resources.shared_bytes or 0) + build.dynamic_shared_bytes,
+    )
 
 
 def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:

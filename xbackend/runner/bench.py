@@ -50,7 +50,7 @@ class Bench:
     def verify(self, cell: int, announce: Announce) -> tuple[Rival, Check]:
         """The call to time, once its result has passed."""
         key = self._job.cells[cell][0]
-        launch, call = self._bind(cell, {})
+        launch, call = self.bind(cell, {})
         self._workspace.poison()
         # The first call of any other may compile.
         announce(key.backend in FRONTENDS)
@@ -88,7 +88,7 @@ class Bench:
 
         def execute(**changes: Value) -> Named:
             if repr(changes) not in calls:
-                calls[repr(changes)] = self._bind(cell, changes)[1]
+                calls[repr(changes)] = self.bind(cell, changes)[1]
             announce(True)
             calls[repr(changes)]()
             self._synchronize()
@@ -97,7 +97,7 @@ class Bench:
 
         return {name: float(value) for name, value in self._probe.metrics(self._p, execute).items()}
 
-    def _bind(self, cell: int, changes: dict[str, Value]) -> tuple[Launch, Callable[[], object]]:
+    def bind(self, cell: int, changes: dict[str, Value]) -> tuple[Launch, Callable[[], object]]:
         key, entry = self._job.cells[cell]
         backend = load_backend(key.backend)
         launch = self._suite.launch(key.probe, key.backend, key.variant, {**key.parameters, **changes})

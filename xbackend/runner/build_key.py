@@ -8,6 +8,7 @@ from pathlib import Path
 
 from xbackend.model.key import CellKey, digest
 from xbackend.suite.loader import Suite
+from xbackend.toolchain.calibrations import calibration_files
 from xbackend.toolchain.includes import with_includes
 from xbackend.toolchain.tools import package_folders, program_version
 
@@ -36,7 +37,7 @@ class BuildKeys:
         self._contents: dict[tuple[str, str], str] = {}
         variables = {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES}
         self._common = digest(
-            versions, variables, own_code(), ptxas and (program_version(ptxas), _hash(ptxas))
+            versions, variables, analysis_digest(), ptxas and (program_version(ptxas), _hash(ptxas))
         )
 
     def sources(self, key: CellKey) -> list[Path]:
@@ -61,8 +62,13 @@ def _hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def analysis_digest() -> str:
+    """All that a cached analysis depends on besides the code that it read."""
+    return digest(_own_code(), [_hash(path) for path in calibration_files()])
+
+
 @cache
-def own_code() -> str:
+def _own_code() -> str:
     parts = [Path(__file__).parents[1] / part for part in _OWN_CODE]
     return digest(
         [_hash(path) for part in parts for path in ([part] if part.is_file() else sorted(part.rglob("*.py")))]

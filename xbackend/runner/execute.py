@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xbackend.errors import ToolError
 from xbackend.model.key import CellKey
 from xbackend.model.record import Device, Failure, Record, Status
 from xbackend.runner.build_key import BuildKeys
@@ -36,6 +37,7 @@ class Setup:
     progress: Progress | None = None
     # The assembler of the control, if one was asked for.
     ptxas: Path | None = None
+    ncu: bool = False
 
 
 def execute(setup: Setup, keys: Sequence[CellKey]) -> list[Record]:
@@ -52,6 +54,8 @@ def execute(setup: Setup, keys: Sequence[CellKey]) -> list[Record]:
         run.compile()
         if gpu and setup.device:
             run.measure(gpu, setup.device, launched)
+    if setup.ncu:
+        run.profile()
     return [run.records[key.slug] for key in keys]
 
 
@@ -111,21 +115,46 @@ class _Run:
 
     def measure(self, gpu: Gpu, device: Device, keys: Sequence[CellKey]) -> None:
         setup = self._setup
-        groups: dict[str, list[tuple[CellKey, Entry]]] = {}
-        for key in keys:
-            if key.slug in self._entries:
-                groups.setdefault(key.rivalry, []).append((key, self._entries[key.slug]))
-        done, due = 0, sum(map(len, groups.values()))
-        for cells in groups.values():
-            outcomes = gpu.measure(MeasureJob(setup.suite.root, setup.cache, device, tuple(cells)))
-            probe = setup.suite.probe(cells[0][0].probe)
-            intent = probe.intent(Named(probe.code_parameters(cells[0][0].parameters)))
-            pending = ((self.records[key.slug], outcome) for key, outcome in outcomes)
+        jobs = self._jobs(device, keys)
+        done, due = 0, sum(len(job.cells) for job in jobs)
+        for job in jobs:
+            probe = setup.suite.probe(job.cells[0][0].probe)
+            intent = probe.intent(Named(probe.code_parameters(job.cells[0][0].parameters)))
+            pending = ((self.records[key.slug], outcome) for key, outcome in gpu.measure(job))
             for record in completed(pending, setup.store, setup.cache, intent):
                 self.records[record.key.slug] = record
                 setup.store.save(record)
                 done += 1
                 self._tell("measure", done, due, record)
+
+    def _jobs(self, device: Device, keys: Sequence[CellKey]) -> list[MeasureJob]:
+        groups: dict[str, list[tuple[CellKey, Entry]]] = {}
+        for key in keys:
+            if key.slug in self._entries:
+                groups.setdefault(key.rivalry, []).append((key, self._entries[key.slug]))
+        return [
+            MeasureJob(self._setup.suite.root, self._setup.cache, device, tuple(cells))
+            for cells in groups.values()
+        ]
+
+    def profile(self) -> None:
+        """Missing counters fail no cell."""
+        from xbackend.runner.profiler import profile_cells
+
+        device = self._setup.device
+        verified = [record.key for record in self.records.values() if record.status is Status.OK]
+        try:
+            if not (device and verified):
+                raise ToolError("no cell was launched")
+            profiles, why = profile_cells(self._jobs(device, verified)), "Nsight Compute saw no kernel of it"
+        except ToolError as error:
+            profiles, why = {}, str(error)
+        for key in verified or self._keys:
+            own = tuple(profiles.get(key.slug, ()))
+            self.records[key.slug] = replace(
+                self.records[key.slug], profiles=own, why_no_profile="" if own else why
+            )
+            self._setup.store.save(self.records[key.slug])
 
     def _tell(self, phase: str, done: int, due: int, record: Record) -> None:
         if self._setup.progress is not None:

@@ -16,7 +16,7 @@ from xbackend.capture.tracer import Tracer
 from xbackend.errors import ToolError, UsageError, XbackendError
 from xbackend.measure.timer import Rival, Timed, Timer
 from xbackend.model.fusion import Compiled, Difference, Eager, FusionFindings
-from xbackend.model.record import Device, KernelLaunch
+from xbackend.model.record import Device
 from xbackend.runner.failures import blaming_user, user_error
 from xbackend.runner.launched_code import described
 from xbackend.runner.messages import FusionJob
@@ -187,16 +187,16 @@ def _with_times(
     findings: FusionFindings, rivals: Sequence[Rival], device: Device, tracer: Tracer | str
 ) -> FusionFindings:
     with blaming_user():
-        eager, compiled = Timer(device.l2_bytes, tracer).time(rivals, lambda _: None)
+        eager, compiled = Timer(device.l2_bytes, tracer).time(rivals)
+    eager, compiled = (
+        replace(each, launches=described(each.launches, each.codes, {}, device.arch))
+        for each in (eager, compiled)
+    )
     return replace(
         findings,
-        eager=replace(findings.eager, launches=_launches(eager), timing=eager.timing),
+        eager=replace(findings.eager, launches=eager.launches, timing=eager.timing, host_us=eager.host_us),
         compiled=_timed(findings.compiled, compiled),
     )
-
-
-def _launches(timed: Timed) -> tuple[KernelLaunch, ...]:
-    return described(timed.launches, timed.codes, {})
 
 
 def _timed(compiled: Compiled, timed: Timed) -> Compiled:
@@ -207,4 +207,6 @@ def _timed(compiled: Compiled, timed: Timed) -> Compiled:
         replace(kernel, time_us=own.pop(0) if (own := times.get(kernel.name)) else None)
         for kernel in compiled.kernels
     )
-    return replace(compiled, kernels=kernels, launches=_launches(timed), timing=timed.timing)
+    return replace(
+        compiled, kernels=kernels, launches=timed.launches, timing=timed.timing, host_us=timed.host_us
+    )

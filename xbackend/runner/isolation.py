@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from xbackend.errors import ToolError, XbackendError
 from xbackend.runner.messages import Unpack
 from xbackend.runner.server import Server
 from xbackend.runner.worker import Worker, WorkerLost
 from xbackend.toolchain.cache import cache_root
 
-_UNPACK_SECONDS = 600.0
+_UNPACK_SECONDS, _ANSWER_SECONDS = 600.0, 3600.0
 _REASON_WIDTH = 200
 
 
@@ -65,11 +66,27 @@ def workers_with(parcel: Any, launching: bool, isolate: bool) -> Iterator[Callab
                 warnings.warn(
                     f"your code cannot be sent to a worker process ({problem[:_REASON_WIDTH]}), so it runs "
                     "in this one; isolate=False asks for that without this warning",
-                    stacklevel=5,
+                    stacklevel=4,
                 )
             return InThisProcess(scratch, parcel)
 
         yield start
+
+
+def ask_once(job: object, parcel: Any, launching: bool, isolate: bool, activity: str) -> Any:
+    """A job with one answer."""
+    with workers_with(parcel, launching, isolate) as start:
+        worker = start()
+        try:
+            worker.send(job)
+            answer = worker.receive(_ANSWER_SECONDS, activity)
+        except WorkerLost as lost:
+            raise ToolError(f"{lost.failure.cause}: {lost.failure.detail.strip()[-1000:]}") from None
+        finally:
+            worker.stop()
+    if isinstance(answer, XbackendError):
+        raise answer
+    return answer
 
 
 def _hand_over(parcel: Any, path: Path, worker: Worker, launching: bool) -> str | None:

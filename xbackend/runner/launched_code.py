@@ -1,6 +1,7 @@
 """Analyse the code that the driver loaded, one function of its module at a time."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,9 +15,10 @@ from xbackend.isa.cubin import embedded_ptx, functions_in
 from xbackend.model.intent import Intent
 from xbackend.model.key import digest
 from xbackend.model.names import is_mendable
+from xbackend.model.occupancy import occupancy
 from xbackend.model.record import Artifact, KernelLaunch
 from xbackend.runner.artifacts import capture
-from xbackend.runner.build_key import own_code
+from xbackend.runner.build_key import analysis_digest
 from xbackend.toolchain.cache import Cache
 from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.demangle import demangle
@@ -48,16 +50,18 @@ def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
         return Analysed(origin, why_missing=code.why_missing)
     cubin = code.cubin.read_bytes()
     # A library's kernel is read once, whatever it was launched with.
-    arguments, block = (code.arguments, code.block) if is_mendable(origin) else ((), ())
+    launch = code if is_mendable(origin) else LoadedCode(code.name, code.library)
 
     def make(folder: Path) -> tuple[Artifact]:
         ptx = embedded_ptx(cubin)
+        ptx = ptx if ptx and f".entry {code.name}" in ptx else None
         build = Build(
             code.name,
             cubin,
-            ptx if ptx and f".entry {code.name}" in ptx else None,
-            arguments=arguments,
-            block=block,
+            ptx,
+            arguments=launch.arguments,
+            block=launch.block,
+            all_shared_bytes=launch.shared_bytes,
         )
         artifact = capture(build, intent, origin, folder / "kernel")
         if len(functions_in(cubin)) == 1:
@@ -69,7 +73,14 @@ def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
 
     try:
         key = digest(
-            hashlib.sha256(cubin).hexdigest(), code.name, origin, intent, arguments, block, own_code()
+            hashlib.sha256(cubin).hexdigest(),
+            code.name,
+            origin,
+            intent,
+            launch.arguments,
+            launch.block,
+            launch.shared_bytes,
+            analysis_digest(),
         )
         entry = cache.build(key, make)[0]
     except XbackendError as error:
@@ -81,15 +92,23 @@ def described(
     launches: Sequence[KernelLaunch],
     codes: Sequence[LoadedCode | None],
     analysed: Mapping[LoadedCode, Analysed],
+    arch: str,
+    artifacts: Iterable[Artifact] = (),
 ) -> tuple[KernelLaunch, ...]:
-    """Each launch with a readable name, and with its code's hash or why that is unknown."""
+    """Each launch with a readable name, its occupancy, and its code's hash or why that is unknown."""
     names = demangle(launch.name for launch in launches)
-    return tuple(
-        replace(
+    barriers = {each.code_sha256: each.shape.barriers for each in artifacts}
+
+    def of_kernel(launch: KernelLaunch, code: LoadedCode) -> KernelLaunch:
+        used = (launch.registers, launch.shared_bytes, barriers.get(code.code_sha256 or "", 0))
+        return replace(
             launch,
             name=names[launch.name],
-            code_sha256=code.code_sha256 if code else None,
-            why_no_code=analysed.get(code, code).why_missing if code else "",
+            code_sha256=code.code_sha256,
+            why_no_code=analysed.get(code, code).why_missing,
+            occupancy=occupancy(arch, math.prod(launch.block), *used),
         )
-        for launch, code in zip(launches, codes, strict=True)
+
+    return tuple(
+        of_kernel(launch, code) if code else launch for launch, code in zip(launches, codes, strict=True)
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from xbackend.backends import load_backend
 from xbackend.capture.tracer import Tracer
 from xbackend.errors import ToolError, WrongResult, XbackendError
-from xbackend.model.record import Check, Failure, Status
+from xbackend.model.record import Check, Device, Failure, Limits, Status
 from xbackend.runner.failures import failure_from
 from xbackend.runner.messages import CompareJob, Failed, Measured, MeasureJob, Started, WarmUpJob
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from xbackend.measure.timer import Rival
     from xbackend.runner.bench import Bench
     from xbackend.runner.callable_bench import CallableBench
+
+_LIMITS: dict[Device, Limits] = {}
 
 Send = Callable[[object], None]
 _ILLEGAL = ("illegal", "misaligned address", "invalid address", "invalid program counter")
@@ -68,8 +70,8 @@ def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | s
         from xbackend.runner.bench import Bench
         from xbackend.runner.callable_bench import CallableBench
 
+        limits, timer = limits_of(job.device, tracer), Timer(job.device.l2_bytes, tracer)
         bench = Bench(job) if isinstance(job, MeasureJob) else CallableBench(job, parcel)
-        timer = Timer(job.device.l2_bytes, tracer)
     except Exception as error:
         if isinstance(job, CompareJob) and isinstance(error, XbackendError):
             # Without the reference there is nothing to compare with.
@@ -97,9 +99,33 @@ def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | s
     for each, result in zip(verified, timed, strict=True):
         send(
             Measured(
-                each.cell, each.check, result.timing, result.launches, result.codes, each.metrics, bench.work
+                each.cell,
+                each.check,
+                result.timing,
+                result.launches,
+                result.codes,
+                each.metrics,
+                bench.work,
+                result.warm_timing,
+                result.host_us,
+                limits,
             )
         )
+
+
+def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
+    """Measured once in a process. A GPU with too little free memory for that has none."""
+    _require_torch()
+    import torch
+
+    from xbackend.measure.limits import measure_limits
+    from xbackend.measure.timer import Timer
+
+    if device not in _LIMITS:
+        with contextlib.suppress(torch.OutOfMemoryError), torch.autocast("cuda", enabled=False):
+            _LIMITS[device] = measure_limits(Timer(device.l2_bytes, tracer), device)
+        torch.cuda.empty_cache()
+    return _LIMITS.get(device)
 
 
 def _verify(bench: "Bench | CallableBench", cell: int, start: Callable[[int, bool], None]) -> _Verified:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xbackend.capture.trace import LoadedCode
 from xbackend.model.key import CellKey
-from xbackend.model.record import Check, Device, Failure, KernelLaunch, Timing, Work
+from xbackend.model.record import Check, Device, Failure, KernelLaunch, Limits, Timing, Work
 from xbackend.toolchain.cache import Cache, Entry
 
 
@@ -67,6 +67,11 @@ class FusionJob:
 
 
 @dataclass(frozen=True)
+class LimitsJob:
+    device: Device
+
+
+@dataclass(frozen=True)
 class Unpack:
     """Open the parcel that later jobs work on. The answer is None, or why it cannot be opened."""
 
@@ -100,6 +105,9 @@ class Measured:
     codes: tuple[LoadedCode | None, ...]
     metrics: Mapping[str, float]
     work: Work | None = None
+    warm_timing: Timing | None = None
+    host_us: float | None = None
+    limits: Limits | None = None
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,10 @@ def _with(record: Record, found: Measured, analysed: Mapping[LoadedCode, Analyse
         artifacts=artifacts,
         check=found.check,
         timing=found.timing,
-        launches=described(found.launches, found.codes, analysed),
+        launches=described(found.launches, found.codes, analysed, record.key.arch, artifacts),
         metrics=found.metrics,
+        warm_timing=found.warm_timing,
+        host_us=found.host_us,
+        limits=found.limits,
         work=found.work or record.work,
     )

@@ -1,5 +1,6 @@
 """Run a user's script as `python` would, and list the kernels that it launched."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ from xbackend.capture.trace import Activity, Function, LoadedCode, Trace
 from xbackend.capture.tracer import injection_variables
 from xbackend.errors import ToolError
 from xbackend.model.inspection import InspectedKernel, LaunchGroup
+from xbackend.model.occupancy import occupancy
 from xbackend.runner.launched_code import analyse_launched
 from xbackend.runner.user_kernels import from_artifact, with_readable_names, without_code
 from xbackend.toolchain.cache import Cache, cache_root
@@ -65,7 +67,9 @@ def launched_kernels(
         ] * bool(trace.dropped)
     if untimed := sum(each.time_us is None for _, own in launches.values() for each in own):
         notes.append(f"{untimed} launches have no time: the script ended abruptly, or ran its own profiler")
-    by_code = {_as_in_longest(code, own): own for code, own in launches.values()}
+    by_code = {
+        code.as_in(max(own, key=lambda each: each.time_us or 0.0)): own for code, own in launches.values()
+    }
     analysed = analyse_launched(by_code, Cache(cache_root()))
     kernels = []
     for code, own in by_code.items():
@@ -80,18 +84,13 @@ def launched_kernels(
             registers=kernel.resources.registers or own[0].registers,
             shared_bytes=own[0].shared_bytes,
         )
-        kernels.append(replace(kernel, resources=resources, launches=_grouped(own)))
+        kernels.append(replace(kernel, resources=resources, launches=_grouped(own, kernel)))
     return tuple(sorted(with_readable_names(kernels), key=lambda kernel: -(kernel.total_us or 0.0))), tuple(
         notes
     )
 
 
-def _as_in_longest(code: LoadedCode, launches: Sequence[Activity]) -> LoadedCode:
-    longest = max(launches, key=lambda launch: launch.time_us or 0.0)
-    return replace(code, arguments=longest.arguments, block=longest.block)
-
-
-def _grouped(launches: Sequence[Activity]) -> tuple[LaunchGroup, ...]:
+def _grouped(launches: Sequence[Activity], kernel: InspectedKernel) -> tuple[LaunchGroup, ...]:
     groups: dict[tuple[tuple[int, ...], tuple[int, ...], int], list[float | None]] = {}
     for launch in launches:
         groups.setdefault((launch.grid, launch.block, launch.shared_bytes or 0), []).append(launch.time_us)
@@ -99,5 +98,8 @@ def _grouped(launches: Sequence[Activity]) -> tuple[LaunchGroup, ...]:
     for configuration, times in groups.items():
         known = [time for time in times if time is not None]
         total, median = (round(sum(known), 3), round(statistics.median(known), 3)) if known else (None, None)
-        summaries.append(LaunchGroup(*configuration, len(times), total, median))
+        _, block, shared_bytes = configuration
+        registers = kernel.resources.registers or launches[0].registers
+        held = occupancy(kernel.arch, math.prod(block), registers, shared_bytes, kernel.shape.barriers)
+        summaries.append(LaunchGroup(*configuration, len(times), total, median, held))
     return tuple(sorted(summaries, key=lambda group: (-(group.total_us or 0.0), -group.count)))

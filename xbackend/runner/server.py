@@ -13,6 +13,7 @@ from xbackend.runner.messages import (
     CompileJob,
     Finished,
     FusionJob,
+    LimitsJob,
     MeasureJob,
     Unpack,
     WarmUpJob,
@@ -52,6 +53,10 @@ class Server:
 
             measure_rivals(job, self._parcel, self._tracer, send)
             send(Finished())
+        elif isinstance(job, LimitsJob):
+            from xbackend.runner.measure_job import limits_of
+
+            send(limits_of(job.device, self._tracer))
         elif isinstance(job, FusionJob):
             tracer = self._tracer if job.device else "nothing is launched"
             from xbackend.runner.fusion_job import examine

@@ -24,6 +24,7 @@ from xbackend.model.intent import Intent
 from xbackend.model.key import FRONTENDS
 from xbackend.model.reading import KernelReading
 from xbackend.runner.worker import import_path
+from xbackend.toolchain.calibrations import calibration_for
 from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.inputs import Input, open_input
 
@@ -75,7 +76,14 @@ def read_function(function: Function, resources: Resources, kind: str, query: Qu
 
     code = study(function)
     frontend = query.frontend or ("triton" if kind == kinds.TRITON_SASS else None)
-    reading = read_kernel(code, query.intent, resources, frontend, query.with_listing)
+    reading = read_kernel(
+        code,
+        query.intent,
+        resources,
+        frontend,
+        query.with_listing,
+        calibration_for(function.arch or query.arch),
+    )
     return Found(reading, function.is_kernel, code if query.keep_code else None)
 
 

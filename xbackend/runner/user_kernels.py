@@ -63,6 +63,7 @@ def from_artifact(artifact: Artifact, folder: Path, arch: str) -> InspectedKerne
         hazards=artifact.hazards,
         verdict=artifact.verdict,
         ptx_shape=artifact.ptx_shape,
+        occupancy=artifact.occupancy,
         origin=artifact.origin,
         code_sha256=artifact.code_sha256,
         tools=artifact.tools,

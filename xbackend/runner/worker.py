@@ -22,6 +22,15 @@ def import_path() -> str:
     return os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)
 
 
+def worker_variables(cache_root: Path, variables: Mapping[str, str]) -> dict[str, str]:
+    defaults = {
+        "TRITON_CACHE_DIR": str(cache_root / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(cache_root / "inductor"),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+    return {**defaults, **os.environ, "PYTHONPATH": import_path(), **variables}
+
+
 class WorkerLost(Exception):
     """The worker died or ran out of time. It has been stopped."""
 
@@ -37,11 +46,6 @@ class Worker:
         """A worker is killed, never asked to end, so its temporary files go in its owner's `scratch`."""
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        defaults = {
-            "TRITON_CACHE_DIR": str(cache_root / "triton"),
-            "TORCHINDUCTOR_CACHE_DIR": str(cache_root / "inductor"),
-            "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        }
         with theirs:
             self._process = subprocess.Popen(
                 [
@@ -56,7 +60,7 @@ class Worker:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env={**defaults, **os.environ, "PYTHONPATH": import_path(), **variables},
+                env=worker_variables(cache_root, variables),
                 start_new_session=True,
             )
         self.connection: Connection[Any, Any] = Connection(ours.detach())

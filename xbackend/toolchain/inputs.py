@@ -18,6 +18,7 @@ from xbackend.isa import kinds
 from xbackend.isa.cubin import CubinFunction, arch_of, functions_in
 from xbackend.isa.dump import Dump
 from xbackend.isa.instruction import Function
+from xbackend.isa.ncu_metrics import Launch, parse_metrics
 from xbackend.isa.resources import Usage
 from xbackend.isa.sass import Wanted
 from xbackend.isa.text import detect_encoding, read_lines
@@ -37,12 +38,14 @@ _ACCEPTED = "give SASS, PTX, a cubin, a fatbin, a program or library, or a log o
 
 
 class Input:
-    """Iterate over it once. Then `usages` holds its resource reports, and `seen` all its functions."""
+    """Iterate over it once. Then `usages` holds its resource reports, `launches` any profiler's counters,
+    and `seen` all its functions."""
 
     def __init__(self, path: Path, label: str, scratch: Path, wanted: Wanted, arch: str | None) -> None:
         self.path, self._label, self._scratch, self.wanted, self._arch = path, label, scratch, wanted, arch
         self.kind = ""
         self.usages: list[Usage] = []
+        self.launches: list[Launch] = []
         self.seen: dict[tuple[str, str | None], None] = {}
 
     def is_text(self) -> bool:
@@ -75,6 +78,13 @@ class Input:
             first = [batch for _, batch in zip(range(2), batches, strict=False)]
             head = "\n".join(chain.from_iterable(first))[:_HEAD_CHARACTERS]
             self.kind = kinds.text_kind(head)
+            if self.kind in (kinds.NCU_DETAILS, kinds.NCU_RAW, kinds.NCU_SOURCE):
+                first += batches
+                self.launches = parse_metrics(list(chain.from_iterable(first)))
+            if self.kind in (kinds.NCU_DETAILS, kinds.NCU_RAW):
+                if not self.launches:
+                    raise UsageError(f"{self._label} is an {self.kind} with no kernel in it; profile again")
+                return
             dump = Dump(self.kind, chain(first, batches), self._note)
             yield from self._select(dump)
         self.usages = dump.usages

@@ -49,6 +49,8 @@ def find_tool(name: str) -> Path:
         # A wrapper script on PATH does not tell where the toolkit's headers and libraries are.
         if found and (name != "nvcc" or Path(found).resolve().with_name("nvcc.profile").exists()):
             return Path(found).resolve()
+    if name not in _WHEELS:
+        raise ToolError(f"{name} was not found; install Nsight Compute, and put it on PATH")
     raise ToolError(
         f"{name} was not found; run `pip install {_WHEELS[name]}`, or set CUDA_HOME to a CUDA toolkit"
     )

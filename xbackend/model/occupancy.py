@@ -1,0 +1,58 @@
+"""How many of a kernel's warps one multiprocessor can hold at once."""
+
+from dataclasses import dataclass
+
+from xbackend.model.arch import ARCHITECTURES, Multiprocessor, arch_number
+from xbackend.model.launch import cdiv
+
+_WARP, _SCHEDULERS, _MOST_THREADS, _MOST_REGISTERS = 32, 4, 1024, 255
+# Registers are handed to a warp, and shared memory to a block, in units of these.
+_REGISTER_UNIT, _SHARED_UNIT = 256, 128
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    block_threads: int
+    blocks: int
+    warps: int
+    # Of the most warps that a multiprocessor can hold.
+    share: float
+    # Each of threads, registers, shared memory, barriers and blocks that allows no more.
+    limiters: tuple[str, ...]
+
+
+def occupancy(
+    arch: str | None, threads: int, registers: int | None, shared_bytes: int | None, barriers: int = 1
+) -> Occupancy | None:
+    """The theoretical one, with as much of the L1 cache as possible given to shared memory."""
+    facts = ARCHITECTURES.get(f"sm_{arch_number(arch or '')}")
+    if facts is None or registers is None or threads < 1:
+        return None
+    unit, warps = facts.multiprocessor, cdiv(threads, _WARP)
+    warp_registers = cdiv(max(registers, 1) * _WARP, _REGISTER_UNIT) * _REGISTER_UNIT
+    # Each scheduler has its own quarter of the registers.
+    warps_by_registers = unit.registers // _SCHEDULERS // warp_registers * _SCHEDULERS
+    shared = cdiv((shared_bytes or 0) + unit.reserved_shared_bytes, _SHARED_UNIT) * _SHARED_UNIT
+    allowed = {
+        "threads": unit.threads // _WARP // warps if threads <= _MOST_THREADS else 0,
+        "registers": warps_by_registers // warps if registers <= _MOST_REGISTERS else 0,
+        "shared memory": unit.shared_bytes // shared,
+        "blocks": unit.blocks,
+    }
+    if unit.barriers and barriers > 1:
+        allowed["barriers"] = unit.barriers // barriers
+    blocks = min(allowed.values())
+    limiters = tuple(name for name, most in allowed.items() if most == blocks)
+    return Occupancy(
+        threads, blocks, blocks * warps, round(blocks * warps * _WARP / unit.threads, 4), limiters
+    )
+
+
+def without_reserved(shared_bytes: int | None, arch: str | None) -> int | None:
+    """From sm_90 on, a cubin counts the driver's own shared memory with the kernel's. ptxas's report does not."""
+    reserved = Multiprocessor.reserved_shared_bytes
+    return (
+        shared_bytes - reserved
+        if shared_bytes and shared_bytes >= reserved and arch_number(arch or "") >= 90
+        else shared_bytes
+    )

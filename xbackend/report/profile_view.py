@@ -1,0 +1,87 @@
+"""Nsight Compute's counters. Their times stand apart from the timer's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from xbackend.model.key import short_names
+from xbackend.model.profile import Profile
+from xbackend.model.record import Record
+from xbackend.report.kernel_view import Row
+from xbackend.report.text import hanging, listed, microseconds, plain, table_of
+
+_MOST_STALLS, _MOST_PIPES = 4, 3
+
+
+def _facts(*pairs: tuple[str, float | None]) -> str:
+    return ", ".join(form.format(value) for form, value in pairs if value is not None)
+
+
+def _leading(values: Mapping[str, float], most: int, scale: float = 1) -> str:
+    return ", ".join(f"{name} {scale * value:.0f}%" for name, value in list(values.items())[:most] if value)
+
+
+def profile_rows(p: Profile) -> Iterator[Row]:
+    rows = {
+        "profiled": ""
+        if p.profiled_us is None
+        else f"{microseconds(p.profiled_us)} us under the profiler, which is not ranked",
+        "stalls": _leading(p.stalls, _MOST_STALLS, 100),
+        "issue": _facts(
+            ("{:.0f}% of the slots", p.issue_percent),
+            ("{:.2f} eligible warps a scheduler", p.eligible_warps),
+            ("{:.3g} active lanes", p.active_lanes),
+        ),
+        "pipes": _leading(p.pipe_percent, _MOST_PIPES),
+        "occupancy": _facts(
+            ("{:.0f}% achieved", p.achieved_occupancy_percent),
+            ("{:.0f}% possible", p.theoretical_occupancy_percent),
+            ("{} registers", p.registers),
+        ),
+        "memory": _facts(
+            ("DRAM at {:.0f}%", p.dram_percent),
+            ("{:.3g} sectors a load request", p.load_sectors_per_request),
+            ("{:.3g} a store request", p.store_sectors_per_request),
+            ("{:,} bank conflicts", p.bank_conflicts),
+        ),
+    }
+    yield from ((label, plain(text)) for label, text in rows.items() if text)
+    for symptom in p.symptoms:
+        yield "symptom", Text.assemble(plain(symptom.name, "bold yellow"), plain(f": {symptom.message}"))
+        yield "remedy", plain(symptom.remedy)
+
+
+def render_profiles(records: Sequence[Record]) -> Iterator[RenderableType]:
+    """Each cell's longest kernel."""
+    names = short_names([record.key for record in records])
+    profiles = {
+        name.partition("/")[2].replace(f"@{record.key.arch}", ""): max(
+            record.profiles, key=lambda each: each.profiled_us or 0
+        )
+        for name, record in zip(names, records, strict=True)
+        if record.profiles
+    }
+    if not profiles:
+        return
+    numbers = ("eligible", "issue", "occupancy", "regs", "sectors", "conflicts")
+    table = table_of("counters", "leading stall", "busiest pipe", *numbers, numbers=numbers)
+    remedies: dict[tuple[str, str], list[str]] = {}
+    for name, p in profiles.items():
+        figures = (
+            ("{:.2f}", p.eligible_warps),
+            ("{:.0f}%", p.issue_percent),
+            ("{:.0f}%", p.achieved_occupancy_percent),
+            ("{}", p.registers),
+            ("{:.3g}", p.load_sectors_per_request),
+            ("{:,}", p.bank_conflicts),
+        )
+        cells = (name, _leading(p.stalls, 1, 100), _leading(p.pipe_percent, 1), *map(_facts, figures))
+        table.add_row(*map(plain, cells))
+        for symptom in p.symptoms:
+            remedies.setdefault((symptom.name, symptom.remedy), []).append(name)
+    yield from (Text(), table)
+    for (symptom_name, remedy), cells_with_it in remedies.items():
+        yield hanging(
+            Text("*", "yellow"), plain(f"{symptom_name} in {listed(cells_with_it)}.\nRemedy: {remedy}.")
+        )

@@ -1,0 +1,63 @@
+"""Count each cell's kernels with Nsight Compute, in a process of their own and after all timing."""
+
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from xbackend.analysis.counters import COLLECTED, profile_of
+from xbackend.errors import ToolError
+from xbackend.isa.ncu_metrics import parse_metrics
+from xbackend.model.profile import Profile
+from xbackend.runner.messages import MeasureJob
+from xbackend.runner.worker import worker_variables
+from xbackend.toolchain.tools import find_tool
+
+RANGE = "xbackend-cell-"
+_SECONDS_FOR_EACH_CELL, _SECONDS_TO_START = 60, 300
+# The clocks stay as they are: by default Nsight Compute would lock them.
+_FLAGS = ("--clock-control", "none", "--profile-from-start", "off", "--nvtx", "--csv", "--page", "raw")
+_PROBLEM = re.compile(r"^==ERROR== (.*)", re.MULTILINE)
+
+
+def profile_cells(jobs: Sequence[MeasureJob]) -> dict[str, list[Profile]]:
+    """By each cell's slug. A ToolError says in one line why there are none."""
+    keys = [key for job in jobs for key, _ in job.cells]
+    with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
+        plan, log = Path(folder, "jobs.pickle"), Path(folder, "counters.csv")
+        plan.write_bytes(pickle.dumps(jobs))
+        line = [find_tool("ncu"), *_FLAGS, "--metrics", ",".join(COLLECTED), "--log-file", log]
+        try:
+            done = subprocess.run(
+                [*map(str, line), sys.executable, "-P", "-m", "xbackend.runner.profiled", plan],
+                capture_output=True,
+                text=True,
+                errors="replace",
+                env=worker_variables(jobs[0].cache.root, {"LC_NUMERIC": "C"}),
+                timeout=_SECONDS_TO_START + _SECONDS_FOR_EACH_CELL * len(keys),
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise ToolError(
+                f"Nsight Compute did not finish ({type(error).__name__}); select fewer cells"
+            ) from error
+        text = log.read_text(errors="replace") if log.exists() else ""
+    profiles: dict[str, list[Profile]] = {}
+    for launch in parse_metrics(text.splitlines()):
+        if cell := re.search(rf"{RANGE}(\d+)", launch.context):
+            profiles.setdefault(keys[int(cell[1])].slug, []).append(profile_of(launch.kernel, launch.values))
+    if not profiles and (done.returncode or _PROBLEM.search(text)):
+        raise ToolError(why_no_counters(f"{text}\n{done.stdout}\n{done.stderr}"))
+    return profiles
+
+
+def why_no_counters(output: str) -> str:
+    if "ERR_NVGPUCTRPERM" in output:
+        return (
+            "this user may not read the GPU's counters; an administrator can allow it with the driver's "
+            "option NVreg_RestrictProfilingToAdminUsers=0"
+        )
+    said = _PROBLEM.search(output)
+    return f"Nsight Compute failed: {(said[1] if said else output.strip().rpartition(chr(10))[2])[:200]}"
