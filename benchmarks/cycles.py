@@ -23,7 +23,8 @@ def main(seed: int) -> int:
     calibration = calibration_for(device.arch) or sys.exit("run `xbackend calibrate` first")
     built = build_loops(WRITTEN | mixes(seed, MIXES), device.arch)
     measured = measure_loops(built)
-    errors, bounds = {}, {}
+    errors: dict[str, float] = {}
+    bounds: dict[str, float] = {}
     for each in built:
         # The compiler removes a loop whose body has no effect after one trip.
         for loop in shape_of(study(each.function), calibration).loops:
@@ -39,9 +40,8 @@ def main(seed: int) -> int:
         print(f"{kind:<12}{len(own):4} loops, mean error {statistics.mean(own):.2%}, worst {max(own):.1%}")
     worst = sorted(errors, key=lambda name: -abs(errors[name]))[:5]
     print("the worst:", ", ".join(f"{name} {errors[name]:+.1%}" for name in worst))
-    print(
-        f"{len(bounds)} more have only a bound, from {min(bounds.values(), default=0):+.1%} to {max(bounds.values(), default=0):+.1%}"
-    )
+    low, high = min(bounds.values(), default=0), max(bounds.values(), default=0)
+    print(f"{len(bounds)} more have only a bound, which is off by {low:+.1%} to {high:+.1%}")
     sizes = [100 * abs(error) for error in errors.values()]
     return report(
         [

@@ -1,4 +1,4 @@
-"""Loops that calibrate nothing: seeded mixes of ordinary C++ statements, and some written for their own sake."""
+"""Loops that calibrate nothing: seeded mixes of ordinary C++ statements, and some real algorithms."""
 
 import random
 
@@ -57,24 +57,30 @@ WRITTEN = {
     "tile from shared": "float r[8]; EACH(k, 8) r[k] = __uint_as_float(shared[32 * k + (k < 4 ? lane : 0)]);"
     "EACH(i, 4) EACH(j, 4) f[4 * i + j] += r[i] * r[4 + j];",
     "kahan": "EACH(k, 4) { float y = f[4 + k] - f[1], t = f[0] + y; f[1] = (t - f[0]) - y; f[0] = t; }",
-    "mandelbrot": "EACH(k, 3) { float x = f[0] * f[0] - f[1] * f[1] + a; f[1] = 2 * f[0] * f[1] + b; f[0] = x; }",
+    "mandelbrot": "EACH(k, 3) { float x = f[0] * f[0] - f[1] * f[1] + a;"
+    "f[1] = 2 * f[0] * f[1] + b; f[0] = x; }",
     "xorshift": "EACH(k, 2) { u[k] ^= u[k] << 13; u[k] ^= u[k] >> 17; u[k] ^= u[k] << 5; }",
     "quarter round": "EACH(k, 4) { u[k] += u[4 + k]; u[12 + k] ^= u[k];"
     "u[12 + k] = __funnelshift_l(u[12 + k], u[12 + k], 16); u[8 + k] += u[12 + k]; u[4 + k] ^= u[8 + k]; }",
-    "lcg64": "unsigned long long s = 1ull * u[1] << 32 | u[0]; EACH(k, 4) s = s * (s | 5) + 1442695040888963407ull;"
+    "lcg64": "unsigned long long s = 1ull * u[1] << 32 | u[0];"
+    "EACH(k, 4) s = s * (s | 5) + 1442695040888963407ull;"
     "u[0] = s; u[1] = s >> 32;",
     "warp sum": "EACH(k, 5) f[0] += __shfl_xor_sync(~0u, f[0], 1 << k);",
-    "warp scan": "EACH(k, 5) { unsigned t = __shfl_up_sync(~0u, u[0], 1 << k); if (lane >= 1 << k) u[0] += t; }",
+    "warp scan": "EACH(k, 5) { unsigned t = __shfl_up_sync(~0u, u[0], 1 << k);"
+    "if (lane >= 1 << k) u[0] += t; }",
     "online softmax": "EACH(k, 4) { float top = fmaxf(f[0], f[2 + k] + trip);"
     "f[1] = f[1] * __expf(f[0] - top) + __expf(f[2 + k] - top); f[0] = top; }",
     "sigmoids": "EACH(k, 8) f[k] = __fdividef(f[k], 1 + __expf(-f[k]));",
-    "gravity": "EACH(k, 2) { float x = __uint_as_float(shared[k]) - f[0], y = __uint_as_float(shared[8 + k]) - f[1];"
+    "gravity": "EACH(k, 2) { float x = __uint_as_float(shared[k]) - f[0];"
+    "float y = __uint_as_float(shared[8 + k]) - f[1];"
     "float r = rsqrtf(x * x + y * y + a), s = r * r * r; f[2] += x * s; f[3] += y * s; }",
     "newton64": "EACH(k, 4) d[0] = d[0] * (2 - d[1] * d[0]);",
-    "lorenz64": "double x = d[0], y = d[1], w = d[2]; d[0] += 0.1 * (y - x); d[1] += 0.01 * (x * (28 - w) - y);"
+    "lorenz64": "double x = d[0], y = d[1], w = d[2]; d[0] += 0.1 * (y - x);"
+    "d[1] += 0.01 * (x * (28 - w) - y);"
     "d[2] += 0.01 * (x * y - 2.6 * w);",
     "double sum": "EACH(k, 8) d[k % 2] += f[k] * trip;",
-    "quantise": "EACH(k, 4) { int q = min(127, __float2int_rn(f[k] * a)); f[k] += b - q * b; u[0] = u[0] << 8 | q; }",
+    "quantise": "EACH(k, 4) { int q = min(127, __float2int_rn(f[k] * a));"
+    "f[k] += b - q * b; u[0] = u[0] << 8 | q; }",
     "table walk": "EACH(k, 4) u[0] = (u[0] >> 8) ^ shared[32 * (u[0] & 31) + lane];",
 }
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import xbackend
+from xbackend.model.key import LIBRARY
 from xbackend.runner.store import Store
 from xbackend.toolchain.files import write_atomically
 
@@ -22,8 +23,10 @@ def main(folder: str) -> None:
     shutil.rmtree(REFERENCE, ignore_errors=True)
     store = Store.create(REFERENCE)
     for record in run.records:
+        # A library's machine code is not ours to publish, so only its shape stays.
+        kept = () if record.key.backend == LIBRARY else ("generated", "ptx", "sass")
         artifacts = tuple(
-            replace(each, files={stage: each.files[stage] for stage in ("ptx", "sass")})
+            replace(each, files={stage: name for stage, name in each.files.items() if stage in kept})
             for each in record.artifacts
         )
         for name in (*record.sources, *(name for each in artifacts for name in each.files.values())):

@@ -32,7 +32,7 @@ BAD_INPUT = [
     (["show", REFERENCE, "gelu/numba/fast"], "naive, tuned"),
     (["show", REFERENCE, "gelu/numba/naive,size=1"], "dtype, n, offset"),
     (["show", REFERENCE, "dependent_add/cuda/asm", "--stage", "ir"], "it has: source, ptx, sass"),
-    (["show", REFERENCE, "dependent_add/cuda/asm", "--stage", "asm"], "source, ir, ptx, sass"),
+    (["show", REFERENCE, "dependent_add/cuda/asm", "--stage", "asm"], "ir, ptx, sass"),
     (["analyze", "nowhere.sass"], "No such file"),
     (["analyze", "x", "--expect", "FFMA"], "FFMA:8x16"),
     (["analyze", "x", "--expect", "FMA:8x16"], "did you mean FFMA?"),

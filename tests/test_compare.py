@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import textwrap
+from functools import partial
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -16,19 +18,30 @@ from xbackend.errors import WrongResult
 from xbackend.model.key import CALLABLE, CellKey, select_cell
 from xbackend.runner.callable_bench import CallableBench
 from xbackend.runner.messages import CompareJob
-from xbackend.runner.tensors import Copy, as_tensors, describe, hollow
+from xbackend.runner.tensors import Copy, as_tensors, describe, hollow, tensors_in
 
 X = torch.linspace(-3, 3, 1000)
 
 
 def checked(function, reference, inputs=(X,), **tolerances):
-    job = CompareJob(None, ((None, 0),), "the reference", tolerances.get("atol"), tolerances.get("rtol"))
+    job = CompareJob(
+        None,
+        ((CellKey("compare", CALLABLE, "mine", "sm_90"), 0),),
+        "the reference",
+        tolerances.get("atol"),
+        tolerances.get("rtol"),
+    )
     bench = CallableBench(job, ([function], inputs, reference), "cpu")
     return bench, *bench.verify(0, lambda _: None)
 
 
 def writes_to(x, out):
     out.copy_(2 * x)
+
+
+def gradient_of_squares(x):
+    (x * x).sum().backward()
+    return x.grad
 
 
 @pytest.mark.parametrize(
@@ -45,15 +58,25 @@ def writes_to(x, out):
         (torch.fft.fft, lambda x: torch.fft.fft(x.double()), (X,)),
         (torch.sin, lambda x: x.double().sin(), (X.bfloat16(),)),
         (torch.sin, torch.sin, (X[:0],)),
+        (lambda x: {"b": 2 * x, "a": x + 1}, lambda x: {"a": x + 1, "b": 2 * x}, (X,)),
+        (gradient_of_squares, gradient_of_squares, (X.clone().requires_grad_(),)),
+        (lambda box: SimpleNamespace(y=box.x.mul_(2)), 2 * X, (SimpleNamespace(x=X),)),
+        (torch.mv, torch.mv, (torch.eye(1000).to_sparse(), X)),
+        (
+            lambda x, out, spare: (spare.fill_(1), writes_to(x, out))[1],
+            lambda x, out, _: writes_to(x, out),
+            (X, X * 0, X * 0),
+        ),
+        (torch.sin, None, (X,)),
     ],
 )
 def test_right_results_pass_and_the_inputs_stay(function, reference, inputs):
-    before = [each.clone() for each in inputs]
+    before = [each.to_dense().clone() for each in tensors_in(inputs)]
     _, rival, check = checked(function, reference, inputs)
     rival.reset()
     rival.call()
     assert check.relative_l2_error < 0.01
-    assert all(map(torch.equal, inputs, before))
+    assert all(map(torch.equal, (each.to_dense() for each in tensors_in(inputs)), before))
 
 
 @pytest.mark.parametrize(
@@ -71,6 +94,32 @@ def test_right_results_pass_and_the_inputs_stay(function, reference, inputs):
 def test_wrong_results_fail_even_where_values_are_small(function, cause):
     with pytest.raises(WrongResult, match=cause):
         checked(function, lambda x: x.double().softmax(0))
+
+
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (lambda x: (0 * x).masked_fill(x < 2, -1e9), lambda x: (2 * x).masked_fill(x < 2, -1e9)),
+        (lambda x: (8 * x).exp() * (x > 0), lambda x: (8 * x).exp()),
+        (lambda x: {"b": x + 1, "a": 2 * x}, lambda x: {"a": x + 1, "b": 2 * x}),
+        (lambda x: {"c": x}, lambda x: {"a": x}),
+    ],
+)
+def test_neither_huge_values_nor_the_order_of_keys_hide_a_wrong_result(function, reference):
+    with pytest.raises(WrongResult):
+        checked(function, reference)
+
+
+def test_what_a_function_names_is_copied_and_counted():
+    weight, layer = torch.ones(1000), torch.nn.Linear(1000, 10, bias=False)
+    layer.extra = [{"shift": torch.ones(10)}]
+
+    def helper(x, scale=weight):
+        return layer(x * scale.mul_(1.5)) + layer.extra[0]["shift"] + X[:10]
+
+    bench = checked(partial(lambda x: helper(x)), lambda x: helper(x))[0]
+    assert bool((weight == 1).all()) and bench.work.bytes_moved == 4 * (1000 + 1000 + 10_000 + 10 + 10)
+    assert hollow(lambda x: helper(x), "meta")(X.to("meta")).is_meta
 
 
 def test_the_tolerance_can_be_set():

@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests import fusion_cases
+from tests import fusion_cases, user_kernels
 from tests.helpers import ROOT, cli
 from xbackend.backends.inductor import private
 from xbackend.backends.inductor.autograd import run_backward
 from xbackend.errors import ToolError
 from xbackend.report.json_forms import fusion_json
 from xbackend.runner.targets import make_input, parse_input
-from xbackend.testing import assert_fused, assert_loads
+from xbackend.testing import assert_fused, assert_loads, assert_no_hazards
 from xbackend.testing.snapshot import snapshot_of
 
 compiles = pytest.mark.compiles
@@ -158,6 +158,41 @@ def test_a_modules_backward_pass():
 def test_sums_that_only_the_wrapper_makes_are_counted():
     found = examined("norm backward")
     assert [each.name for each in found.compiled.extern_calls] == ["aten.sum"] * 2 and not found.fused
+
+
+def offline(function, *args, **options):
+    return xbackend.fusion(function, *args, gpu=False, isolate=False, **options)
+
+
+@compiles
+def test_what_real_code_does():
+    x, table = torch.empty(256, 64, device="meta"), torch.nn.Embedding(50_000, 64)
+
+    def guarded(x, ids):
+        if x.isnan().any():
+            raise ValueError("bad input")
+        with torch.autocast("cuda", torch.bfloat16):
+            y = (x.relu_() + table(ids)) @ x.t()
+        user_kernels.double[(64,)](y, z := torch.empty_like(y), y.numel(), BLOCK=1024)
+        return z.float().sin()
+
+    found = offline(guarded, x, torch.empty(256, dtype=torch.int64))
+    assert (
+        "bfloat16" in {buffer.dtype for buffer in found.compiled.buffers}
+        and "taken as False" in found.notes[0]
+    )
+    assert "double" in [kernel.name for kernel in found.compiled.kernels]
+    # Only the rows of the table that are looked up are read.
+    assert found.compiled.bytes_moved < 2 * MIB
+    assert_no_hazards(found)
+
+
+@compiles
+def test_a_backward_pass_through_a_changed_input_and_work_on_the_cpu():
+    x = torch.empty(256, 64, device="meta")
+    assert offline(torch.nn.ReLU(inplace=True), x, backward=True).compiled.kernels[-1].phase == "backward"
+    found = offline(lambda x: (x * 2).cpu().relu(), x)
+    assert not found.fused and len(found.compiled.kernels) == 1
 
 
 @compiles

@@ -22,9 +22,13 @@ X = torch.empty(N + 1, device="meta")
 TEMPLATE = """
 #include <cuda_fp16.h>
 // template <class Gone> __global__ void commented(Gone* x) {}
+#include <cub/util_device.cuh>
+namespace other { struct S {}; }
+namespace mine::deep {
 template <class T, int STEP = 1>
 __global__ void __launch_bounds__(128) pick(const T* x, T* y, int stride) {
   y[threadIdx.x] = x[STEP * stride * threadIdx.x + OFFSET];  // <b>
+}
 }
 """
 
@@ -108,6 +112,10 @@ def test_the_example_arguments_give_the_strides():
     for arch in ("sm_80", "sm_100"):
         strided = xbackend.inspect(own.strided_copy, X, X, 7, BLOCK=128, arch=arch).kernel
         assert "28 bytes apart" in strided.hazards[0].message
+        assert strided.hazards[0].sites[0].source == line_of("x + i * stride")
+    in_a_tuple = xbackend.inspect(own.column, rows, X, rows.stride(), BLOCK=128).kernel
+    assert "256 bytes apart" in in_a_tuple.hazards[0].message
+    assert rules(xbackend.inspect(own.sigmoid, X, rows[:, 0]).kernel) == ["fp64", "uncoalesced"]
 
 
 def test_cuda_text_with_a_template_and_a_macro():
@@ -177,6 +185,7 @@ def test_a_compile_error_is_shown_as_the_users(kernel, sign):
         ((own.tuned_double, X, X, N), {"BLOCK": 32}, "the autotuner sets BLOCK"),
         ((own.sigmoid, X), {}, "missing a required argument: 'y'"),
         ((own.sigmoid, X.bfloat16(), X), {}, "no bfloat16"),
+        (("__global__ void k(float* x, int step) {}",), {"step": 2}, "pass it by position"),
         ((torch.sin, X), {}, "xbackend.fusion"),
         (("missing.cu",), {}, "cannot read missing.cu"),
         (("missing.py",), {}, "no script missing.py"),

@@ -8,7 +8,8 @@ from xbackend.capture.trace import Trace
 from xbackend.capture.tracer import tracer_library
 from xbackend.errors import ToolError
 from xbackend.isa.cubin import code_sha256
-from xbackend.measure.timer import summarise_samples
+from xbackend.measure.sampling import Series
+from xbackend.measure.timer import summarise_series
 from xbackend.model.names import short_name
 from xbackend.runner.script import launched_kernels
 
@@ -154,7 +155,8 @@ def test_samples_are_summed_and_one_time_work_is_left_out(cubins, tmp_path):
         with (tmp_path / "events").open("a") as events:
             events.writelines("\t".join(map(str, line)) + "\n" for line in lines)
         samples.append(trace.read())
-    timed = summarise_samples(samples, trace.code_of)
+    series = Series([(sum(each.time_us for each in sample), sample) for sample in samples])
+    timed = summarise_series(series, "cold", trace.code_of)
     assert [(each.name, each.time_us) for each in timed.launches] == [("Memset", 0.5), ("k", 2.0)]
     assert timed.timing.median_us == 2.5 and [code is None for code in timed.codes] == [True, False]
 

@@ -37,6 +37,12 @@ def strided_copy(x, y, stride, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def column(x, y, strides, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(y + i, tl.load(x + i * strides[0] + strides[1]))
+
+
+@triton.jit
 def three_lanes():
     return tl.arange(0, 3)
 

@@ -1,4 +1,4 @@
-"""From Nsight Compute's metrics to a Profile. A page names a metric either as it is collected or by its label."""
+"""From Nsight Compute's metrics to a Profile. A page gives a metric its name or its label."""
 
 import re
 from collections.abc import Mapping
@@ -39,11 +39,12 @@ _STALLS = (
 )
 _PIPES = ("alu", "fma", "fp64", "xu", "lsu", "tensor")
 _STALL_NAME = re.compile(
-    r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio|[Ss]tall[_ ]([\w ]+)|((?:Not )?Selected)"
+    r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio"
+    r"|[Ss]tall[_ ]([\w ]+)|((?:Not )?Selected)"
 )
 _PIPE_NAME = re.compile(
     r"sm__(?:pipe_(\w+?)_cycles_active|inst_executed_pipe_([a-z0-9]+))\.avg\.pct_of_peak_sustained_active"
-    r"|SM: (?:Pipe (\w+) Cycles Active|Inst Executed Pipe (\w+))"
+    r"|SM: (?:Pipe (\w+) Cycles Active|Inst Executed Pipe (\w+))|Pipe (\w+)(?: \(All\))?"
 )
 # As the source page abbreviates them.
 _STALL_SPELLINGS = {

@@ -70,7 +70,7 @@ def always_run(code: Code, loop: NaturalLoop) -> list[int]:
 def steps_of(
     code: Code, positions: Sequence[int], shared: Mapping[int, MemoryUse], at_least: bool
 ) -> list[Step]:
-    """For a lower bound, a guarded instruction may not run, and a branch around skipped code may not be taken."""
+    """For a lower bound, a guarded instruction may not run, and a forward branch may not be taken."""
     steps = []
     for position, following in zip(positions, [*positions[1:], None], strict=True):
         instruction, access = code.function.instructions[position], shared.get(position)

@@ -100,7 +100,7 @@ def _tune(
     change: Callable[[Calibration, int], Calibration],
     prefer_larger: bool = False,
 ) -> Calibration:
-    """The compiler's stalls already cover a unit's interval, so any smaller one fits as well as the true one."""
+    """Stall counts already cover a unit's interval, so any smaller one fits as well as the true one."""
     scores: dict[int, tuple[float, int]] = {}
     while probes:
         for each in {

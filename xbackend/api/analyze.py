@@ -41,8 +41,8 @@ def analyze(
     `kernel` is a whole name or a part of one. `expect` grades each kernel, as in `FFMA:8x16`; `step` and
     `trips` say what the source adds to its loop counter, and how often a fully unrolled loop ran.
     `frontend` picks the remedies. `listing` adds every instruction, with its control code.
-    `jobs` is the most processes that share a large listing. `block` is the threads of a block, for the occupancy.
-    A CSV page of Nsight Compute gives `profiles`.
+    `jobs` is the most processes that share a large listing. `block` is the threads of a block, for the
+    occupancy. A CSV page of Nsight Compute gives `profiles`.
     """
     if (jobs is not None and jobs < 1) or (block is not None and not 1 <= block <= 1024):
         raise UsageError("jobs must be at least 1, and a block from 1 to 1024 threads")

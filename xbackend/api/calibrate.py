@@ -42,7 +42,7 @@ def calibrate(out: str | os.PathLike[str] | None = None) -> tuple[Calibration, P
     calibration = fit({loop.name: study(loop.function) for loop in loops}, measure_loops(loops), origin)
     if calibration.mean_error > _LARGEST_MEAN_ERROR:
         raise ToolError(
-            f"the model misses this GPU's probes by {calibration.mean_error:.0%} on average, so nothing was stored; "
-            "if another process uses the GPU, try again when it is idle"
+            f"the model misses this GPU's probes by {calibration.mean_error:.0%} on average, so nothing was "
+            "stored; if another process uses the GPU, try again when it is idle"
         )
     return calibration, save_calibration(calibration, None if out is None else Path(out))

@@ -29,6 +29,7 @@ def compare(
     reference: Any = None,
     atol: float | None = None,
     rtol: float | None = None,
+    flops: int = 0,
     name: str = "compare",
     out: Folder | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -37,16 +38,16 @@ def compare(
     """Call each callable with GPU copies of `inputs`, check its result, time it, and capture its kernels.
 
     A result is what it returns, or else the inputs that it changes. `reference` is a callable, the expected
-    result, or one of the labels; by default the first. A callable that fails is a record with its cause.
+    result, or one of the labels; by default the first that runs. A callable that fails is a record with its
+    cause. `flops` is the least arithmetic that the computation needs, for the roofline.
     `isolate=False` runs them in this process, where a fault or a hang is yours, and not in a worker.
     """
-    _check(callables, name, (atol, rtol), timeout)
+    _check(callables, name, (atol, rtol, flops), timeout)
     reference_name = "the reference"
-    if reference is None or isinstance(reference, str):
-        reference_name = next(iter(callables)) if reference is None else reference
-        if reference_name not in callables:
-            raise unknown_choice("reference", reference_name, callables)
-        reference = callables[reference_name]
+    if isinstance(reference, str):
+        if reference not in callables:
+            raise unknown_choice("reference", reference, callables)
+        reference_name, reference = reference, callables[reference]
     device = required_gpu("compare")
     from xbackend.runner.tensors import as_tensors, describe
 
@@ -55,7 +56,9 @@ def compare(
     cache.check_writable()
     parameters, environment = {"inputs": describe(inputs)}, digest(found, device)[:8]
     keys = [CellKey(name, CALLABLE, label, device.arch, parameters, {}, environment) for label in callables]
-    job = CompareJob(device, tuple(zip(keys, range(len(keys)), strict=True)), reference_name, atol, rtol)
+    job = CompareJob(
+        device, tuple(zip(keys, range(len(keys)), strict=True)), reference_name, atol, rtol, flops
+    )
     store = Store.create(None if out is None else Path(out))
     blank = {
         key.variant: Record(
@@ -93,7 +96,7 @@ def _check(callables: Any, name: str, tolerances: tuple[float | None, ...], time
         raise UsageError(f"the name {name!r} must be a Python identifier")
     if not all(each is None or 0 <= each < math.inf for each in tolerances) or not 0 < timeout <= 1e6:
         raise UsageError(
-            "atol and rtol must be at least 0, and timeout a positive number of seconds up to a million"
+            "atol, rtol and flops must be at least 0, and timeout from above 0 to a million seconds"
         )
 
 

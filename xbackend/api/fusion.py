@@ -13,6 +13,7 @@ from xbackend.model.arch import TARGETS
 from xbackend.model.fusion import FusionFindings
 from xbackend.model.inspection import InspectedKernel
 from xbackend.report.fusion_view import render_fusion
+from xbackend.runner.failures import blaming_user
 from xbackend.runner.isolation import ask_once
 from xbackend.runner.messages import FusionJob
 from xbackend.runner.targets import parse_input, split_target
@@ -64,7 +65,8 @@ def fusion(
 
         parcel = (fn, as_tensors(args))
         # Without a launch, no data needs to travel.
-        parcel = parcel if device else hollow(parcel, "meta")
+        with blaming_user():
+            parcel = parcel if device else hollow(parcel, "meta")
     else:
         raise UsageError(
             f"cannot compile a {type(fn).__name__}; pass a function, an nn.Module, or 'file.py:name'"

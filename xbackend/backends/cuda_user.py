@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xbackend.backends.base import Build, Candidate
+from xbackend.backends.base import Build, Candidate, block_of
 from xbackend.errors import UsageError, UserCodeError, unknown_choice
 from xbackend.isa.cubin import code_sections
 from xbackend.isa.ptx import parse_ptx
@@ -34,6 +34,10 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TEMPLATE = re.compile(
     r"template\s*<([^;{}]*?)>[\w\s]*__global__(?:[\w\s]|__launch_bounds__\s*\([^)]*\))*?\b(?!__)(\w+)\s*\(([^;{]*)\)"
 )
+_SCOPE = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
+_PARAMETERS = re.compile(r"__global__[^;{]*?\(([^()]*)\)\s*\{")
+# CUB's headers add this kernel to every file, to ask the driver about the architecture.
+_CUBS_OWN = re.compile(r"_ZN3cub.*11EmptyKernel")
 _TORCH_HEADER = re.compile(r'#\s*include\s*[<"](?:torch|ATen|c10|pybind11)/')
 _ERROR = re.compile(
     r"^(.+?)(?:\((\d+)\)|:(\d+):\d+): (?:catastrophic |fatal )?error[^:]*: (.*)", re.MULTILINE
@@ -43,13 +47,20 @@ _ERROR = re.compile(
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
 ) -> list[Candidate]:
-    """`name` picks a kernel, and `flags` go to nvcc. Other constants are template arguments, or macros."""
+    """`name` picks a kernel, `flags` go to nvcc, `block` is a launch's. The rest fill templates or macros."""
     source = _source_file(kernel, folder)
     text = _COMMENT.sub("", source.read_text(encoding="utf-8", errors="replace"))
-    values = {key: _spelled(value) for key, value in constants.items() if key not in ("name", "flags")}
+    values = {
+        key: _spelled(value) for key, value in constants.items() if key not in ("name", "flags", "block")
+    }
     name, given_flags = constants.get("name"), constants.get("flags", ())
     instances, unresolved, parameters = _instances(text, name, args, values)
     macros = {key: value for key, value in values.items() if key not in parameters}
+    for key in macros:
+        if any(re.search(rf"\b{re.escape(key)}\s*(?:,|$)", each) for each in _PARAMETERS.findall(text)):
+            raise UsageError(
+                f"{key} is a parameter of a kernel; pass it by position, since a keyword defines a macro"
+            )
     flags = (
         f"-arch=sm_{arch_number(arch)}{'a' * ('wgmma' in text)}",
         *("-O3", "-lineinfo", "--expt-relaxed-constexpr"),
@@ -66,11 +77,14 @@ def specialise(
     cubin, ptx = (folder / "entry.cubin").read_bytes(), (folder / "entry.ptx").read_text(encoding="utf-8")
     kernels = [each.name for each in parse_ptx(ptx) if each.is_kernel and each.name in code_sections(cubin)]
     tools = {"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))}
-    chosen = _selected(kernels, name, unresolved)
+    chosen = _selected([each for each in kernels if not _CUBS_OWN.match(each)], name, unresolved)
     # With several kernels, nothing says whose the arguments are.
     integers = tuple(each if isinstance(each, int) else None for each in args) if len(chosen) == 1 else ()
     return [
-        Candidate(Build(each, cubin, ptx, flags, tools, log, arguments=integers), macros) for each in chosen
+        Candidate(
+            Build(each, cubin, ptx, flags, tools, log, arguments=integers, block=block_of(constants)), macros
+        )
+        for each in chosen
     ]
 
 
@@ -100,18 +114,28 @@ def _instances(
 ) -> tuple[list[str], list[str], set[str]]:
     """The templates to build, what each of the others lacks, and the names of all template parameters."""
     instances, unresolved, parameters = [name] if name and "<" in name else [], [], set()
-    for declaration, kernel, arguments in _TEMPLATE.findall(text):
+    for found in _TEMPLATE.finditer(text):
+        declaration, kernel, arguments = found.groups()
+        qualified = "::".join((*_namespaces(text[: found.start()]), kernel))
         chosen = []
         for parameter in filter(str.strip, declaration.split(",")):
             left, _, default = parameter.partition("=")
             parameters.add(own := re.findall(r"\w+", left)[-1])
             chosen.append((own, values.get(own) or _deduced(own, arguments, args) or default.strip()))
-        if name is None or name.rpartition("::")[2] == kernel:
+        if name is None or f"::{qualified}".endswith(f"::{name}"):
             if missing := [own for own, value in chosen if not value]:
                 unresolved.append(f"{kernel} needs {', '.join(missing)}")
             else:
-                instances.append(f"{name or kernel}<{', '.join(value for _, value in chosen)}>")
+                instances.append(f"{qualified}<{', '.join(value for _, value in chosen)}>")
     return instances, unresolved, parameters
+
+
+def _namespaces(before: str) -> list[str]:
+    """Those that are still open at the end of this text."""
+    scopes: list[str] = []
+    for found in _SCOPE.finditer(before):
+        scopes[:] = scopes[:-1] if found[0] == "}" else [*scopes, found[1] or ""]
+    return list(filter(None, scopes))
 
 
 def _deduced(parameter: str, arguments: str, args: Sequence[Any]) -> str | None:

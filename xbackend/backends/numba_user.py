@@ -13,7 +13,7 @@ import numpy
 from numba.cuda import dispatcher, types
 from numba.cuda.np import numpy_support
 
-from xbackend.backends.base import Candidate
+from xbackend.backends.base import Candidate, block_of
 from xbackend.backends.numba import compile_kernel
 from xbackend.errors import UsageError
 from xbackend.toolchain.user_code import is_users
@@ -30,16 +30,20 @@ def specialise(
             "pass a @cuda.jit kernel itself, without [grid, block]; a device function is not one"
         )
     function = kernel.py_func
+    parameters = inspect.signature(function).parameters
+    block = () if "block" in parameters else block_of(constants)
     try:
-        bound = inspect.signature(function).bind(*args, **constants)
+        bound = inspect.signature(function).bind(
+            *args, **{k: v for k, v in constants.items() if k != "block" or not block}
+        )
     except TypeError as error:
-        names = ", ".join(inspect.signature(function).parameters)
+        names = ", ".join(parameters)
         raise UsageError(f"{function.__name__}({names}): {error}; pass what a launch would") from None
     signature = tuple(_type_of(kernel, value) for value in bound.args)
     if not kernel._can_compile:
         signature = _declared(kernel, signature)
     build = compile_kernel(kernel, signature, arch, _with_lines(kernel), {})[1]
-    return [Candidate(replace(build, arguments=tuple(_integers(signature, bound.args))))]
+    return [Candidate(replace(build, arguments=tuple(_integers(signature, bound.args)), block=block))]
 
 
 def _integers(signature: Sequence[Any], values: Sequence[Any]) -> Iterator[int | None]:

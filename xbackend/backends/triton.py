@@ -1,16 +1,18 @@
 """Triton."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import get_ptxas
+from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
 from triton.runtime.driver import driver
 
 from xbackend.backends.base import Bound, Build, Request
@@ -21,6 +23,8 @@ from xbackend.model.launch import Launch, Scalar, Tensor
 from xbackend.toolchain.tools import program_version
 
 _WARP = 32
+_INLINE_PTX = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_LINE_MARK = re.compile(r"^\s*\.loc\s.*\n", re.MULTILINE)
 _RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz")
 
 
@@ -66,10 +70,21 @@ def compiling_for(capability: int) -> Iterator[None]:
 @contextmanager
 def reporting_resources() -> Iterator[Captured]:
     """Only a real compile prints ptxas's report of registers and spills."""
-    with triton.knobs.nvidia.scope(), triton.knobs.compilation.scope(), captured_output() as log:
+    make_ptx = CUDABackend.make_ptx
+    with (
+        triton.knobs.nvidia.scope(),
+        triton.knobs.compilation.scope(),
+        mock.patch.object(CUDABackend, "make_ptx", lambda *args: _with_true_lines(make_ptx(*args))),
+        captured_output() as log,
+    ):
         triton.knobs.compilation.always_compile = True
         triton.knobs.nvidia.dump_ptxas_log = True
         yield log
+
+
+def _with_true_lines(ptx: str) -> str:
+    """Newer LLVM counts on through the lines of inline PTX, and so blames each load on the next line."""
+    return _INLINE_PTX.sub(lambda block: _LINE_MARK.sub("", block[0]), ptx)
 
 
 def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None = None) -> Build:

@@ -3,8 +3,9 @@
 import copy
 import gc
 import inspect
+import itertools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -51,9 +52,11 @@ def specialise(
                 Candidate(Build(function.__name__, b""), config, refusal=f"it cannot run: {reason}")
             )
         else:
+            signature = compiled.src.signature
             given = dict(zip(function.arg_names, args, strict=False)) | keywords
             build = replace(
-                build_of(compiled, log), arguments=tuple(_integers(compiled.src.signature, given))
+                build_of(compiled, log),
+                arguments=tuple(_integers(signature.values(), map(given.get, signature))),
             )
             candidates.append(Candidate(build, config, chosen))
     if len(refusals) == len(configured):
@@ -61,13 +64,15 @@ def specialise(
     return candidates
 
 
-def _integers(signature: Mapping[str, Any], given: Mapping[str, Any]) -> Iterator[int | None]:
-    """One for each parameter of the compiled kernel, up to the first that stands for several."""
-    for name, kind in signature.items():
-        if not isinstance(kind, str) or kind.startswith("tensordesc"):
-            return
-        if kind != "constexpr":
-            yield value if isinstance(value := given.get(name), int) else None
+def _integers(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[int | None]:
+    """One for each parameter of the compiled kernel, up to a descriptor, which stands for several."""
+    flat = itertools.takewhile(lambda pair: not pair[0].startswith("tensordesc"), _flattened(kinds, values))
+    return (value if isinstance(value, int) else None for kind, value in flat if kind != "constexpr")
+
+
+def _flattened(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    for kind, value in zip(kinds, values, strict=False):
+        yield from [(kind, value)] if isinstance(kind, str) else _flattened(kind, value or [None] * len(kind))
 
 
 def _configurations(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Iterator[Configured]:

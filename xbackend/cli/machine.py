@@ -20,9 +20,7 @@ def limits(as_json: AsJson = False) -> None:
         print_json(to_data(found))
         return
     ridges = (peak / found.copy_gb_s for peak in (found.fp32_gflops, found.tensor_gflops))
-    ridge = "Memory stops being the limit at {:.0f} FLOPs a byte in FP32, and at {:.0f} on the tensor cores.".format(
-        *ridges
-    )
+    ridge = "The ridge is at {:.0f} FLOPs a byte in FP32, and at {:.0f} on the tensor cores.".format(*ridges)
     print_all([plain(limits_text(found)), plain(ridge)])
 
 

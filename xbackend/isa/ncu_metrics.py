@@ -4,11 +4,12 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 _DELIMITER = re.compile(r'(?:"[^"]*+"|[^",;\t]*+)([,;\t])')
 _NUMBER = re.compile(r"[-+]?\d[\d.,'\u00a0\u202f ]{0,40}(?:[eE][-+]?\d{1,2})?")
 _SPACING = re.compile(r"['\u00a0\u202f ]")
-# A mark is decimal if it is not followed by exactly three digits, follows a lone zero, or follows the other mark.
+# A decimal mark follows a lone zero, or precedes other than three digits; or the other mark groups digits.
 _DECIMAL = {
     mark: re.compile(
         rf"^[-+]?0\{mark}|\{mark}(?:\d{{1,2}}|\d{{4,}})(?:[eE].*)?$|\{other}\d{{3}}\{mark}|\{other}\d{{3}}\{other}"
@@ -61,7 +62,9 @@ def parse_metrics(lines: Sequence[str]) -> list[Launch]:
         launch.values[name] = (
             launch.values.get(name, 0.0) + number if is_source else launch.values.get(name, number)
         )
-    return list({id(cell[0]): cell[0] for cell in cells}.values())
+    launches = list({id(cell[0]): cell[0] for cell in cells}.values())
+    # A source page may hold each kernel twice in a row.
+    return [launch for launch, _ in groupby(launches)] if is_source else launches
 
 
 def _rows(lines: Sequence[str]) -> Iterator[list[str]]:
@@ -90,7 +93,10 @@ def _metric_cells(rows: Sequence[list[str]]) -> Iterator[Cell]:
         ranges = " ".join(text for name, text in named.items() if "Range" in name)
         launch = launches.setdefault(identity, Launch(named["Kernel Name"], ranges))
         if "Metric Name" in named:
-            yield launch, named["Metric Name"], named.get("Metric Unit", ""), named.get("Metric Value", "")
+            # Such a chart's bars are called just ALU or LSU.
+            is_pipe = re.match(r"Pipe Utilization.*active cycles", named.get("Body Item Label", ""))
+            name = "Pipe " * bool(is_pipe) + named["Metric Name"]
+            yield launch, name, named.get("Metric Unit", ""), named.get("Metric Value", "")
         else:
             yield from ((launch, name, units.get(name, ""), text) for name, text in named.items())
 

@@ -39,6 +39,6 @@ class Monitor:
         return clock
 
     def other_processes(self) -> int | None:
-        """In a container the numbers of processes are another namespace's, so this one is only counted off."""
+        """In a container, NVML numbers processes differently, so this one is only counted off."""
         processes = self._ask("nvmlDeviceGetComputeRunningProcesses")
         return len(processes) - 1 if processes else None

@@ -1,4 +1,4 @@
-"""Two small kernels of xbackend's own, as PTX for the driver to compile. They run on torch's current stream."""
+"""Two small kernels, as PTX for the driver to compile. They run on torch's current stream."""
 
 from functools import cache
 

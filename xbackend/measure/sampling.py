@@ -49,7 +49,7 @@ def sample_in_turn(
     is_throttled: Callable[[], bool] = lambda: False,
     clock: Callable[[], float] = time.perf_counter,
 ) -> list[Series[T]]:
-    """Rounds in a shuffled order. One that is precise goes on for the others' sake, so that all see the same GPU."""
+    """Rounds in a shuffled order. A precise rival goes on with the others, so that all see the same GPU."""
     series: list[Series[T]] = [Series() for _ in rivals]
     shuffler, was_throttled = random.Random(0), is_throttled()
     while True:

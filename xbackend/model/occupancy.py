@@ -49,7 +49,7 @@ def occupancy(
 
 
 def without_reserved(shared_bytes: int | None, arch: str | None) -> int | None:
-    """From sm_90 on, a cubin counts the driver's own shared memory with the kernel's. ptxas's report does not."""
+    """From sm_90 on, a cubin counts the driver's shared memory as the kernel's. ptxas's report does not."""
     reserved = Multiprocessor.reserved_shared_bytes
     return (
         shared_bytes - reserved

@@ -137,7 +137,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Limits:
-    """What the GPU reached at best. The copy counts bytes read and written; the tensor cores multiply float16."""
+    """What the GPU reached. The copy counts bytes read and written; the tensor cores multiply float16."""
 
     copy_gb_s: float
     fp32_gflops: float

@@ -28,6 +28,7 @@ def timing_caveats(timings: Sequence[Timing]) -> Iterator[str]:
         )
         kept = sum(each.throttled_kept for each in throttled)
         fate = f"{count(kept, 'time')} had too few others, and rest on them" if kept else "they are left out"
-        yield f"The GPU was throttled ({reasons}) during {count(sum(each.throttled for each in throttled), 'sample')}; {fate}."
+        samples = count(sum(each.throttled for each in throttled), "sample")
+        yield f"The GPU was throttled ({reasons}) during {samples}; {fate}."
     if others := max((each.other_processes or 0 for each in timings), default=0):
-        yield f"{count(others, 'other process', 'other processes')} held the GPU; if busy, that disturbs the times."
+        yield f"{count(others, 'other process', 'other processes')} held the GPU, which may disturb times."

@@ -126,9 +126,10 @@ def _loop(loop: Loop, language: Language) -> str:
 
 def _cycles(prediction: Prediction) -> str:
     parts = ", ".join(f"{cycles:g} {cause}" for cause, cycles in prediction.parts.items())
+    trip = f"{prediction.cycles:g} cycles a trip for one warp"
     if prediction.why_bound:
-        return f"at least {prediction.cycles:g} cycles a trip for one warp, a lower bound since {prediction.why_bound} ({parts})"
-    return f"predicted {prediction.cycles:g} cycles a trip for one warp, limited by {prediction.limiter} ({parts})"
+        return f"at least {trip}, a lower bound since {prediction.why_bound} ({parts})"
+    return f"predicted {trip}, limited by {prediction.limiter} ({parts})"
 
 
 def occupancy_text(held: Occupancy) -> str:

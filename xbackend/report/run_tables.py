@@ -172,8 +172,8 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
     if timed:
         yield plain(
             f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the "
-            "best rival. err is the largest absolute error, warm the time with a warm L2, and host the CPU's cost "
-            "of a call."
+            "best rival. err is the largest absolute error, warm the time with a warm L2, and host the "
+            "CPU's cost of a call."
             + " Baselines are in brackets."
             * any(record.key.backend == LIBRARY for record in records),
             "dim",

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,15 +13,16 @@ import torch
 from xbackend.backends.inductor import private
 from xbackend.backends.inductor.autograd import nodes_behind
 from xbackend.capture.tracer import Tracer
-from xbackend.errors import ToolError, UsageError, XbackendError
+from xbackend.errors import ToolError, UsageError, UserCodeError, XbackendError
 from xbackend.measure.timer import Rival, Timed, Timer
 from xbackend.model.fusion import Compiled, Difference, Eager, FusionFindings
 from xbackend.model.record import Device
 from xbackend.runner.failures import blaming_user, user_error
 from xbackend.runner.launched_code import described
 from xbackend.runner.messages import FusionJob
+from xbackend.runner.nested import mapped
 from xbackend.runner.targets import load_target, make_input
-from xbackend.runner.tensors import Copy, hollow
+from xbackend.runner.tensors import Copy, hollow, tensors_in
 
 _SEED = 20240
 
@@ -34,20 +35,24 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
     from xbackend.runner.fusion_steps import compiled_program
 
     function, args = _loaded(job) if parcel is None else parcel
+    with blaming_user():
+        function = (
+            function() if inspect.isclass(function) and issubclass(function, torch.nn.Module) else function
+        )
     function, options = _with_options(function, job)
     name = getattr(function, "__qualname__", type(function).__name__)
     notes: dict[str, None] = {}
     with ExitStack() as stack:
         watch = stack.enter_context(Watch(launching=job.device is not None).active())
-        if job.device:
-            copy = Copy((function, args), "cuda")
-            function, args = copy.value
-        else:
+        if job.device is None:
             stack.enter_context(absent_gpu(job.arch, notes.setdefault))
-            function, args = hollow((function, args), "cuda")
-        program = _Program(args, job.backward)
-        with blaming_user(), _needing_no_gpu(job), OperationLog() as log:
-            expected = program.run(function, log.paused)
+        with _mentioning(notes), blaming_user(), _needing_no_gpu(job):
+            if job.device:
+                copy = Copy((function, args), "cuda")
+            function, args = copy.value if job.device else hollow((function, args), "cuda")
+            program = _Program(args, job.backward)
+            with OperationLog() as log:
+                expected = program.run(function, log.paused)
         minimum_bytes = log.minimum_bytes(expected)
         if job.device:
             expected, changed = [each.clone() for each in expected], copy.changed()
@@ -75,8 +80,6 @@ def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
     torch.manual_seed(_SEED)
     with blaming_user():
         function = load_target(job.target)
-        if inspect.isclass(function) and issubclass(function, torch.nn.Module):
-            function = function()
         if not callable(function):
             raise UsageError(f"{job.target} is a {type(function).__name__}; name a function or an nn.Module")
         return function, tuple(make_input(text, "cuda" if job.device else "meta") for text in job.inputs)
@@ -102,6 +105,18 @@ def _with_options(function: Any, job: FusionJob) -> tuple[Any, dict[str, Any]]:
     return function, {"options": settings, "dynamic": job.dynamic or options.get("dynamic")}
 
 
+class _Alias(torch.autograd.Function):  # type: ignore[misc]
+    """The same memory, but no leaf: a function may write to its input, which autograd forbids for a leaf."""
+
+    @staticmethod
+    def forward(context: Any, tensor: Any) -> Any:
+        return tensor.detach()
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        return gradient
+
+
 class _Program:
     """One call, and with `backward` the gradients of its results."""
 
@@ -109,9 +124,9 @@ class _Program:
         self._args, self._backward = args, backward
         self._seeds: list[Any] = []
         self._leaves: list[Any] = []
-        floats = [each for each in private.tensors_in(args) if each.is_floating_point()]
-        for tensor in floats if backward and not any(each.requires_grad for each in floats) else ():
-            tensor.requires_grad_()
+        floats = [each for each in tensors_in(args) if each.is_floating_point()]
+        chosen = floats if backward and not any(each.requires_grad for each in floats) else []
+        self._differentiated = {id(tensor.requires_grad_()) for tensor in chosen}
 
     def run(self, function: Callable[..., Any], unlogged: Callable[[], Any]) -> list[Any]:
         torch.manual_seed(_SEED)
@@ -126,7 +141,10 @@ class _Program:
 
     def _forward(self, function: Callable[..., Any]) -> list[Any]:
         with torch.set_grad_enabled(self._backward):
-            return private.tensors_in(function(*self._args))
+            args = mapped(
+                lambda each: _Alias.apply(each) if id(each) in self._differentiated else each, self._args
+            )
+            return tensors_in(function(*args))
 
     def _prepare(self, roots: list[Any]) -> None:
         if not roots:
@@ -138,7 +156,17 @@ class _Program:
         if not self._backward:
             return []
         roots = [each for each in results if each.requires_grad]
-        return private.tensors_in(torch.autograd.grad(roots, self._leaves, self._seeds, allow_unused=True))
+        return tensors_in(torch.autograd.grad(roots, self._leaves, self._seeds, allow_unused=True))
+
+
+@contextmanager
+def _mentioning(guesses: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except UserCodeError as error:
+        raise UserCodeError(
+            "\n".join((str(error), *(f"Note: {each}." for each in guesses)))
+        ) from error.__cause__
 
 
 @contextmanager

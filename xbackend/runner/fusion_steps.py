@@ -22,7 +22,7 @@ from xbackend.model.fusion import (
 )
 from xbackend.model.inspection import InspectedKernel
 from xbackend.model.key import INDUCTOR
-from xbackend.runner.user_kernels import from_candidates, without_code
+from xbackend.runner.user_kernels import from_candidates
 from xbackend.toolchain.user_code import users_line
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
@@ -94,13 +94,7 @@ def _code_of_kernels(watch: Watch, arch: str) -> dict[object, list[InspectedKern
     autotuners = dict.fromkeys(each for run in watch.runs for each in run.graph.autotuners.values())
     candidates = {autotuner: watch.candidates(autotuner) for autotuner in autotuners}
     read = iter(from_candidates([each for own in candidates.values() for each in own], INDUCTOR, arch))
-    code: dict[object, list[InspectedKernel]] = {
-        tuner: [next(read) for _ in own] for tuner, own in candidates.items()
-    }
-    code[None] = [
-        without_code("", INDUCTOR, arch, "it is not a Triton kernel: it runs on the CPU, or is a library's")
-    ]
-    return code
+    return {tuner: [next(read) for _ in own] for tuner, own in candidates.items()}
 
 
 def _steps(
@@ -111,11 +105,12 @@ def _steps(
         first, position + 1, BACKWARD if graph.is_backward else FORWARD, _operations(node), node.bytes_moved
     )
     for name in graph.calls.get(node.name, ()):
-        candidates = code.get(graph.autotuners.get(name)) or [
-            replace(code[None][0], name=name, demangled=name)
-        ]
-        shown = next((each for each in candidates if each.chosen), candidates[0])
-        yield FusedKernel(**vars(shown), **vars(step), candidates=tuple(candidates))
+        if candidates := code.get(graph.autotuners.get(name)):
+            shown = next((each for each in candidates if each.chosen), candidates[0])
+            yield FusedKernel(**vars(shown), **vars(step), candidates=tuple(candidates))
+        else:
+            # C++ for the CPU, or a library's template.
+            yield ExternCall(**vars(step), name=name)
         step = replace(step, number=step.number + 1, bytes_moved=0)
     if node.extern and node.name not in graph.calls:
         yield ExternCall(**vars(step), name=node.extern)
@@ -158,8 +153,13 @@ def _reason(before: _Placed, after: _Placed, graph: Graph) -> str:
         return f"{extern} is a call that Inductor cannot fuse into" + hint * (
             extern.endswith(_MATRIX_PRODUCTS) and bool(before.node.extern)
         )
+    if not isinstance(before.step, FusedKernel) or not isinstance(after.step, FusedKernel):
+        return "one of them is no Triton kernel"
     if (first := before.node.extent) and (second := after.node.extent):
-        if min(first[1], second[1]) > 1 and first[0] == math.prod(second):
+        shared = {each.identity for each in before.node.origins} & {
+            each.identity for each in after.node.origins
+        }
+        if shared and min(first[1], second[1]) > 1 and first[0] == math.prod(second):
             return "a long reduction is done in stages, so that many blocks can share it"
         if math.prod(second) not in (first[0], math.prod(first)):
             return f"they run over different ranges, {_range(first)} and {_range(second)}"

@@ -49,7 +49,9 @@ class Gpu:
                 self._worker = None
                 failure = lost.failure
                 if failure.status is Status.TIMEOUT and current.launching:
-                    cause = f"the kernel did not end within {limit:g} s; if it needs longer, raise --timeout"
+                    cause = (
+                        f"the kernel did not end within {limit:g} s; if it needs longer, raise the timeout"
+                    )
                     failure = replace(failure, cause=cause)
                 yield current.cell, failure
                 return

@@ -1,7 +1,9 @@
 """Run a user's code in a worker, where a fault costs them nothing and every kernel's code is seen."""
 
 import os
+import sys
 import tempfile
+import traceback
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,6 +16,7 @@ from xbackend.runner.messages import Unpack
 from xbackend.runner.server import Server
 from xbackend.runner.worker import Worker, WorkerLost
 from xbackend.toolchain.cache import cache_root
+from xbackend.toolchain.user_code import is_users
 
 _UNPACK_SECONDS, _ANSWER_SECONDS = 600.0, 3600.0
 _REASON_WIDTH = 200
@@ -66,7 +69,7 @@ def workers_with(parcel: Any, launching: bool, isolate: bool) -> Iterator[Callab
                 warnings.warn(
                     f"your code cannot be sent to a worker process ({problem[:_REASON_WIDTH]}), so it runs "
                     "in this one; isolate=False asks for that without this warning",
-                    stacklevel=4,
+                    stacklevel=_frames_to_the_caller(),
                 )
             return InThisProcess(scratch, parcel)
 
@@ -105,3 +108,8 @@ def _hand_over(parcel: Any, path: Path, worker: Worker, launching: bool) -> str 
     except WorkerLost as lost:
         return lost.failure.cause
     return problem
+
+
+def _frames_to_the_caller() -> int:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((depth for depth, file in enumerate(files, 1) if is_users(file)), 1)

@@ -51,6 +51,7 @@ class CompareJob:
     reference_name: str
     atol: float | None
     rtol: float | None
+    flops: int = 0
 
 
 @dataclass(frozen=True)

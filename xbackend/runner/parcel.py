@@ -23,7 +23,10 @@ _KERNEL_PACKAGES = ("triton", "numba")
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if value is torch.ops:
+            return getattr, (torch, "ops")
         if isinstance(value, CodeType):
+            _check_operators(set(value.co_names))
             # cloudpickle may drop the file's name, which Triton and every source line depend on.
             return marshal.loads, (marshal.dumps(value),)
         package = str(type(value).__module__).partition(".")[0]
@@ -35,6 +38,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         ):
             return partial(torch.compile, **private.compile_options(value)), (original,)
         return super().reducer_override(value)
+
+
+def _check_operators(names: set[str]) -> None:
+    """An operator that was registered from Python exists in this process alone."""
+    for operator in private.get("python_operators") if "ops" in names else ():
+        namespace, _, name = operator.partition("::")
+        if namespace not in ("aten", "prims") and names >= {namespace, name.partition(".")[0]}:
+            raise pickle.PicklingError(f"the operator {operator} was registered from Python")
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """A function and its inputs, as the command line names them."""
 
 import ast
+import itertools
 import math
 import re
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from xbackend.errors import UsageError, unknown_choice
@@ -28,9 +30,14 @@ def split_target(target: str) -> tuple[Path, str]:
 def load_target(target: str) -> Any:
     """The file runs as a module would, so its `__main__` block does not."""
     file, name = split_target(target)
-    sys.path.insert(0, str(file.resolve().parent))
-    module = type(sys)(file.stem if file.stem not in sys.modules else f"{file.stem}_")
-    module.__file__ = str(file.resolve())
+    packages = list(
+        itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), file.resolve().parents)
+    )
+    sys.path[:0] = [str(file.resolve().parent), *(str(outermost.parent) for outermost in packages[-1:])]
+    package = ".".join(folder.name for folder in reversed(packages))
+    own_name = f"{package}.{file.stem}".lstrip(".")
+    module = ModuleType(f"{own_name}_" if own_name in sys.modules else own_name)
+    module.__file__, module.__package__ = str(file.resolve()), package
     sys.modules[module.__name__] = module
     exec(compile(file.read_bytes(), module.__file__, "exec"), vars(module))
     found: Any = module

@@ -1,13 +1,23 @@
 """Copies of a user's tensors and modules, with the same layout, alignment and sharing."""
 
 import copy
-from collections.abc import Callable
+import dis
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import torch
 
 from xbackend.backends.inductor import private
 from xbackend.errors import UsageError
+from xbackend.runner.nested import leaves, mapped
+from xbackend.toolchain.user_code import is_users
+
+
+def tensors_in(value: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if torch.is_tensor(leaf)]
 
 
 def _is_array(value: Any) -> bool:
@@ -24,37 +34,91 @@ def as_tensors(value: Any) -> Any:
             return leaf
         return torch.as_tensor(leaf, device="cuda" if hasattr(leaf, "__cuda_array_interface__") else None)
 
-    return private.get("tree_map")(convert, value)
+    return mapped(convert, value)
 
 
-def _held_by(module: Any) -> list[Any]:
-    loose = (value for part in module.modules() for value in vars(part).values() if torch.is_tensor(value))
-    return [*module.parameters(), *module.buffers(), *loose]
+class _Conversion:
+    """Each tensor in a value is replaced, also those that its modules hold and its functions name."""
 
+    def __init__(self, convert: Callable[[Any], Any]) -> None:
+        self._convert = convert
+        self._done: dict[int, Any] = {}
+        self.originals: list[Any] = []
+        self.results: list[Any] = []
 
-def _converted(value: Any, convert: Callable[[Any], Any]) -> Any:
-    memo: dict[int, Any] = {}
+    def __call__(self, value: Any) -> Any:
+        return mapped(self._leaf, value)
 
-    def leaf(item: Any) -> Any:
+    def _leaf(self, item: Any) -> Any:
+        if id(item) not in self._done and (new := self._new(item)) is not item:
+            self._done[id(item)] = new
+        return self._done.get(id(item), item)
+
+    def _new(self, item: Any) -> Any:
         if torch.is_tensor(item):
-            if id(item) not in memo:
-                new = convert(item.detach() if item.requires_grad and not item.is_meta else item)
-                is_parameter = isinstance(item, torch.nn.Parameter)
-                memo[id(item)] = (
-                    torch.nn.Parameter(new, item.requires_grad)
-                    if is_parameter
-                    else new.requires_grad_(item.requires_grad)
-                )
-            return memo[id(item)]
-        if isinstance(module := getattr(item, "__self__", item), torch.nn.Module):
-            if (original := private.compiled_from(module)) is not None:
-                return torch.compile(leaf(original), **private.compile_options(module))
-            for tensor in _held_by(module):
-                leaf(tensor)
-            return copy.deepcopy(item, memo)
+            return self._tensor(item)
+        if (
+            isinstance(item, FunctionType | torch.nn.Module)
+            and (plain := private.compiled_from(item)) is not None
+        ):
+            new = self._leaf(plain)
+            return item if new is plain else torch.compile(new, **private.compile_options(item))
+        if isinstance(item, partial):
+            parts = (item.func, item.args, item.keywords)
+            new = self(parts)
+            return item if new is parts else partial(new[0], *new[1], **new[2])
+        if isinstance(item, FunctionType):
+            return self._function(item) if is_users(item.__code__.co_filename) else item
+        if isinstance(module := item.__self__ if isinstance(item, MethodType) else item, torch.nn.Module):
+            for tensor in tensors_in([vars(part) for part in module.modules()]):
+                self._leaf(tensor)
+            return copy.deepcopy(item, self._done)
         return item
 
-    return private.get("tree_map")(leaf, value)
+    def _tensor(self, tensor: Any) -> Any:
+        if torch.nn.parameter.is_lazy(tensor):
+            raise UsageError("a lazy module has no shapes yet; call it once first")
+        new = self._convert(tensor.detach() if tensor.requires_grad and not tensor.is_meta else tensor)
+        if isinstance(tensor, torch.nn.Parameter):
+            new = torch.nn.Parameter(new, tensor.requires_grad)
+        self.originals.append(tensor)
+        self.results.append(new.requires_grad_(tensor.requires_grad))
+        return new
+
+    def _function(self, function: Any) -> Any:
+        # A function that names itself keeps calling the original.
+        self._done[id(function)] = function
+        named = {
+            name: function.__globals__[name]
+            for name in _names(function.__code__)
+            if name in function.__globals__
+        }
+        cells = {}
+        for position, cell in enumerate(function.__closure__ or ()):
+            with suppress(ValueError):
+                cells[position] = cell.cell_contents
+        parts = (named, cells, function.__defaults__, function.__kwdefaults__)
+        if (new := self(parts)) is parts:
+            return function
+        closure = [
+            cell if new[1].get(position) is cells.get(position) else CellType(new[1][position])
+            for position, cell in enumerate(function.__closure__ or ())
+        ]
+        scope = function.__globals__ if new[0] is named else {**function.__globals__, **new[0]}
+        twin = FunctionType(function.__code__, scope, function.__name__, new[2], tuple(closure))
+        twin.__kwdefaults__, twin.__qualname__ = new[3], function.__qualname__
+        return twin
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        yield from _names(constant) if isinstance(constant, CodeType) else ()
+
+
+def held_by(value: Any) -> list[Any]:
+    (conversion := _Conversion(lambda tensor: tensor.detach()))(value)
+    return conversion.originals
 
 
 def storage_bytes(tensor: Any) -> Any:
@@ -65,6 +129,8 @@ def hollow(value: Any, device: str) -> Any:
     """Without data: on the meta device, or on any under a fake mode."""
 
     def convert(tensor: Any) -> Any:
+        if tensor.layout is not torch.strided:
+            raise UsageError("torch.compile takes no sparse tensor; pass a dense one")
         if not tensor.storage_offset():
             return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=device)
         whole = torch.empty(
@@ -72,7 +138,7 @@ def hollow(value: Any, device: str) -> Any:
         )
         return whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
 
-    return _converted(value, convert)
+    return _Conversion(convert)(value)
 
 
 class Copy:
@@ -81,7 +147,8 @@ class Copy:
     def __init__(self, value: Any, device: str) -> None:
         self._device = device
         self._storages: dict[int, Any] = {}
-        self.value = _converted(value, self._convert)
+        self.value = (conversion := _Conversion(self._convert))(value)
+        self._with_gradients = [each for each in conversion.results if each.requires_grad]
         self._pristine = {private.storage_of(each): (each, each.clone()) for each in self._storages.values()}
 
     def _convert(self, tensor: Any) -> Any:
@@ -105,16 +172,19 @@ class Copy:
         """The storages that no longer hold what they were given."""
         return {key for key, (live, pristine) in self._pristine.items() if not torch.equal(live, pristine)}
 
-    def restore(self, storages: set[int]) -> None:
-        for key in storages:
+    def restore(self, storages: set[int] | None = None) -> None:
+        """These storages, or all that changed. Gradients are cleared too."""
+        for key in self.changed() if storages is None else storages:
             live, pristine = self._pristine[key]
             live.copy_(pristine)
+        for tensor in self._with_gradients:
+            tensor.grad = None
 
 
 def describe(inputs: tuple[Any, ...]) -> str:
     """As in `float32:4096x4096 0.5`. Inputs without data cannot be compared."""
     words = []
-    for leaf in private.get("tree_leaves")(inputs):
+    for _, leaf in leaves(inputs):
         if not torch.is_tensor(leaf):
             words.append(repr(leaf) if isinstance(leaf, int | float) else type(leaf).__name__)
         elif leaf.is_meta:

@@ -16,6 +16,7 @@ from xbackend.report.fusion_view import answer, break_lines, operation_list
 from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
 
 __tracebackhide__ = True
+_BULK_COPIES = {Family.LOAD: "UTMALDG", Family.STORE: "UTMASTG"}
 _WIDTHS = (8, 16, 32, 64, 128, 256)
 
 
@@ -96,6 +97,8 @@ def _assert_width(subject: Any, kind: Family, bits: int, every: bool) -> None:
             op for op in code_of(kernel).ops if op.family in kinds and op.space is Space.GLOBAL and op.bits
         ]
         widths = [op.bits for op in ops if not op.never_runs]
+        # The tensor copy engine moves at least 16 bytes at a time.
+        widths += [128] * (_BULK_COPIES[kind] in kernel.shape.opcodes)
         if not widths or (min if every else max)(widths) < bits:
             sites = sites_where(kernel, lambda op, ops=ops: op in ops and op.bits < bits)  # type: ignore[misc]
             have = (

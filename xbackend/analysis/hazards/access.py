@@ -69,8 +69,14 @@ def narrow_access(code: Code) -> Finding:
     return (f"each thread reads {example}", found) if found else None
 
 
+def _is_global(use: MemoryUse) -> bool:
+    """A generic address that starts at a kernel's parameter is a global one."""
+    from_parameter = any(base.startswith("c[0x0]") for base in _bases(use))
+    return use.op.space is Space.GLOBAL or (use.op.space is Space.GENERIC and from_parameter)
+
+
 def uncoalesced(code: Code) -> Finding:
-    uses = (use for use in code.memory if use.op.space is Space.GLOBAL and use.pattern in _KNOWN)
+    uses = (use for use in code.memory if _is_global(use) and use.pattern in _KNOWN)
     wasteful: list[tuple[float, MemoryUse]] = []
     for group in _neighbours(code, uses):
         for _, size, members in _runs(group):

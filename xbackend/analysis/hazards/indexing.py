@@ -1,7 +1,7 @@
 """Index arithmetic that does more than the addresses need."""
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic
+from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, slow_path_blocks
 from xbackend.analysis.lanes import Value, plus, scaled
 from xbackend.analysis.recurrences import Region
 from xbackend.isa import formulas
@@ -20,6 +20,8 @@ def wide_index(code: Code) -> Finding:
     if divisions and (found := sorted(divisions & address_arithmetic(code, accesses))):
         return "a 64-bit division or remainder feeds an address", found
     found = [position for loop in code.loops for position in _wide_counter(loop)]
+    slow = slow_path_blocks(code) if found else set()
+    found = [position for position in found if code.flow.block_of[position] not in slow]
     return ("a loop over memory counts in 64 bits", found) if found else None
 
 

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
+import triton
+from triton.runtime.autotuner import Autotuner
 
 from xbackend.backends.inductor import private
 from xbackend.backends.inductor.autograd import run_backward
@@ -51,15 +53,26 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
         return properties
 
     def attend(*args: Any, **keywords: Any) -> Any:
-        note("attention was taken to use its flash or memory-efficient kernel; a GPU may pick cuDNN's")
+        note(
+            "attention's kernel was picked from its types and sizes; a GPU may pick another, such as cuDNN's"
+        )
         return _attention(*args, **keywords)
+
+    def skipping(run: Callable[..., Any]) -> Callable[..., Any]:
+        def launch(kernel: Any, *args: Any, **keywords: Any) -> Any:
+            if keywords.get("warmup"):
+                return run(kernel, *args, **keywords)
+            note("your own Triton kernels are left out of eager mode's operations and bytes")
+            return None
+
+        return launch
 
     def fold_on_the_host(fold: Callable[..., Any], *args: Any) -> Any:
         with _on_the_host():
             return fold(*args)
 
     with ExitStack() as stack:
-        for patch in (
+        patches: tuple[AbstractContextManager[Any], ...] = (
             compiling_for(arch_number(arch)),
             mock.patch.object(torch.cuda, "get_device_properties", describe),
             mock.patch.object(torch.cuda, "current_device", lambda: 0),
@@ -68,8 +81,10 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
             private.replaced("interface_properties", staticmethod(describe)),
             private.replaced("worker_properties", staticmethod(describe)),
             private.replaced("interface_device", staticmethod(lambda: 0)),
+            *(mock.patch.object(kind, "run", skipping(kind.run)) for kind in (triton.JITFunction, Autotuner)),
+            private.replaced("no_autocast", lambda: False),
             private.replaced("start_cuda", lambda: None),
-            private.replaced("has_triton", lambda: True),
+            *(private.wrapped(name, lambda *_, **__: True) for name in ("has_triton", "dynamo_has_triton")),
             private.replaced("select_driver", lambda: None),
             private.replaced("load_kernels", lambda autotuner: None),
             private.replaced("run_backward", run_backward),
@@ -84,37 +99,50 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
             private.get("inductor_config").patch(shape_padding=False),
             private.get("python_dispatcher")(),
             _fake_mode(note),
-        ):
+        )
+        for patch in patches:
             stack.enter_context(patch)
         warnings.filterwarnings("ignore", "Accessing the data pointer of FakeTensor")
         yield
 
 
 def _fake_mode(note: Callable[[str], None]) -> Any:
-    class Guessing(private.get("FakeTensorMode")):  # type: ignore[misc]
-        def dispatch(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
-            try:
-                return super().dispatch(operator, types, args, keywords or {})
-            except (private.get("DataDependent"), private.get("DynamicShape")):
-                if (guess := _guess(operator, args)) is None:
-                    raise
-            shown = (
-                "every element was taken to be selected"
-                if torch.is_tensor(guess)
-                else f"it was taken as {guess}"
-            )
-            note(f"the function reads a value that only a GPU could compute; {shown}")
-            return guess
+    mode, truth = private.get("FakeTensorMode")(allow_non_fake_inputs=True), True
+    dispatch = mode.dispatch
 
-    return Guessing(allow_non_fake_inputs=True)
+    def guessing(operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
+        nonlocal truth
+        # Guards ask whether any element is bad, or whether all are good.
+        if getattr(operator, "overloadpacket", None) in (aten.any, aten.all):
+            truth = operator.overloadpacket is aten.all
+        try:
+            return dispatch(operator, types, args, keywords or {})
+        except (private.get("DataDependent"), private.get("DynamicShape")):
+            if (guess := _guess(operator, args, truth)) is None:
+                raise
+        shown = (
+            "every element was taken to be selected" if torch.is_tensor(guess) else f"it was taken as {guess}"
+        )
+        note(f"the function reads a value that only a GPU could compute; {shown}")
+        return guess
+
+    # Not a subclass: torch finds its rules for higher-order operators by a mode's exact type.
+    mode.dispatch = guessing
+    return mode
 
 
-def _guess(operator: Any, args: Sequence[Any]) -> Any:
+def _guess(operator: Any, args: Sequence[Any], truth: bool) -> Any:
     name, first = operator.overloadpacket.__name__, args[0]
-    if name in ("equal", "allclose") or (name.endswith("local_scalar_dense") and first.dtype is torch.bool):
+    if name in ("equal", "allclose"):
         return True
     if name.endswith("local_scalar_dense"):
-        return _ASSUMED_FLOAT if first.is_floating_point() else _ASSUMED_INTEGER
+        return (
+            truth
+            if first.dtype is torch.bool
+            else _ASSUMED_FLOAT
+            if first.is_floating_point()
+            else _ASSUMED_INTEGER
+        )
     if name == "nonzero":
         return first.new_empty((first.numel(), first.dim()), dtype=torch.int64)
     if name == "masked_select":
@@ -148,11 +176,21 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Any:
     """torch's own choice among these asks the driver."""
-    tensors, width = (query, key, value), query.shape[-1]
+    tensors, width, allowed = (query, key, value), query.shape[-1], torch.backends.cuda
     if query.is_cuda and query.dim() == 4 and query.dtype is not torch.float64:
-        if query.element_size() == 2 and attn_mask is None and width % 8 == 0 and width <= _FLASH_WIDTH:
+        if (
+            allowed.flash_sdp_enabled()
+            and query.element_size() == 2
+            and attn_mask is None
+            and width % 8 == 0
+            and width <= _FLASH_WIDTH
+        ):
             return private.flash_attention(*tensors, dropout_p, is_causal, scale=scale)
-        if width * query.element_size() % _EFFICIENT_ALIGNMENT_BYTES == 0 and not enable_gqa:
+        if (
+            allowed.mem_efficient_sdp_enabled()
+            and width * query.element_size() % _EFFICIENT_ALIGNMENT_BYTES == 0
+            and not enable_gqa
+        ):
             bias = (
                 None
                 if attn_mask is None

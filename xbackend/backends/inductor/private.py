@@ -6,10 +6,12 @@ message that says so, never a traceback from the middle of a compile.
 
 import functools
 import importlib
+import math
 import os
 import re
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -28,6 +30,8 @@ _NAMES = {
     "DispatchMode": "torch.utils._python_dispatch:TorchDispatchMode",
     "python_dispatcher": "torch._dispatch.python:enable_python_dispatcher",
     "tree_map": "torch.utils._pytree:tree_map",
+    "python_operators": "torch.library:_defs",
+    "no_autocast": "torch.cuda.amp.common:amp_definitely_not_available",
     "tree_leaves": "torch.utils._pytree:tree_leaves",
     "DispatchKey": "torch._C:DispatchKey",
     "modes": "torch._inductor:list_mode_options",
@@ -48,6 +52,7 @@ _NAMES = {
     "load_kernels": "torch._inductor.runtime.triton_heuristics:CachingAutotuner._make_launchers",
     "select_driver": "torch._inductor.runtime.triton_helpers:set_driver_to_gpu",
     "has_triton": "torch._inductor.scheduler:has_triton",
+    "dynamo_has_triton": "torch.utils._triton:has_triton",
     "fold_constants": "torch._inductor.fx_passes.joint_graph:UniformValueConstantFolder.run",
     "start_cuda": "torch.cuda:_lazy_init",
     "interface_properties": "torch._dynamo.device_interface:CudaInterface.get_device_properties",
@@ -100,10 +105,17 @@ def replaced(name: str, stand_in: Any) -> AbstractContextManager[Any]:
     return mock.patch.object(*_locate(name), stand_in)
 
 
-def wrapped(name: str, wrapper: Callable[..., Any]) -> AbstractContextManager[Any]:
+@contextmanager
+def wrapped(name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
     """`wrapper` gets the original function, and then its arguments."""
     original = get(name)
-    return replaced(name, lambda *args, **keywords: wrapper(original, *args, **keywords))
+    current = [functools.partial(wrapper, original)]
+    try:
+        with replaced(name, lambda *args, **keywords: current[0](*args, **keywords)):
+            yield
+    finally:
+        # A module that was first imported meanwhile may have kept the stand-in under its own name.
+        current[0] = original
 
 
 @contextmanager
@@ -298,7 +310,7 @@ def _scheduled(graph: Any, node: Any) -> Scheduled:
             for each in node.get_outputs()
             if each.get_name() not in graph.removed_buffers
         ),
-        bytes_moved=node.get_read_write_buffers_sizes(),
+        bytes_moved=_bytes_moved(graph, node) if node.is_gpu() else 0,
         extern=_extern_name(node.node) if is_extern else None,
         extent=_extent(graph, node),
         finishing_sums=sum(
@@ -307,8 +319,26 @@ def _scheduled(graph: Any, node: Any) -> Scheduled:
     )
 
 
+def _bytes_moved(graph: Any, node: Any) -> int:
+    """Inductor's own figure counts all of a table that is only indexed, and a broadcast in full."""
+    reads = node.get_read_write_buffer_accesses(include_reads=True, include_writes=False)
+    touched: Counter[str] = Counter()
+    for read in node.read_writes.reads:
+        if read.name in reads and hasattr(read, "ranges"):
+            used = (
+                size
+                for name, size in read.ranges.items()
+                if read.is_indirect() or name in read.index.free_symbols
+            )
+            count = math.prod(graph.sizevars.optimization_hint(size, fallback=0) for size in used)
+            touched[read.name] += count * graph.get_dtype(read.name).itemsize
+        else:
+            touched[read.name] += reads.get(read.name, 0)
+    return sum(min(size, touched[name]) for name, size in reads.items()) + int(node.get_write_buffer_sizes())
+
+
 def _extent(graph: Any, node: Any) -> tuple[int, int] | None:
-    with suppress(AttributeError, TypeError, ValueError):
+    with suppress(AttributeError, TypeError, ValueError, RuntimeError, AssertionError):
         results, reduced = (graph.sizevars.optimization_hint(size, fallback=0) for size in node.group[1])
         return results, reduced
     return None
@@ -355,7 +385,10 @@ def refusal_of(why: Any) -> tuple[frozenset[str], frozenset[str], str] | None:
 def break_of(reason: str = "", exc: Any = None, **_: Any) -> tuple[str, list[tuple[str, int | None]]]:
     """What Dynamo could not trace, and the stack there."""
     stack = getattr(exc, "real_stack", None) or torch._guards.TracingContext.extract_stack()
-    return str(getattr(exc, "gb_type", None) or reason), [(frame.filename, frame.lineno) for frame in stack]
+    kind = str(getattr(exc, "gb_type", None) or reason).strip().partition("\n")[0]
+    # This kind says nothing without its explanation.
+    explained = re.search(r"Explanation: (.*)", str(exc)) if "delayed" in kind else None
+    return explained[1] if explained else kind, [(frame.filename, frame.lineno) for frame in stack]
 
 
 def autotuners_of(module: Any) -> dict[str, Any]:

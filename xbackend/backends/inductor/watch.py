@@ -141,7 +141,7 @@ class Watch:
             reason, stack = private.break_of(
                 **dict(zip(("reason", "exc"), args[2:], strict=False)), **keywords
             )
-        self.breaks[GraphBreak(reason.strip().partition("\n")[0], *users_line(stack))] = None
+        self.breaks[GraphBreak(reason, *users_line(stack))] = None
         log(*args, **keywords)
 
 

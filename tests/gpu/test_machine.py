@@ -1,0 +1,138 @@
+import ctypes
+import itertools
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import xbackend
+from tests.helpers import ROOT, cli, nvcc
+from xbackend.measure import driver
+from xbackend.measure.device import find_device
+from xbackend.measure.own_kernels import keep_busy
+from xbackend.measure.timer import Rival, Timer
+from xbackend.model.occupancy import occupancy, without_reserved
+
+pytestmark = pytest.mark.gpu
+MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97
+
+
+def test_occupancy_equals_the_drivers(tmp_path):
+    shapes = list(itertools.product((1, 20, 50, 110, 200), (0, 3000, 40000), (0, 5, 15)))
+    kernels = (
+        f"""extern "C" __global__ void k{number}(volatile float* x) {{
+          __shared__ volatile char tile[{shared + 1}];
+          float held[{live}];
+          if ({shared}) tile[threadIdx.x] = x[0];
+          _Pragma("unroll") for (int i = 0; i < {live}; ++i) held[i] = x[i];
+          asm volatile("bar.sync {barrier};");
+          _Pragma("unroll") for (int i = 0; i < {live}; ++i) x[i] = held[{live} - 1 - i];
+        }}"""
+        for number, (live, shared, barrier) in enumerate(shapes)
+    )
+    arch = find_device().arch
+    cubin, wrong, limiters = nvcc(tmp_path, "\n".join(kernels), arch=arch), [], set()
+    with driver.primary_context():
+        module, most = (
+            driver.Module(cubin.read_bytes()),
+            driver.number("cuDeviceGetAttribute", MOST_OPT_IN, 0),
+        )
+        for kernel in xbackend.analyze(cubin).kernels:
+            function, static = (
+                module.function(kernel.name),
+                without_reserved(kernel.resources.shared_bytes, arch),
+            )
+            driver.call("cuFuncSetAttribute", function, MOST_DYNAMIC_SHARED, most - static)
+            for threads, dynamic in itertools.product(
+                (32, 64, 96, 200, 256, 640, 1024), (0, 1, 7000, 50000, most - static)
+            ):
+                ours = occupancy(
+                    arch, threads, kernel.resources.registers, static + dynamic, kernel.shape.barriers
+                )
+                theirs = driver.number(
+                    "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, ctypes.c_size_t(dynamic)
+                )
+                limiters.update(ours.limiters)
+                wrong += [(kernel.resources, dynamic, ours, theirs)] * (ours.blocks != theirs)
+    assert wrong[:5] == [] and limiters >= {"threads", "registers", "shared memory", "blocks"}
+
+
+def test_the_static_rules_agree_with_the_hardwares_counters(tmp_path):
+    run = xbackend.run(suite=ROOT / "tests/suites/access", backends="cuda", ncu=True, out=tmp_path)
+    if why := run.records[0].why_no_profile:
+        pytest.skip(why)
+    rules, found = {"uncoalesced", "bank-conflict"}, {}
+    for record in run.records:
+        (profile,) = record.profiles
+        found[record.key.variant] = [
+            rules & {each.rule for each in record.hazards},
+            rules & {each.name for each in profile.symptoms},
+        ]
+        (load,) = (each for each in record.artifacts[0].shape.accesses_of("global") if each.kind == "load")
+        if load.lane_stride is not None:
+            assert profile.load_sectors_per_request == max(1, min(32, abs(load.lane_stride))), (
+                record.key.variant
+            )
+        assert record.timing.method == "cupti" and None not in (profile.eligible_warps, profile.issue_percent)
+    assert {name: pair for name, pair in found.items() if pair[0] != pair[1]} == {}
+    assert sum(bool(static) for static, _ in found.values()) == 6
+    assert (
+        "pad each shared row" in str(run)
+        and "under the profiler" in cli("show", tmp_path, "access/cuda/column").stdout
+    )
+
+
+def test_counters_of_every_backend(tmp_path):
+    run = xbackend.run(
+        "gelu",
+        variants="tuned,compiled,eager",
+        settings={"dtype": "float32", "n": 2**20},
+        ncu=True,
+        out=tmp_path,
+    )
+    if why := run.records[0].why_no_profile:
+        pytest.skip(why)
+    for record in run.records:
+        assert [each.registers for each in record.profiles] == [
+            max(16, each.registers) for each in record.launches
+        ], str(record.key)
+
+
+def test_a_cell_has_all_its_times_and_explanations(tmp_path):
+    run = xbackend.run(
+        ["gelu", "dependent_fma"], backends="numba", settings={"dtype": "float32", "n": 2**20}, out=tmp_path
+    )
+    frame = xbackend.load(run)
+    assert (
+        frame[["time_us", "time_low_us", "warm_us", "host_us", "roofline_share", "occupancy"]]
+        .notna()
+        .all()
+        .all()
+    )
+    chains = frame[frame.probe == "dependent_fma"]
+    assert len(chains) == 3 and chains[["predicted_cycles", "cycles_per_trip"]].notna().all().all()
+    assert all(record.timing.l2 == "cold" and record.warm_timing.l2 == "warm" for record in run.records)
+    assert all(record.artifacts[0].occupancy == record.launches[0].occupancy for record in run.records)
+    assert all(sign in str(run) for sign in ("/trip", "of roof", "The roofs, as measured", "host"))
+
+
+def test_events_stand_in_and_another_process_is_reported():
+    holder = [sys.executable, "-c", "import torch; torch.ones(1, device='cuda'); print(flush=True); input()"]
+    with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        keep_busy(1000)
+        (timed,) = Timer(find_device().l2_bytes, "it is taken").time([Rival(lambda: keep_busy(70_000_000))])
+        other.communicate(b"\n")
+    timing = timed.timing
+    assert (timing.method, timing.why_events, len(timing.samples_us)) == ("events", "it is taken", 5)
+    assert timing.other_processes >= 1 and timing.clock_mhz and timing.median_us >= 70_000
+
+
+def test_limits_and_calibrate(tmp_path):
+    limits = json.loads(cli("limits", "--json").stdout)
+    assert sorted(limits) == ["copy_gb_s", "fp32_gflops", "tensor_gflops"] and min(limits.values()) > 0
+    done = cli("calibrate", "--out", tmp_path)
+    stored = json.loads((tmp_path / f"{find_device().arch}.json").read_text())
+    assert (done.returncode, stored["gpu"], "MUFU" in done.stdout) == (0, torch.cuda.get_device_name(), True)

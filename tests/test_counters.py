@@ -1,0 +1,194 @@
+"""Nsight Compute's pages. Those in ncu_pages/ are cut from a profile of suites/access on an H100."""
+
+import csv
+import io
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xbackend
+from tests.helpers import REFERENCE, ROOT, cli
+from xbackend.analysis.symptoms import _REMEDIES, symptoms_of
+from xbackend.errors import ToolError
+from xbackend.isa.ncu_metrics import parse_metrics
+from xbackend.model.profile import Profile
+from xbackend.report.frame import to_row
+from xbackend.runner.messages import MeasureJob
+from xbackend.runner.profiler import profile_cells
+from xbackend.toolchain.cache import Cache
+
+PAGES = ROOT / "tests/ncu_pages"
+# Each locale's decimal mark, its grouping and its delimiter.
+LOCALES = {
+    "plain": (".", "", ","),
+    "us": (".", ",", ","),
+    "de": (",", ".", ";"),
+    "fr": (",", "\u202f", ","),
+    "ch": (".", "'", "\t"),
+}
+
+
+def localised(text, locale):
+    decimal, grouping, delimiter = LOCALES[locale]
+
+    def convert(cell):
+        if not (found := re.fullmatch(r"([\d,]+)(?:\.(\d+))?", cell)):
+            return cell
+        return f"{int(found[1].replace(',', '')):,}".replace(",", grouping) + (
+            decimal + found[2] if found[2] else ""
+        )
+
+    out = io.StringIO()
+    rows = (map(convert, row) for row in csv.reader(text.splitlines()))
+    csv.writer(out, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
+    return out.getvalue()
+
+
+def names(profile):
+    return [symptom.name for symptom in profile.symptoms]
+
+
+@pytest.mark.parametrize("page", ["raw", "details", "source"])
+def test_each_page_tells_the_same(page):
+    strided, conflicting = xbackend.analyze(PAGES / f"{page}.csv").profiles
+    assert (strided.sectors_over_ideal, names(strided)) == (2.5, ["uncoalesced", "memory-latency"])
+    # 2048 warps make 32 reads each, and each read takes 31 passes too many.
+    assert (conflicting.bank_conflicts, names(conflicting)[0]) == (2048 * 32 * 31, "bank-conflict")
+    assert next(iter(conflicting.stalls)) == "mio_throttle" and sum(
+        conflicting.stalls.values()
+    ) == pytest.approx(1, abs=0.01)
+    if page != "source":
+        assert (
+            strided.load_sectors_per_request,
+            strided.store_sectors_per_request,
+            conflicting.registers,
+        ) == (16, 4, 22)
+        assert (round(conflicting.profiled_us, 1), round(strided.achieved_occupancy_percent)) == (11.4, 20)
+        assert round(strided.eligible_warps, 2) == 0.04 and round(strided.issue_percent) == 3
+        assert round(conflicting.pipe_percent["lsu"]) == 4
+
+
+@pytest.mark.parametrize("locale", LOCALES)
+@pytest.mark.parametrize("page", ["raw", "details", "source"])
+def test_any_locale(page, locale, tmp_path):
+    text = "==PROF== Connected to process 1\n" + localised((PAGES / f"{page}.csv").read_text(), locale)
+    (tmp_path / "page.csv").write_text(text, encoding="utf-16" if locale == "de" else "utf-8")
+    assert (
+        xbackend.analyze(tmp_path / "page.csv").profiles == xbackend.analyze(PAGES / f"{page}.csv").profiles
+    )
+
+
+@pytest.mark.skipif("XBACKEND_DUMPS" not in os.environ, reason="needs XBACKEND_DUMPS")
+@pytest.mark.parametrize("locale", LOCALES)
+def test_outside_pages_in_any_locale(locale, tmp_path):
+    pages = [
+        path
+        for kind in ("raw", "details")
+        for path in Path(os.environ["XBACKEND_DUMPS"]).glob(f"ncu*{kind}.csv")
+    ]
+    assert pages
+    for page in pages:
+        (tmp_path / page.name).write_text(localised(page.read_text(encoding="utf-8-sig"), locale))
+        profiles = xbackend.analyze(page).profiles
+        assert profiles == xbackend.analyze(tmp_path / page.name).profiles
+        assert all(
+            each.profiled_us and each.registers and each.achieved_occupancy_percent for each in profiles
+        )
+
+
+@given(
+    st.lists(st.decimals(0, 10**10, places=2) | st.integers(0, 10**10), min_size=1, max_size=6),
+    st.sampled_from(list(LOCALES)),
+)
+def test_numbers_survive_any_locale(numbers, locale):
+    headings = ",".join(f"sm__m{n}.sum" for n in range(len(numbers) + 1))
+    page = f"ID,Kernel Name,{headings}\n0,k,0.50,{','.join(map(str, numbers))}"
+    (launch,) = parse_metrics(localised(page, locale).splitlines())
+    assert list(launch.values.values())[1:] == list(map(float, numbers))
+
+
+@given(st.integers(0, 6000), st.text(max_size=8))
+def test_a_damaged_page_is_read_or_refused(tmp_path_factory, position, noise):
+    text, path = (PAGES / "raw.csv").read_text(), tmp_path_factory.getbasetemp() / "damaged.csv"
+    path.write_text(text[:position] + noise + text[position + 40 :], errors="replace")
+    try:
+        profiles = xbackend.analyze(path).profiles
+    except xbackend.UsageError as error:
+        assert "damaged.csv" in str(error)
+    else:
+        assert all(0 <= share <= 1 for each in profiles for share in each.stalls.values())
+
+
+def test_every_symptom_has_its_counters_and_a_busy_unit_excuses_the_stalls():
+    waiting = {"long_scoreboard": 0.9}
+    cases = {
+        "small-grid": Profile("", blocks=8, multiprocessors=132),
+        "uncoalesced": Profile("", sectors_over_ideal=2),
+        "bank-conflict": Profile("", bank_conflicts=50, shared_wavefronts=100),
+        "local-memory": Profile("", local_requests=9),
+        "low-occupancy": Profile("", theoretical_occupancy_percent=25),
+        "divergence": Profile("", active_lanes=16),
+        "atomics": Profile("", stalls={"lg_throttle": 0.9}, atomic_requests=1000),
+        "bandwidth": Profile("", stalls=waiting, dram_percent=90),
+        "memory-latency": Profile("", stalls=waiting, dram_percent=40),
+        "memory-queue": Profile("", stalls={"mio_throttle": 0.5}),
+        "short-latency": Profile("", stalls={"short_scoreboard": 0.5}),
+        "dependency": Profile("", stalls={"wait": 0.5}),
+        "barrier": Profile("", stalls={"barrier": 0.5}),
+        "pipe": Profile("", stalls=waiting, pipe_percent={"fp64": 95}),
+    }
+    assert {name: [each.name for each in symptoms_of(profile)] for name, profile in cases.items()} == {
+        name: [name] for name in _REMEDIES
+    }
+    assert symptoms_of(Profile("", stalls=waiting, issue_percent=90, sectors_over_ideal=1.1)) == ()
+
+
+def test_the_command_and_its_refusals():
+    done = cli("analyze", PAGES / "raw.csv", "--kernel", "column", "--json")
+    (profile,) = json.loads(done.stdout)["profiles"]
+    assert "pad each shared row" in profile["symptoms"][0]["remedy"]
+    assert "not ranked" in cli("analyze", PAGES / "details.csv").stdout
+    for check in (
+        lambda page: xbackend.analyze(page, expect="FFMA:1x8"),
+        lambda page: xbackend.diff(page, page),
+    ):
+        with pytest.raises(xbackend.UsageError, match="counters and no code"):
+            check(PAGES / "raw.csv")
+
+
+def test_a_profiled_time_is_no_cells_time():
+    record = xbackend.open_run(REFERENCE).records[0]
+    row = to_row(replace(record, timing=None, profiles=(Profile("k", profiled_us=123.456),)))
+    assert row["time_us"] is None and 123.456 not in row.values()
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (None, "ncu was not found; install Nsight Compute"),
+        ("==ERROR== ERR_NVGPUCTRPERM - The user does not have permission", "may not read the GPU's counters"),
+        (
+            "==ERROR== Failed to initialize the profiler: LibraryNotLoaded",
+            "Nsight Compute failed: Failed to initialize",
+        ),
+    ],
+)
+def test_missing_or_forbidden_counters_cost_one_line_and_no_clock_is_touched(
+    output, cause, tmp_path, monkeypatch
+):
+    if output:
+        (tmp_path / "ncu").write_text(
+            f"#!/bin/sh\necho \"$@\" > {tmp_path}/arguments\necho '{output}'\nexit 1\n"
+        )
+        (tmp_path / "ncu").chmod(0o755)
+    monkeypatch.setattr("xbackend.toolchain.tools._search_path", lambda: [tmp_path])
+    with pytest.raises(ToolError, match=cause) as raised:
+        profile_cells([MeasureJob(tmp_path, Cache(tmp_path), None, ())])
+    assert "\n" not in str(raised.value)
+    assert not output or "--clock-control none" in (tmp_path / "arguments").read_text()
