@@ -3,6 +3,7 @@ import random
 import re
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from hypothesis import given
@@ -38,11 +39,16 @@ def differing(diff):
     ]
 
 
+@cache
+def sass_of(cell):
+    return xbackend.show(REFERENCE, cell)
+
+
 @given(
     st.sampled_from(["histogram/numba/tuned,data=uniform", "gelu/cuda/naive,dtype=float16"]), st.integers()
 )
 def test_registers_addresses_and_labels_are_no_differences(compare, cell, seed):
-    text = xbackend.show(REFERENCE, cell)
+    text = sass_of(cell)
     # Whole groups of four move together, since wide operands name only their first register.
     groups, predicates = (random.Random(seed).sample(range(count), count) for count in (60, 7))
     renamed = re.sub(r"\bR(\d+)", lambda r: f"R{groups[int(r[1]) // 4] * 4 + int(r[1]) % 4}", text)

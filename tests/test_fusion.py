@@ -158,6 +158,8 @@ def test_a_modules_backward_pass():
 def test_sums_that_only_the_wrapper_makes_are_counted():
     found = examined("norm backward")
     assert [each.name for each in found.compiled.extern_calls] == ["aten.sum"] * 2 and not found.fused
+    # As on an H100. Inductor gives such a row several warps if it sees that there is no GPU.
+    assert [each.config["num_warps"] for each in found.compiled.kernels[0].candidates] == [1]
 
 
 def offline(function, *args, **options):

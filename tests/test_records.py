@@ -48,7 +48,7 @@ def test_format_1_opens_whole():
 
 def test_the_reference_is_a_whole_timed_run(reference):
     frame = xbackend.load(reference)
-    assert len(frame) == 99 and set(frame.status) == {"ok"} and (frame.time_us > 0).all()
+    assert len(frame) == 102 and set(frame.status) == {"ok"} and (frame.time_us > 0).all()
     assert (frame.grade.isna() == (frame.backend == "library")).all()
     assert {"hazards", "code_sha256", "depth", "chains", "dtype", "n", "data"} <= set(frame.columns)
     files = [path for path in REFERENCE.rglob("*") if path.is_file()]

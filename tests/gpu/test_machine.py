@@ -1,4 +1,5 @@
 import ctypes
+import fcntl
 import itertools
 import json
 import subprocess
@@ -17,6 +18,21 @@ from xbackend.model.occupancy import occupancy, without_reserved
 
 pytestmark = pytest.mark.gpu
 MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97
+
+
+@pytest.fixture
+def sole_profiler(tmp_path_factory):
+    """A GPU's counters serve one process at a time."""
+    with open(tmp_path_factory.getbasetemp().parent / "counters.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def require_counters(run):
+    why = run.records[0].why_no_profile
+    if "not found" in why or "may not read" in why:
+        pytest.skip(why)
+    assert not why
 
 
 def test_occupancy_equals_the_drivers(tmp_path):
@@ -59,10 +75,9 @@ def test_occupancy_equals_the_drivers(tmp_path):
     assert wrong[:5] == [] and limiters >= {"threads", "registers", "shared memory", "blocks"}
 
 
-def test_the_static_rules_agree_with_the_hardwares_counters(tmp_path):
+def test_the_static_rules_agree_with_the_hardwares_counters(tmp_path, sole_profiler):
     run = xbackend.run(suite=ROOT / "tests/suites/access", backends="cuda", ncu=True, out=tmp_path)
-    if why := run.records[0].why_no_profile:
-        pytest.skip(why)
+    require_counters(run)
     rules, found = {"uncoalesced", "bank-conflict"}, {}
     for record in run.records:
         (profile,) = record.profiles
@@ -84,7 +99,7 @@ def test_the_static_rules_agree_with_the_hardwares_counters(tmp_path):
     )
 
 
-def test_counters_of_every_backend(tmp_path):
+def test_counters_of_every_backend(tmp_path, sole_profiler):
     run = xbackend.run(
         "gelu",
         variants="tuned,compiled,eager",
@@ -92,8 +107,7 @@ def test_counters_of_every_backend(tmp_path):
         ncu=True,
         out=tmp_path,
     )
-    if why := run.records[0].why_no_profile:
-        pytest.skip(why)
+    require_counters(run)
     for record in run.records:
         assert [each.registers for each in record.profiles] == [
             max(16, each.registers) for each in record.launches

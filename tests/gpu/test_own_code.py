@@ -233,6 +233,13 @@ def test_the_launched_kernel_is_one_of_the_candidates_made_without_a_gpu(case):
     assert len(launched.eager.launches) >= len(launched.eager.operations)
 
 
+def test_max_autotune():
+    a, b = (torch.randn(512, 512).half() for _ in range(2))
+    found = xbackend.fusion(lambda a, b: (a @ b).relu(), a, b, mode="max-autotune")
+    assert found.compiled.kernels and all(each.chosen and each.time_us for each in found.compiled.kernels)
+    assert found.difference.relative_l2 < 1e-2
+
+
 def test_fusion_leaves_a_module_and_its_inputs_as_they_were():
     module = torch.nn.Sequential(torch.nn.ReLU(inplace=True), torch.nn.BatchNorm1d(64))
     x = torch.randn(256, 64, device="cuda")
@@ -268,7 +275,7 @@ def test_the_slow_part_of_a_softmax_and_a_norm_is_found(tmp_path):
         "3 loops that load",
         "32 blocks for",
         "uncoalesced accesses",
-        "in local memory",
+        "255 regs, 12% occupancy",
         "on one address",
     )
     assert [cause for cause in causes if cause not in said] == [], done.stdout

@@ -52,6 +52,9 @@ def parse_metrics(lines: Sequence[str]) -> list[Launch]:
     cells = list(_source_cells(rows) if is_source else _metric_cells(rows))
     cells = [cell for cell in cells if cell[1] not in _NOT_METRICS and _NUMBER.fullmatch(cell[3])]
     votes = {mark: sum(bool(pattern.search(cell[3])) for cell in cells) for mark, pattern in _DECIMAL.items()}
+    if is_source and not any(votes.values()):
+        # Its columns are counts, so a point that could be either mark groups digits.
+        votes[","] = sum("." in cell[3] for cell in cells)
     decimal, grouping = ",." if votes[","] > votes["."] else ".,"
     for launch, name, unit, text in cells:
         try:

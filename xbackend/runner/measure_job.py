@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -115,6 +116,9 @@ def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | s
 
 def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
     """Measured once in a process. A GPU with too little free memory for that has none."""
+    # Under compute-sanitizer they would be its limits, and racecheck crashes on their kernels.
+    if any(name.startswith("NV_SANITIZER_INJECTION") for name in os.environ):
+        return None
     _require_torch()
     import torch
 

@@ -20,7 +20,7 @@ RANGE = "xbackend-cell-"
 _SECONDS_FOR_EACH_CELL, _SECONDS_TO_START = 60, 300
 # The clocks stay as they are: by default Nsight Compute would lock them.
 _FLAGS = ("--clock-control", "none", "--profile-from-start", "off", "--nvtx", "--csv", "--page", "raw")
-_PROBLEM = re.compile(r"^==ERROR== (.*)", re.MULTILINE)
+_PROBLEM, _WARNING = (re.compile(rf"^=={kind}== (.*)", re.MULTILINE) for kind in ("ERROR", "WARNING"))
 
 
 def profile_cells(jobs: Sequence[MeasureJob]) -> dict[str, list[Profile]]:
@@ -48,7 +48,7 @@ def profile_cells(jobs: Sequence[MeasureJob]) -> dict[str, list[Profile]]:
     for launch in parse_metrics(text.splitlines()):
         if cell := re.search(rf"{RANGE}(\d+)", launch.context):
             profiles.setdefault(keys[int(cell[1])].slug, []).append(profile_of(launch.kernel, launch.values))
-    if not profiles and (done.returncode or _PROBLEM.search(text)):
+    if not profiles and (done.returncode or _PROBLEM.search(text) or _WARNING.search(text)):
         raise ToolError(why_no_counters(f"{text}\n{done.stdout}\n{done.stderr}"))
     return profiles
 
@@ -59,5 +59,5 @@ def why_no_counters(output: str) -> str:
             "this user may not read the GPU's counters; an administrator can allow it with the driver's "
             "option NVreg_RestrictProfilingToAdminUsers=0"
         )
-    said = _PROBLEM.search(output)
+    said = _PROBLEM.search(output) or _WARNING.search(output)
     return f"Nsight Compute failed: {(said[1] if said else output.strip().rpartition(chr(10))[2])[:200]}"

@@ -71,6 +71,11 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
         with _on_the_host():
             return fold(*args)
 
+    def as_with_a_gpu(step: Callable[..., Any], *args: Any) -> Any:
+        # Inductor's heuristics ask this. Only here, since elsewhere a yes would start the driver.
+        with mock.patch.object(torch.cuda, "is_available", lambda: True):
+            return step(*args)
+
     with ExitStack() as stack:
         patches: tuple[AbstractContextManager[Any], ...] = (
             compiling_for(arch_number(arch)),
@@ -85,6 +90,7 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
             private.replaced("no_autocast", lambda: False),
             private.replaced("start_cuda", lambda: None),
             *(private.wrapped(name, lambda *_, **__: True) for name in ("has_triton", "dynamo_has_triton")),
+            *(private.wrapped(name, as_with_a_gpu) for name in ("lower_graph", "compile_graph")),
             private.replaced("select_driver", lambda: None),
             private.replaced("load_kernels", lambda autotuner: None),
             private.replaced("run_backward", run_backward),

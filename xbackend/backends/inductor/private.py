@@ -45,6 +45,7 @@ _NAMES = {
     "MultiOutput": "torch._inductor.ir:MultiOutput",
     "forget_device": "torch._inductor.runtime.hints:DeviceProperties.create.cache_clear",
     "graph_break": "torch._dynamo.symbolic_convert:InstructionTranslatorBase.log_graph_break",
+    "lower_graph": "torch._inductor.graph:GraphLowering.run",
     "compile_graph": "torch._inductor.graph:GraphLowering.compile_to_module",
     "call_kernel": "torch._inductor.codegen.wrapper:PythonWrapperCodegen.generate_kernel_call",
     "refuse_fusion": "torch._inductor.scheduler:WhyNoFuse.__call__",
