@@ -123,3 +123,11 @@ def test_a_cells_share_of_its_roofline(work, has_tensor_cores, roof, share):
         work.flops / work.bytes_moved,
     )
     assert roofline(replace(record, limits=None)) is roofline(replace(record, work=Work())) is None
+
+
+def test_a_block_gives_an_occupancy_or_says_what_is_missing(tmp_path):
+    log = tmp_path / "usage.txt"
+    log.write_text("Resource usage:\n Function k:\n  REG:128 STACK:0 SHARED:0 LOCAL:0 CONSTANT[0]:540\n")
+    assert xbackend.analyze(log, block=256, arch="sm_90").kernels[0].occupancy.blocks == 2
+    with pytest.raises(xbackend.UsageError, match="needs a register count"):
+        xbackend.analyze(log, block=256)

@@ -23,7 +23,7 @@ MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97
 @pytest.fixture
 def sole_profiler(tmp_path_factory):
     """A GPU's counters serve one process at a time."""
-    with open(tmp_path_factory.getbasetemp().parent / "counters.lock", "w") as lock:
+    with (tmp_path_factory.getbasetemp().parent / "counters.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

@@ -52,8 +52,13 @@ def analyze(
     profiles = _profiles(source, kernel)
     if not source.seen and source.launches and expect is None:
         return Analysis(source.kind, (), profiles)
-    readings = (each.reading for each in _selected(source, found, query))
-    return Analysis(source.kind, tuple(_with_occupancy(each, block) for each in readings), profiles)
+    readings = tuple(_with_occupancy(each.reading, block, arch) for each in _selected(source, found, query))
+    if block and not any(each.occupancy for each in readings):
+        raise UsageError(
+            "occupancy needs a register count and a supported architecture, and this input lacks one; "
+            "give a cubin or the log of `ptxas -v`, or leave the block out"
+        )
+    return Analysis(source.kind, readings, profiles)
 
 
 def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
@@ -67,17 +72,15 @@ def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
     return tuple(profile_of(each.kernel, each.values) for each in launches)
 
 
-def _with_occupancy(reading: KernelReading, block: int | None) -> KernelReading:
+def _with_occupancy(reading: KernelReading, block: int | None, arch: str | None) -> KernelReading:
     """A file knows only of static shared memory."""
-    used = reading.resources
+    used, arch = reading.resources, reading.arch or arch
     # ptxas's report is the only source of spill counts.
     shared = (
-        used.shared_bytes
-        if used.spill_store_bytes is not None
-        else without_reserved(used.shared_bytes, reading.arch)
+        used.shared_bytes if used.spill_store_bytes is not None else without_reserved(used.shared_bytes, arch)
     )
     return replace(
-        reading, occupancy=occupancy(reading.arch, block or 0, used.registers, shared, reading.shape.barriers)
+        reading, occupancy=occupancy(arch, block or 0, used.registers, shared, reading.shape.barriers)
     )
 
 

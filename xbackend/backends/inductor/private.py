@@ -144,7 +144,13 @@ def compile_afresh(stack: ExitStack) -> None:
     with_settings(
         stack,
         {
-            "inductor_config": {"compile_threads": 1, "fx_graph_cache": False, "autotune_local_cache": False},
+            "inductor_config": {
+                "compile_threads": 1,
+                # Or max-autotune would compile in threads, which share one standard output.
+                "precompilation_timeout_seconds": 0,
+                "fx_graph_cache": False,
+                "autotune_local_cache": False,
+            },
             "dynamo_config": {"automatic_dynamic_local_pgo": False, "suppress_errors": False},
             "functorch_config": {"enable_autograd_cache": False},
         },

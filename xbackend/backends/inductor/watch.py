@@ -1,6 +1,5 @@
 """Watch torch.compile at work: its graphs, their schedules, each kernel's candidates, the graph breaks."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -39,7 +38,6 @@ class GraphRun:
 class Watch:
     def __init__(self, launching: bool) -> None:
         self._launching = launching
-        self._one_compile = threading.Lock()
         self._compiling: list[Graph] = []
         self._candidates: dict[Any, list[tuple[Any, Candidate]]] = {}
         self._results: dict[int, tuple[int, str, Any]] = {}
@@ -116,7 +114,7 @@ class Watch:
     def _compile_config(
         self, compile_config: Callable[..., Any], autotuner: Any, config: Any, **keywords: Any
     ) -> Any:
-        builds = []
+        compile_kernel, builds = triton.compile, []
 
         def compile_and_keep(*args: Any, **options: Any) -> Any:
             with reporting_resources() as log:
@@ -124,11 +122,8 @@ class Watch:
             builds.append(build_of(compiled, log.text))
             return compiled
 
-        # max-autotune compiles in threads, but the patch and the captured output are the whole process's.
-        with self._one_compile:
-            compile_kernel = triton.compile
-            with mock.patch.object(triton, "compile", compile_and_keep):
-                result = compile_config(autotuner, config, **keywords)
+        with mock.patch.object(triton, "compile", compile_and_keep):
+            result = compile_config(autotuner, config, **keywords)
         with private.reading_internals():
             for build in builds:
                 source = Path(private.source_file_of(autotuner))
