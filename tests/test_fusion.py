@@ -167,6 +167,22 @@ def offline(function, *args, **options):
 
 
 @compiles
+def test_a_template_kernel_has_its_code(monkeypatch):
+    # With a single choice Inductor times nothing, so this much of max-autotune needs no GPU.
+    options = {
+        "max_autotune": True,
+        "max_autotune_gemm_backends": "TRITON",
+        "test_configs.max_mm_configs": 1,
+        "benchmark_epilogue_fusion": False,
+    }
+    monkeypatch.setattr("xbackend.runner.fusion_job._with_options", lambda f, _: (f, {"options": options}))
+    a, b = torch.empty(512, 512, dtype=torch.half), torch.empty(512, 512, dtype=torch.half)
+    found = offline(lambda a, b: (a @ b).relu(), a, b)
+    (kernel,) = found.compiled.kernels
+    assert found.fused and "tl.dot" in kernel.stages["generated"] and "MMA" in kernel.sass
+
+
+@compiles
 def test_what_real_code_does():
     x, table = torch.empty(256, 64, device="meta"), torch.nn.Embedding(50_000, 64)
 

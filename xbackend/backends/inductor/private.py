@@ -411,7 +411,8 @@ def config_values(config: Any) -> dict[str, Any]:
 
 
 def source_file_of(autotuner: Any) -> str:
-    return str(autotuner.filename)
+    # A template, such as a matrix product's, is given no file name.
+    return str(autotuner.filename or autotuner.fn.fn.__code__.co_filename)
 
 
 def tell_registers(result: Any, registers: int | None) -> None:
