@@ -57,7 +57,7 @@ class _Warp:
         self._written: dict[str, tuple[int, int]] = {}
         self._unit_free: dict[str, int] = {}
         self._queues: dict[str, deque[int]] = {}
-        self._bank_read = [-3, -3]
+        self._bank_read = (-3, -3)
         self._reuse_cache: dict[tuple[int, int], int] = {}
         self._backlog: list[int] = []
         self.is_falling_behind = False
@@ -132,12 +132,10 @@ class _Warp:
                 del cache[key]
             if kept:
                 cache[key] = register
-        odd = sum(register & 1 for register in wanted)
-        counts = (len(wanted) - odd, odd)
-        now = max([now, *(self._bank_read[bank] + count for bank, count in enumerate(counts) if count)])
-        self._bank_read = [
-            now if count else last for count, last in zip(counts, self._bank_read, strict=True)
-        ]
+        odd = len([register for register in wanted if register & 1])
+        even, (last_even, last_odd) = len(wanted) - odd, self._bank_read
+        now = max(now, even and last_even + even, odd and last_odd + odd)
+        self._bank_read = (now if even else last_even, now if odd else last_odd)
         return now
 
     def _issue(self, step: Step, index: int, cost: Cost, now: int) -> None:
