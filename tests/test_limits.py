@@ -131,3 +131,14 @@ def test_a_block_gives_an_occupancy_or_says_what_is_missing(tmp_path):
     assert xbackend.analyze(log, block=256, arch="sm_90").kernels[0].occupancy.blocks == 2
     with pytest.raises(xbackend.UsageError, match="needs a register count"):
         xbackend.analyze(log, block=256)
+
+
+@pytest.mark.parametrize(("arch", "fewer_warps"), [("sm_90", True), ("sm_86", False)])
+def test_more_registers_are_a_regression_only_where_warps_are_lost(arch, fewer_warps, tmp_path):
+    for registers in (32, 40):
+        (tmp_path / f"{registers}.log").write_text(
+            f"ptxas info    : Compiling entry function 'k' for '{arch}'\n"
+            f"ptxas info    : Used {registers} registers\n"
+        )
+    (change,) = xbackend.diff(tmp_path / "32.log", tmp_path / "40.log").comparisons[0].changes
+    assert (change.topic, change.regression) == ("registers", fewer_warps)

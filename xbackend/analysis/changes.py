@@ -9,13 +9,15 @@ from xbackend.isa.instruction import Family, Space
 from xbackend.isa.sass_opcodes import FAMILIES
 from xbackend.model.difference import Change
 from xbackend.model.intent import Chains, Intent
+from xbackend.model.occupancy import occupancy
 from xbackend.model.ranking import ties
 from xbackend.model.reading import KernelReading
 from xbackend.model.record import Record, Status
 from xbackend.model.shape import Loop, Shape, fuses_more
 from xbackend.model.verdict import Verdict
 
-_REGISTER_FILE, _MOST_WARPS = 65536, 64
+# One warp for each scheduler, so that only registers and threads limit the blocks.
+_SMALL_BLOCK, _USUAL_ARCH = 128, "sm_90"
 _MIX_ENTRIES = 8
 _MULTIPLY_ADDS = ("FFMA", "FMUL", "FADD", "DFMA", "DMUL", "DADD")
 
@@ -135,7 +137,7 @@ def _resources(before: KernelReading, after: KernelReading) -> Iterator[Change]:
     counts = [reading.resources.registers for reading in (before, after)]
     if counts[0] and counts[1]:
         if counts[0] != counts[1]:
-            yield Change("registers", str(counts[0]), str(counts[1]), _warps(counts[1]) < _warps(counts[0]))
+            yield Change("registers", str(counts[0]), str(counts[1]), _warps(after) < _warps(before))
     elif (written := before.shape.registers_written) != after.shape.registers_written:
         yield Change("registers written", str(written), str(after.shape.registers_written))
     for name in ("shared_bytes", "stack_bytes", "spill_store_bytes"):
@@ -144,9 +146,12 @@ def _resources(before: KernelReading, after: KernelReading) -> Iterator[Change]:
             yield Change(name.replace("_", " "), str(a), str(b), name == "spill_store_bytes" and b > a)
 
 
-def _warps(registers: int) -> int:
-    """How many warps a multiprocessor's registers hold. They are handed out eight at a time."""
-    return min(_MOST_WARPS, _REGISTER_FILE // (32 * -(-registers // 8) * 8) // 4 * 4)
+def _warps(reading: KernelReading) -> int:
+    """How many warps a multiprocessor's registers hold."""
+    fits = (
+        occupancy(arch, _SMALL_BLOCK, reading.resources.registers, 0) for arch in (reading.arch, _USUAL_ARCH)
+    )
+    return next((each.warps for each in fits if each), 0)
 
 
 def _contraction(shape: Shape) -> str:
