@@ -19,7 +19,7 @@ from xbackend.backends.inductor.autograd import run_backward
 from xbackend.errors import ToolError
 from xbackend.report.json_forms import fusion_json
 from xbackend.runner.targets import make_input, parse_input
-from xbackend.testing import assert_fused, assert_loads, assert_no_hazards
+from xbackend.testing import assert_fused, assert_loads
 from xbackend.testing.snapshot import snapshot_of
 
 compiles = pytest.mark.compiles
@@ -202,7 +202,10 @@ def test_what_real_code_does():
     assert "double" in [kernel.name for kernel in found.compiled.kernels]
     # Only the rows of the table that are looked up are read.
     assert found.compiled.bytes_moved < 2 * MIB
-    assert_no_hazards(found)
+    # Inductor does wrap the lookup's negative indices, and some of its tilings for it are strided.
+    for kernel in found.compiled.kernels:
+        true_ones = {"negative-index", "uncoalesced"} if "embedding" in names(kernel) else set()
+        assert {hazard.rule for each in kernel.candidates for hazard in each.hazards} <= true_ones
 
 
 @compiles
