@@ -7,6 +7,7 @@ from xbackend.analysis.code import Code
 from xbackend.analysis.grade import grade
 from xbackend.isa.instruction import Family, Space
 from xbackend.isa.sass_opcodes import FAMILIES
+from xbackend.model.arch import DEFAULT_TARGET
 from xbackend.model.difference import Change
 from xbackend.model.intent import Chains, Intent
 from xbackend.model.occupancy import occupancy
@@ -17,7 +18,7 @@ from xbackend.model.shape import Loop, Shape, fuses_more
 from xbackend.model.verdict import Verdict
 
 # One warp for each scheduler, so that only registers and threads limit the blocks.
-_SMALL_BLOCK, _USUAL_ARCH = 128, "sm_90"
+_SMALL_BLOCK = 128
 _MIX_ENTRIES = 8
 _MULTIPLY_ADDS = ("FFMA", "FMUL", "FADD", "DFMA", "DMUL", "DADD")
 
@@ -149,7 +150,8 @@ def _resources(before: KernelReading, after: KernelReading) -> Iterator[Change]:
 def _warps(reading: KernelReading) -> int:
     """How many warps a multiprocessor's registers hold."""
     fits = (
-        occupancy(arch, _SMALL_BLOCK, reading.resources.registers, 0) for arch in (reading.arch, _USUAL_ARCH)
+        occupancy(arch, _SMALL_BLOCK, reading.resources.registers, 0)
+        for arch in (reading.arch, DEFAULT_TARGET)
     )
     return next((each.warps for each in fits if each), 0)
 
