@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.options import DEFAULTS, changed
+from xbackend.model.options import Value as Value
 
-Value = bool | int | float | str
 Parameters = Mapping[str, Value]
 
 FRONTENDS = ("cuda", "triton", "numba")
@@ -62,8 +63,23 @@ class CellKey:
         return f"{self.stem}-{digest(asdict(self))[:10]}"
 
     @property
+    def changed_options(self) -> dict[str, Value]:
+        return changed(self.options)
+
+    @property
+    def form(self) -> str:
+        """The variant, with the options that it was built with if they are not the defaults."""
+        return (
+            f"{self.variant},{format_settings(self.changed_options)}"
+            if self.changed_options
+            else self.variant
+        )
+
+    @property
     def settings(self) -> dict[str, str]:
-        everything = {**self.parameters, **self.options, "environment": self.environment}
+        options = {**DEFAULTS, **self.options} if self.options else {}
+        # A probe's parameter hides an option of the same name.
+        everything = {**self.parameters, **options, **self.parameters, "environment": self.environment}
         return {name: str(value) for name, value in everything.items()}
 
     @property
@@ -72,7 +88,8 @@ class CellKey:
         return digest(self.probe, self.arch, self.parameters, self.environment)
 
     def __str__(self) -> str:
-        return f"{self.name}@{self.arch},{format_settings(self.parameters)}".rstrip(",")
+        settings = format_settings({**self.parameters, **self.changed_options})
+        return f"{self.name}@{self.arch},{settings}".rstrip(",")
 
 
 def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
@@ -102,6 +119,8 @@ def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
 
 def select_cell(text: str, keys: Sequence[CellKey]) -> CellKey:
     matches = matching_cells(text, keys)
+    # A full name leaves out the options that are at their defaults.
+    matches = [key for key in matches if str(key) == text] or matches
     if len(matches) > 1:
         names = short_names(matches)
         more = f"; and {len(names) - _LISTED_MATCHES} more" if len(names) > _LISTED_MATCHES else ""

@@ -16,7 +16,6 @@ from xbackend.model.key import FRONTENDS, LIBRARY, Value
 from xbackend.model.launch import Launch, Scalar
 from xbackend.model.record import Check
 from xbackend.runner.messages import MeasureJob
-from xbackend.runner.plan import variant_of
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named
 
@@ -68,7 +67,7 @@ class Bench:
         outputs = self._outputs
         if isinstance(answer, torch.Tensor):
             outputs = self._as_the_output(answer)
-        reference = variant_of(self._probe, key).reference or self._probe.reference
+        reference = self._probe.variant_of(key).reference or self._probe.reference
         return Rival(call), verify(outputs, reference(self._p, self._tensors), self._probe.tolerance(self._p))
 
     def _as_the_output(self, answer: Any) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from xbackend.runner.artifacts import capture
 from xbackend.runner.failures import failure_from
 from xbackend.runner.messages import Compiled, CompileJob
 from xbackend.suite.loader import Suite
-from xbackend.suite.probe import Named
 
 
 def compile_cell(job: CompileJob) -> Compiled | Failure:
@@ -19,7 +18,7 @@ def compile_cell(job: CompileJob) -> Compiled | Failure:
         backend, probe = load_backend(key.backend), suite.probe(key.probe)
         launch = suite.launch(key.probe, key.backend, key.variant, key.parameters)
         builds = backend.compile(Request(launch, key.arch, suite.cuda_source(key.backend, key.probe), folder))
-        intent = probe.intent(Named(probe.code_parameters(key.parameters)))
+        intent = probe.intent_of(key)
         return tuple(
             capture(build, intent, key.backend, folder / f"kernel-{number}", job.ptxas)
             for number, build in enumerate(builds)

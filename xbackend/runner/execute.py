@@ -14,7 +14,6 @@ from xbackend.runner.compile_pool import compile_all
 from xbackend.runner.gpu import Gpu
 from xbackend.runner.messages import Compiled, CompileJob, MeasureJob
 from xbackend.runner.outcomes import completed, failed
-from xbackend.runner.plan import variant_of
 from xbackend.runner.store import Store, now
 from xbackend.runner.worker import Worker
 from xbackend.suite.loader import Suite
@@ -96,7 +95,7 @@ class _Run:
                 device=setup.device,
                 sources=tuple(map(setup.store.keep_source, self._build_keys.sources(key))),
                 work=probe.work(Named(key.parameters)),
-                ranked=variant_of(probe, key).ranked,
+                ranked=probe.variant_of(key).ranked,
             )
             if isinstance(outcome, Failure):
                 record, will_launch = failed(record, outcome), False

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xbackend.backends.base import MATH_MODE
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
-from xbackend.model.key import BACKENDS, FRONTENDS, INDUCTOR, LIBRARY, CellKey, Value, format_settings
+from xbackend.model.key import BACKENDS, FRONTENDS, LIBRARY, CellKey, Value, format_settings
 from xbackend.model.record import Device
 from xbackend.suite.loader import Suite
-from xbackend.suite.probe import Named, Probe, Variant
+from xbackend.suite.probe import Named, Probe
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def plan(suite: Suite, selection: Selection, device: Device | None, environment:
     _check("backend", selection.backends, BACKENDS)
     _check("architecture", selection.archs, [*TARGETS, *filter(None, [native])])
     offered = (
-        variant for probe in probes.values() for each in BACKENDS for variant in variants_of(probe, each)
+        variant for probe in probes.values() for each in BACKENDS for variant in probe.variants_of(each)
     )
     _check("variant", selection.variants, [variant.name for variant in offered])
     _check(
@@ -51,23 +51,16 @@ def plan(suite: Suite, selection: Selection, device: Device | None, environment:
         for arch in dict.fromkeys(selection.archs or [native or DEFAULT_TARGET])
         for parameters in _combinations(suite, name, probe, selection.settings)
         for backend in backends
-        for variant in variants_of(probe, backend)
+        for variant in probe.variants_of(backend)
         # Only a launch shows a baseline's code, so it is planned only where it can be timed.
         if variant.name in (selection.variants or [variant.name]) and (backend != LIBRARY or arch == native)
+        if variant.applies(Named(parameters))
     ]
     if not keys:
         raise UsageError(
             "that selects no cell; baselines (the library backend) run only on this machine's own GPU"
         )
     return keys
-
-
-def variants_of(probe: Probe, backend: str) -> tuple[Variant, ...]:
-    return {LIBRARY: probe.baselines, INDUCTOR: probe.compiled}.get(backend, probe.variants)
-
-
-def variant_of(probe: Probe, key: CellKey) -> Variant:
-    return next(variant for variant in variants_of(probe, key.backend) if variant.name == key.variant)
 
 
 def _check(kind: str, given: Sequence[str], valid: Sequence[str]) -> None:

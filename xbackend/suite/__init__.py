@@ -5,7 +5,7 @@ from xbackend.model.intent import Chains, Has, Intent, Lacks
 from xbackend.model.launch import Launch, PerSM, Scalar, Tensor, cdiv
 from xbackend.model.record import Work
 from xbackend.model.reference import Expected, Tolerance
-from xbackend.suite.probe import Named, Parameter, Probe, Variant
+from xbackend.suite.probe import Named, Parameter, Probe, Variant, block_size
 
 __all__ = [
     "Chains",
@@ -24,5 +24,6 @@ __all__ = [
     "Unsupported",
     "Variant",
     "Work",
+    "block_size",
     "cdiv",
 ]

@@ -7,11 +7,12 @@ from typing import Any
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.intent import Intent
-from xbackend.model.key import Value
+from xbackend.model.key import INDUCTOR, LIBRARY, CellKey, Value
 from xbackend.model.launch import Tensor
 from xbackend.model.record import Work
 from xbackend.model.reference import Expected, Tolerance
 
+CORE = "core"
 _POWER = re.compile(r"(\d{1,2})(?:\^|\*\*)(\d{1,2})([+-]\d{1,18})?")
 _BOOLEANS = {"true": True, "false": False}
 
@@ -24,6 +25,11 @@ class Named:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"there is no {name!r} here; there is: {', '.join(vars(self))}")
+
+
+def block_size(p: Named, default: int) -> int:
+    """Threads a block: what a sweep over `block` asks for, or else the variant's own choice."""
+    return int(vars(p).get("block", default))
 
 
 @dataclass(frozen=True)
@@ -88,14 +94,17 @@ Reference = Callable[[Named, Named], Iterable[Expected]]
 class Variant:
     """One way to write the probe. Each backend's file defines a function of this name.
 
-    `reference` replaces the probe's, for a variant whose constants or whose job differ. One that is
-    not `ranked`, such as a plain copy, is shown as a limit and never as the winner.
+    `reference` and `intent` replace the probe's, for a variant whose constants or whose job differ. One
+    that is not `ranked`, such as a plain copy, is shown as a limit and never as the winner. It has no cell
+    for parameters to which it does not apply.
     """
 
     name: str
     summary: str = ""
     reference: Reference | None = None
     ranked: bool = True
+    intent: Callable[[Named], Intent] | None = None
+    applies: Callable[[Named], bool] = lambda p: True
 
 
 @dataclass(frozen=True)
@@ -123,6 +132,8 @@ class Probe:
     objection: Callable[[Named], str | None] = lambda p: None
     # Plain torch functions for the backend `inductor`. What torch.compile makes of each is graded.
     compiled: tuple[Variant, ...] = ()
+    # A run that names no probe takes the core group. A group's name selects its probes.
+    group: str = CORE
 
     def __post_init__(self) -> None:
         for kind, items in (
@@ -137,6 +148,15 @@ class Probe:
 
     def code_parameters(self, values: Mapping[str, Value]) -> dict[str, Value]:
         return {each.name: values[each.name] for each in self.parameters if not each.data_only}
+
+    def variants_of(self, backend: str) -> tuple[Variant, ...]:
+        return {LIBRARY: self.baselines, INDUCTOR: self.compiled}.get(backend, self.variants)
+
+    def variant_of(self, key: CellKey) -> Variant:
+        return next(variant for variant in self.variants_of(key.backend) if variant.name == key.variant)
+
+    def intent_of(self, key: CellKey) -> Intent:
+        return (self.variant_of(key).intent or self.intent)(Named(self.code_parameters(key.parameters)))
 
     def tensors(self, p: Named) -> tuple[Tensor, ...]:
         return (*self.inputs(p), *self.outputs(p), *self.readings(p))
