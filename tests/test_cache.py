@@ -6,6 +6,7 @@ import pytest
 from tests.helpers import ROOT
 from xbackend.model.key import CellKey
 from xbackend.runner.build_key import BuildKeys
+from xbackend.runner.environment import this_environment
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache
 from xbackend.toolchain.includes import with_includes
@@ -19,7 +20,9 @@ def root(tmp_path):
 
 
 def build_key(root, key=KEY, versions=None):
-    return BuildKeys(Suite.open(root), versions or {"nvcc": "13.0"}).of(key)
+    return BuildKeys(Suite.open(root), replace(this_environment(), versions=versions or {"nvcc": "13.0"})).of(
+        key
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from xbackend.api.analyze import analyze
     from xbackend.api.calibrate import calibrate, limits
     from xbackend.api.compare import compare
+    from xbackend.api.decide import decide
     from xbackend.api.diff import diff
     from xbackend.api.doctor import doctor
     from xbackend.api.fusion import Fusion, fusion
@@ -23,6 +24,7 @@ _MODULES = {
     "analyze": ("analyze",),
     "calibrate": ("calibrate", "limits"),
     "compare": ("compare",),
+    "decide": ("decide",),
     "diff": ("diff",),
     "doctor": ("doctor",),
     "fusion": ("Fusion", "fusion"),
@@ -43,6 +45,7 @@ __all__ = [
     "analyze",
     "calibrate",
     "compare",
+    "decide",
     "diff",
     "doctor",
     "fusion",

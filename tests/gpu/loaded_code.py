@@ -70,7 +70,7 @@ def main(run, backend):
     suite, device, hashes = Suite.open(), find_device(), {}
     for key in (record.key for record in xbackend.open_run(run).records):
         probe = suite.probe(key.probe)
-        launch = suite.launch(key.probe, backend, key.variant, key.parameters)
+        launch = suite.launch(key)
         workspace = Workspace(probe.tensors(Named(key.parameters)), (), "cuda")
         arguments = [
             each.value if isinstance(each, Scalar) else workspace.tensor(each) for each in launch.args

@@ -7,7 +7,7 @@ from xbackend.analysis.chain_grades import grade_region, intended_chains, trips_
 from xbackend.analysis.code import Code
 from xbackend.analysis.recurrences import Region
 from xbackend.analysis.straight import straight_region
-from xbackend.isa.instruction import Family
+from xbackend.isa.instruction import Family, Operation, Transfer
 from xbackend.model.intent import Chains, Has, Intent, Lacks
 from xbackend.model.verdict import Evidence, Grade, Verdict, cite, worst
 
@@ -136,7 +136,13 @@ def _expectation(code: Code, wish: Has, if_missed: Grade, absent: bool = False) 
         )
     if unknown := [each for each in running if each.op.family is Family.UNKNOWN]:
         return Evidence(Grade.UNKNOWN, f"unknown opcodes may hide {wish.description}", cite(unknown))
+    if not forbidden and (calls := [each for each in running if _leaves(each.op, code)]):
+        return Evidence(Grade.UNKNOWN, f"calls to other functions may hide {wish.description}", cite(calls))
     if forbidden:
         return Evidence(Grade.STABLE, f"no {wish.description}")
     widest = f"; the widest has {max(each.op.bits for each in alike)} bits" if alike else ""
     return Evidence(if_missed, f"no {wish.description}{widest}", cite(alike))
+
+
+def _leaves(op: Operation, code: Code) -> bool:
+    return op.transfer is Transfer.CALL and not any(target in code.function.labels for target in op.targets)

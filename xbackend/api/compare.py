@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from xbackend.api.machine import required_gpu
-from xbackend.api.runs import DEFAULT_TIMEOUT, Folder, Run
+from xbackend.api.runs import Run
+from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.key import CALLABLE, CellKey, digest
 from xbackend.model.record import Record, Status

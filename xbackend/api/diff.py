@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xbackend.api.analyze import intent_of, read_file
-from xbackend.api.runs import Folder, open_run
+from xbackend.api.runs import open_run
+from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Language
 from xbackend.model.difference import Change, Comparison, Diff

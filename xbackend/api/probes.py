@@ -2,11 +2,10 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from xbackend.model.key import FRONTENDS, INDUCTOR
 from xbackend.suite.loader import Suite
-from xbackend.suite.probe import Named, Parameter
+from xbackend.suite.probe import CORE, Named, Parameter
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,11 @@ class ProbeInfo:
     variants: dict[str, str]
     baselines: dict[str, str]
     compiled: dict[str, str] = field(default_factory=dict)
+    group: str = CORE
 
 
 def list_probes(suite: str | os.PathLike[str] | None = None) -> list[ProbeInfo]:
-    opened = Suite.open(None if suite is None else Path(suite))
+    opened = Suite.open(suite)
     return [_describe(opened, name) for name in opened.probe_names()]
 
 
@@ -40,4 +40,5 @@ def _describe(suite: Suite, name: str) -> ProbeInfo:
         variants={variant.name: variant.summary for variant in probe.variants},
         baselines={variant.name: variant.summary for variant in probe.baselines},
         compiled={variant.name: variant.summary for variant in probe.compiled},
+        group=probe.group,
     )

@@ -1,6 +1,5 @@
 """Make runs, and read them back."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,29 +7,18 @@ from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
-from xbackend.api.machine import gpu_if_any, require_linux
+from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, select, sweep
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.key import Value, digest, select_cell
+from xbackend.model.key import Value, select_cell
 from xbackend.model.record import STAGES, Record
 from xbackend.report.display import Displayed
 from xbackend.report.frame import to_frame
 from xbackend.report.run_tables import render_run
-from xbackend.runner.execute import Setup, execute
-from xbackend.runner.plan import Selection, plan
+from xbackend.runner.plan import MOST_CELLS
 from xbackend.runner.store import Store
-from xbackend.suite.loader import Suite
-from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.cores import usable_cores
-from xbackend.toolchain.tools import checked_ptxas
-from xbackend.toolchain.versions import versions
 
 if TYPE_CHECKING:
     import pandas
-
-Folder = str | os.PathLike[str]
-Names = str | Sequence[str]
-DEFAULT_TIMEOUT = 20.0
-_BYTES_FOR_EACH_WORKER = 3 << 29
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,42 +64,27 @@ def run(
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[str, int, int, Record], None] | None = None,
     ncu: bool = False,
+    everything: bool = False,
+    resume: bool = False,
+    max_cells: int = MOST_CELLS,
+    pythons: Folder | Sequence[Folder] = (),
+    scheduler: str | None = None,
 ) -> Run:
     """Compile, capture and grade each cell; with a GPU, also verify and time it.
+
+    `probes` are probes or groups; by default the core group, and with `everything` all. Each of `settings`
+    is an axis: a parameter, a compiler option or a launch setting. `pythons` adds other environments'
+    compilers as one more. More than `max_cells` are refused. `resume` keeps the cells that `out` has
+    finished. `scheduler` is the address of a Dask cluster that does the work.
 
     A cell that fails is a record with its cause, not an exception. `timeout` is the seconds that one
     launch may take. `progress` is told the phase, the cells done and due in it, and the latest record.
     `ptxas` also assembles each cell's PTX with that one program, as a control that is graded and not timed.
     `ncu` also reads each cell's hardware counters with Nsight Compute, after all timing.
     """
-    require_linux()
-    if (jobs is not None and jobs < 1) or not 0 < timeout <= 1e6:
-        raise UsageError("jobs must be at least 1, and timeout a positive number of seconds up to a million")
-    opened = Suite.open(None if suite is None else Path(suite))
-    assembler = None if ptxas is None else checked_ptxas(os.fspath(ptxas))
-    device = gpu_if_any() if gpu else None
-    found = versions()
-    axes = {name: [v] if isinstance(v, Value) else list(v) for name, v in (settings or {}).items()}
-    selection = Selection(names(probes), names(backends), names(variants), names(archs), axes)
-    keys = plan(opened, selection, device, environment=digest(found, device)[:8])
-    cache = Cache(cache_root())
-    cache.check_writable()
-    store = Store.create(None if out is None else Path(out))
-    setup = Setup(
-        opened, store, cache, found, device, jobs or _default_jobs(), timeout, progress, assembler, ncu
-    )
-    return Run(store.root, tuple(execute(setup, keys)))
-
-
-def names(given: Names) -> list[str]:
-    """Each item may itself be a list with commas."""
-    items = [given] if isinstance(given, str) else given
-    return list(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
-
-
-def _default_jobs() -> int:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min(usable_cores(), max(2, memory // _BYTES_FOR_EACH_WORKER))
+    wanted = select(probes, backends, variants, archs, settings, everything, max_cells)
+    means = Means(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler, ptxas, ncu)
+    return Run(*sweep(wanted, means))
 
 
 def open_run(run: Folder) -> Run:
@@ -122,9 +95,14 @@ def open_run(run: Folder) -> Run:
     return Run(store.root, tuple(store.records()))
 
 
-def load(run: Folder) -> "pandas.DataFrame":
-    """One row for each cell."""
-    return to_frame(open_run(run).records)
+def load(run: Folder, *others: Folder, across_gpus: bool = False) -> "pandas.DataFrame":
+    """One row for each cell of each run.
+
+    `relative_time` is against the best rival in the same run, on the same GPU. With `across_gpus`, it is
+    against the best cell of the same probe and parameters in any of them.
+    """
+    opened = [open_run(each) for each in (run, *others)]
+    return to_frame([(str(each.path), each.records) for each in opened], across_gpus)
 
 
 def show(run: Folder, cell: str, stage: str = "sass") -> str:

@@ -9,9 +9,7 @@ from typing import Any, Protocol
 from xbackend.errors import UsageError
 from xbackend.model.key import Parameters
 from xbackend.model.launch import Launch
-
-# Every backend sets these explicitly, so that no result rests on a compiler's default.
-MATH_MODE: Parameters = {"fast_math": False, "fma_contraction": True}
+from xbackend.model.options import DEFAULTS, UNSET
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,12 @@ class Request:
     cuda_source: Path
     # Compiling writes here, and binding reads it back.
     folder: Path
+    options: Parameters = field(default_factory=dict)
+
+    def option(self, name: str) -> Any:
+        """None if it is left to the variant. The others are set always, so that no default decides."""
+        value = self.options.get(name, DEFAULTS[name])
+        return None if value == UNSET else value
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def compile(request: Request) -> tuple[Build]:
         kernel=_symbol(kernel, list(code_sections(cubin))),
         cubin=cubin,
         ptx=ptx,
-        flags=(*extension.nvcc_flags(request.arch), *dict.fromkeys(_ADDED_BY_TORCH.findall(log.text))),
+        flags=(*extension.nvcc_flags(request), *dict.fromkeys(_ADDED_BY_TORCH.findall(log.text))),
         tools={"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))},
         ptxas_log=log.text,
         dynamic_shared_bytes=request.launch.shared_bytes,

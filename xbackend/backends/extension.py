@@ -47,16 +47,18 @@ extern "C" const char* xbackend_call(cudaStream_t stream, const unsigned* config
 """
 
 
-def nvcc_flags(arch: str) -> tuple[str, ...]:
-    number = arch_number(arch)
+def nvcc_flags(request: Request) -> tuple[str, ...]:
+    number, cap = arch_number(request.arch), request.option("max_registers")
+    exact = ("--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+    # nvcc's own -O is the host compiler's. A debug build is unoptimised, and has its line information.
+    optimised = (f"-Xptxas=-O{request.option('opt_level')}", *["-lineinfo"] * request.option("line_info"))
     return (
         f"-gencode=arch=compute_{number},code=sm_{number}",
         "-O3",
-        "--fmad=true",
-        "--ftz=false",
-        "--prec-div=true",
-        "--prec-sqrt=true",
-        "-lineinfo",
+        *(("--use_fast_math",) if request.option("fast_math") else exact),
+        f"--fmad={str(request.option('fma_contraction')).lower()}",
+        *(("-G",) if request.option("debug") else optimised),
+        *([f"--maxrregcount={cap}"] if cap else []),
     )
 
 
@@ -90,7 +92,7 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
     built = cpp_extension.load(
         name=name,
         sources=[str(entry)],
-        extra_cuda_cflags=[*nvcc_flags(request.arch), *extra_flags],
+        extra_cuda_cflags=[*nvcc_flags(request), *extra_flags],
         extra_ldflags=_runtime_link_flags(home, request.folder),
         build_directory=str(request.folder),
         is_python_module=False,

@@ -28,7 +28,6 @@ with mock.patch.object(numpy, "row_stack", getattr(numpy, "row_stack", numpy.vst
 _SAVED_KERNEL = "kernel.pickle"
 # Without link-time optimisation, the PTX is the true source of the SASS.
 _JIT_OPTIONS = {"lto": False, "lineinfo": True, "debug": False, "opt": True}
-_NVVM_OPTIONS = {"fma": True, "ftz": False, "prec_div": True, "prec_sqrt": True}
 
 
 def _signature(launch: Launch) -> tuple[Any, ...]:
@@ -45,7 +44,7 @@ def _signature(launch: Launch) -> tuple[Any, ...]:
 
 
 @contextmanager
-def _compiling_for(capability: int, math: Mapping[str, bool]) -> Iterator[None]:
+def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[str, Any]) -> Iterator[None]:
     """Let Numba's own launch path compile for a GPU that is not there."""
     major, minor = divmod(capability, 10)
     device = SimpleNamespace(compute_capability=(major, minor))
@@ -53,10 +52,13 @@ def _compiling_for(capability: int, math: Mapping[str, bool]) -> Iterator[None]:
     compile_cuda = dispatcher.compile_cuda
 
     def with_math(*args: Any, nvvm_options: dict[str, Any], **keywords: Any) -> Any:
-        return compile_cuda(*args, nvvm_options={**math, **nvvm_options}, **keywords)
+        # Numba would expand its fastmath over the switches that are given here.
+        return compile_cuda(
+            *args, nvvm_options=nvvm_options | ({**math, "fastmath": False} if math else {}), **keywords
+        )
 
     def with_lines_and_report(**options: Any) -> Any:
-        return linker_options(**options | {"lineinfo": True, "verbose": True, "no_cache": True})
+        return linker_options(**options | {"lineinfo": True, "verbose": True, "no_cache": True, **linking})
 
     linker_options = driver.LinkerOptions
     with (
@@ -72,12 +74,13 @@ def compile_kernel(
     function: Any,
     signature: Sequence[Any],
     arch: str,
-    overrides: Mapping[str, bool],
+    overrides: Mapping[str, Any],
     math: Mapping[str, bool],
+    linking: Mapping[str, Any] | None = None,
 ) -> tuple[Any, Build]:
     """A new kernel from a dispatcher's function and options. The dispatcher stays as it is."""
     options = function.targetoptions | overrides
-    with _compiling_for(arch_number(arch), math):
+    with _compiling_for(arch_number(arch), math, linking or {}):
         kernel = dispatcher._Kernel(function.py_func, tuple(signature), **options)
         library = kernel.library
         cubin = library.get_cubin()
@@ -85,9 +88,8 @@ def compile_kernel(
         log = library.get_linkerinfo(library._ensure_cc(None))
     from cuda.bindings import nvjitlink
 
-    flags = {name: options[name] for name in _JIT_OPTIONS} | (
-        {"fastmath": True} if options["fastmath"] else dict(math)
-    )
+    chosen = {name: options[name] for name in ("fastmath", "max_registers") if options.get(name)}
+    flags = {name: options[name] for name in _JIT_OPTIONS} | chosen | dict(math) | dict(linking or {})
     return kernel, Build(
         kernel=kernel.entry_name,
         cubin=bytes(cubin.code),
@@ -103,8 +105,27 @@ def compile_kernel(
 
 
 def _compile_variant(request: Request) -> tuple[Any, Build]:
-    launch = request.launch
-    return compile_kernel(launch.kernel, _signature(launch), request.arch, _JIT_OPTIONS, _NVVM_OPTIONS)
+    launch, debug = request.launch, request.option("debug")
+    signature, own = _signature(launch), launch.kernel.targetoptions
+    fast = request.option("fast_math") or bool(own.get("fastmath"))
+    lines = request.option("line_info") and not debug
+    overrides = _JIT_OPTIONS | {
+        "lineinfo": lines,
+        "debug": debug,
+        "opt": not debug,
+        "fastmath": own.get("fastmath") or fast,
+        "max_registers": request.option("max_registers") or own.get("max_registers"),
+    }
+    math = {
+        "fma": request.option("fma_contraction"),
+        "ftz": fast,
+        "prec_div": not fast,
+        "prec_sqrt": not fast,
+    }
+    level = 0 if debug else request.option("opt_level")
+    # nvJitLink takes any value but None as a yes.
+    linking = {"ptxas_options": f"-O{level}"} | ({} if lines else {"lineinfo": None})
+    return compile_kernel(launch.kernel, signature, request.arch, overrides, math, linking)
 
 
 def compile(request: Request) -> tuple[Build]:

@@ -19,12 +19,19 @@ from xbackend.backends.base import Bound, Build, Request
 from xbackend.backends.output import Captured, captured_output
 from xbackend.errors import UsageError
 from xbackend.model.arch import arch_number
-from xbackend.model.launch import Launch, Scalar, Tensor
+from xbackend.model.launch import Scalar, Tensor
+from xbackend.model.options import changed
 from xbackend.toolchain.tools import program_version
 
 _WARP = 32
 _INLINE_PTX = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _LINE_MARK = re.compile(r"^\s*\.loc\s.*\n", re.MULTILINE)
+_KEYWORDS = {
+    "fma_contraction": "enable_fp_fusion",
+    "max_registers": "maxnreg",
+    "num_warps": "num_warps",
+    "num_stages": "num_stages",
+}
 _RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz")
 
 
@@ -114,14 +121,37 @@ def warm_up(kernel: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], 
     return compiled, log.text
 
 
-def _keywords(launch: Launch) -> dict[str, Any]:
+def _keywords(request: Request) -> dict[str, Any]:
+    launch = request.launch
     if not isinstance(launch.kernel, triton.JITFunction):
         raise UsageError("a Triton variant's kernel must be a plain @triton.jit function, without autotuning")
     warps, remainder = divmod(math.prod(launch.block_dimensions), _WARP)
     if remainder or warps & (warps - 1):
         raise UsageError(f"a Triton block must be 32 times a power of two threads, not {launch.block}")
     # Triton's libdevice flushes denormals by default; the other frontends' does not.
-    return {"num_warps": warps, "enable_fp_fusion": True, "enable_reflect_ftz": False, **launch.constants}
+    explicit = {"num_warps": warps, "enable_fp_fusion": True, "enable_reflect_ftz": False}
+    return {**explicit, **launch.constants, **_switches(request)}
+
+
+def _switches(request: Request) -> dict[str, Any]:
+    """The options that were changed, which come before the variant's own choices."""
+    switches = {
+        keyword: request.options[name]
+        for name, keyword in _KEYWORDS.items()
+        if name in changed(request.options)
+    }
+    if {"opt_level", "line_info"} & changed(request.options).keys():
+        # Triton keeps a launched kernel by its keywords, so they must tell a build without lines too.
+        lines = "" if request.option("line_info") else " -suppress-debug-info"
+        switches["ptx_options"] = f"-O{request.option('opt_level')}{lines}"
+    return switches
+
+
+@contextmanager
+def _line_info(request: Request) -> Iterator[None]:
+    with triton.knobs.compilation.scope():
+        triton.knobs.compilation.disable_line_info = not request.option("line_info")
+        yield
 
 
 def _number(scalar: Scalar) -> int | float:
@@ -131,15 +161,18 @@ def _number(scalar: Scalar) -> int | float:
 def compile(request: Request) -> tuple[Build]:
     launch = request.launch
     arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
-    return (build_of(*warm_up(launch.kernel, arguments, _keywords(launch), request.arch), launch.constants),)
+    with _line_info(request):
+        compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
+    return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
     launch = request.launch
-    grid, keywords = launch.grid_dimensions(multiprocessors), _keywords(launch)
+    grid, keywords = launch.grid_dimensions(multiprocessors), _keywords(request)
     values = [
         _number(spec) if isinstance(spec, Scalar) else a
         for spec, a in zip(launch.args, arguments, strict=True)
     ]
-    compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
+    with _line_info(request):
+        compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
     return Bound(partial(launch.kernel[grid], *values, **keywords), compiled.asm["cubin"])

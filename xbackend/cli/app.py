@@ -10,19 +10,18 @@ from typing import Annotated
 import typer
 
 import xbackend
-from xbackend.api.runs import DEFAULT_TIMEOUT
-from xbackend.cli import machine, own_code
+from xbackend.cli import machine, own_code, sweeps
 from xbackend.cli.listings import render_findings, render_probes
-from xbackend.cli.options import Arch, AsJson, Expect, Kernel, Repeated, SuiteFolder
-from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display, tell
+from xbackend.cli.options import Arch, AsJson, Expect, Kernel, SuiteFolder
+from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
+from xbackend.model.options import OPTIONS
 from xbackend.report.analysis_view import render_analysis
 from xbackend.report.cell_view import render_cell
 from xbackend.report.diff_view import render_diff
-from xbackend.report.frame import to_row
 from xbackend.report.json_forms import analysis_json, diff_json
-from xbackend.report.text import plain, printable
+from xbackend.report.text import printable
 from xbackend.runner.store import DEFAULT_PARENT
 
 app = typer.Typer(
@@ -50,70 +49,8 @@ def _options(
     pass
 
 
-@app.command()
-def run(
-    probes: Annotated[Repeated, typer.Argument(metavar="[PROBE]...", help="By default, all.")] = None,
-    backend: Annotated[
-        Repeated, typer.Option(metavar="NAMES", help="cuda, triton, numba, inductor, library.")
-    ] = None,
-    variant: Annotated[Repeated, typer.Option(metavar="NAMES", help="Such as naive,tuned.")] = None,
-    arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default the GPU's, or sm_90.")] = None,
-    settings: Annotated[
-        Repeated, typer.Option("--set", metavar="NAME=VALUES", help="Such as depth=8,16.")
-    ] = None,
-    suite: SuiteFolder = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default a new one in results/raw.")
-    ] = None,
-    no_gpu: Annotated[bool, typer.Option("--no-gpu", help="Compile and grade only.")] = False,
-    ptxas: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Also assemble all PTX with this.")
-    ] = None,
-    jobs: Annotated[int | None, typer.Option(metavar="N", help="Compiles at once.")] = None,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For one launch.")] = DEFAULT_TIMEOUT,
-    ncu: Annotated[bool, typer.Option("--ncu", help="Also read counters with Nsight Compute.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Compile, grade, verify and time probes."""
-    with noting_interruption(out or DEFAULT_PARENT), progress_display() as progress:
-        result = xbackend.run(
-            probes or (),
-            backends=backend or (),
-            variants=variant or (),
-            archs=arch or (),
-            settings=_parse_settings(settings or []),
-            suite=suite,
-            out=out,
-            gpu=not no_gpu,
-            ptxas=ptxas,
-            jobs=jobs,
-            timeout=timeout,
-            progress=progress,
-            ncu=ncu,
-        )
-    _print_run(result, as_json)
-    raise typer.Exit(1 if result.failed else 0)
-
-
-def _parse_settings(items: list[str]) -> dict[str, list[str]]:
-    """`depth=8,16,chains=2` sets two parameters."""
-    settings: dict[str, list[str]] = {}
-    for item in items:
-        name = ""
-        for part in item.split(","):
-            before, equals, value = part.rpartition("=")
-            name = before.strip() if equals else name
-            if not name or not value.strip():
-                raise UsageError(f"cannot read --set {item!r}; write NAME=VALUE[,VALUE...], as in depth=8,16")
-            settings.setdefault(name, []).append(value)
-    return settings
-
-
-def _print_run(result: xbackend.Run, as_json: bool) -> None:
-    if as_json:
-        print_json({"run": str(result.path), "cells": [to_row(record) for record in result.records]})
-    else:
-        print_all([*result.renderables(), plain(f"Records: {result.path}")])
+app.command()(sweeps.run)
+app.command()(sweeps.decide)
 
 
 @app.command("list")
@@ -121,7 +58,14 @@ def list_probes(suite: SuiteFolder = None, as_json: AsJson = False) -> None:
     """List the probes, with their variants and parameters."""
     probes = xbackend.list_probes(suite)
     if as_json:
-        print_json({"probes": to_data(probes)})
+        print_json(
+            {
+                "probes": to_data(probes),
+                "options": [
+                    {"name": o.name, "default": o.default, "switches": o.switches} for o in OPTIONS.values()
+                ],
+            }
+        )
     else:
         print_all(render_probes(probes))
 
@@ -142,7 +86,7 @@ def show(
     if cell is None and stage is not None:
         raise UsageError("--stage needs a cell, such as gelu/numba/naive")
     if cell is None:
-        _print_run(opened, as_json)
+        sweeps.print_run(opened, as_json)
     elif stage is not None:
         text = xbackend.show(opened, cell, stage)
         if as_json:

@@ -7,15 +7,18 @@ from rich.text import Text
 
 from xbackend.api.doctor import Finding
 from xbackend.api.probes import ProbeInfo
-from xbackend.report.text import hanging, plain
+from xbackend.model.key import FRONTENDS
+from xbackend.model.options import OPTIONS
+from xbackend.report.text import hanging, plain, table_of
+from xbackend.suite.probe import CORE
 
 _STATUS_STYLES = {"ok": "green", "absent": "yellow", "problem": "red"}
 
 
 def render_probes(probes: Sequence[ProbeInfo]) -> Iterator[RenderableType]:
-    for probe in probes:
+    for probe in sorted(probes, key=lambda probe: (probe.group != CORE, probe.group)):
         yield Text.assemble(plain(probe.name, "bold"), plain(f"  {probe.summary}"))
-        rows = [("intent", probe.intent), ("backends", ", ".join(probe.backends))]
+        rows = [("group", probe.group), ("intent", probe.intent), ("backends", ", ".join(probe.backends))]
         rows += [("variant", f"{name}: {summary}") for name, summary in probe.variants.items()]
         rows += [("inductor", f"{name}: {summary}") for name, summary in probe.compiled.items()]
         rows += [("baseline", f"{name}: {summary}") for name, summary in probe.baselines.items()]
@@ -25,6 +28,15 @@ def render_probes(probes: Sequence[ProbeInfo]) -> Iterator[RenderableType]:
         for label, text in rows:
             yield hanging(Text(f"  {label:<9}", "dim"), plain(text.removesuffix(": ")))
         yield Text()
+    yield Text("Options that --set also takes", "bold")
+    table = table_of("option", "default", "meaning", *FRONTENDS)
+    for option in OPTIONS.values():
+        switches = (
+            plain(option.switches.get(each, "no switch"), "" if each in option.switches else "dim")
+            for each in FRONTENDS
+        )
+        table.add_row(option.name, str(option.default).lower(), option.summary, *switches)
+    yield table
 
 
 def render_findings(findings: Sequence[Finding]) -> Iterator[RenderableType]:

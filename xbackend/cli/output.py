@@ -32,7 +32,7 @@ def noting_interruption(folder: object) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        tell(f"interrupted; the finished cells are kept in {folder}")
+        tell(f"interrupted; the finished cells are kept in {folder}; add --resume to go on")
         raise
 
 

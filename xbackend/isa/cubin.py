@@ -129,6 +129,12 @@ def code_sha256(cubin: bytes, kernel: str) -> str:
     return code_digests(cubin)[kernel]
 
 
+def line_table(cubin: bytes) -> bytes:
+    """What maps its instructions to files and lines."""
+    offset, size = _sections(cubin).get(".debug_line", (0, 0))
+    return cubin[offset : offset + size]
+
+
 def embedded_ptx(cubin: bytes) -> str | None:
     """With line information, ptxas keeps the PTX beside the code, without its comments and directives."""
     offset, size = _sections(cubin).get(".nv_debug_ptx_txt", (0, 0))

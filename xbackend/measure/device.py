@@ -28,3 +28,10 @@ def find_device() -> Device:
         l2_bytes=l2_bytes,
         driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
     )
+
+
+def gpu_uuid() -> str:
+    """Tells that GPU from others of its kind."""
+    call("cuInit", 0)
+    call("cuDeviceGetUuid_v2", uuid := ctypes.create_string_buffer(16), number("cuDeviceGet", 0))
+    return uuid.raw.hex()

@@ -185,6 +185,13 @@ class Record:
     # From Nsight Compute, one for each kernel launch; or why there are none though they were asked for.
     profiles: tuple[Profile, ...] = ()
     why_no_profile: str = ""
+    # A hash of all that its build depended on, by which a resumed run knows that it still holds.
+    build: str = ""
+    suite: str = ""
+
+    @property
+    def is_launchable(self) -> bool:
+        return self.device is not None and self.device.arch == self.key.arch
 
     @property
     def verdict(self) -> Verdict | None:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from xbackend.model.key import digest
-from xbackend.model.ranking import median_interval
+from xbackend.model.options import DEFAULTS
+from xbackend.model.ranking import fastest, median_interval, time_of
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
 
 if TYPE_CHECKING:
     import pandas
 
+# Each with its name.
+Runs = Sequence[tuple[str, Sequence[Record]]]
 _MEASURES = ("time_us", "spread_us", "bandwidth_gb_s", "max_abs_error", "relative_l2_error")
 _FIXED = ("probe", "backend", "variant", "arch", "status", "grade", "hazards", "time_us", "code_sha256")
 
@@ -95,9 +98,35 @@ def _explanations(record: Record) -> dict[str, Any]:
     }
 
 
-def to_frame(records: Sequence[Record]) -> "pandas.DataFrame":
+def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
+    """With the columns that depend on the other cells."""
+    cells = [(name, record) for name, records in runs for record in records]
+
+    def contest(name: str, record: Record) -> str:
+        key = record.key
+        return digest(key.probe, key.parameters) if across_gpus else digest(name, key.rivalry)
+
+    contests: dict[str, list[Record]] = {}
+    for cell in cells:
+        contests.setdefault(contest(*cell), []).append(cell[1])
+    best = {name: fastest(rivals) for name, rivals in contests.items()}
+    swept = {name: DEFAULTS.get(name) for _, record in cells for name in record.key.changed_options}
+    rows = []
+    for name, record in cells:
+        row, winner = to_row(record), best[contest(name, record)]
+        is_ranked = record.ranked and record.timing and winner
+        added = {
+            "run": name,
+            "relative_time": time_of(record) / time_of(winner) if is_ranked and winner else None,
+        }
+        row |= {f"xbackend_{column}" if column in row else column: value for column, value in added.items()}
+        rows.append(row | {k: v for k, v in swept.items() if record.key.options and k not in row})
+    return rows
+
+
+def to_frame(runs: Runs, across_gpus: bool = False) -> "pandas.DataFrame":
     import pandas
 
-    if not records:
+    if not (rows := to_rows(runs, across_gpus)):
         return pandas.DataFrame(columns=list(_FIXED))
-    return pandas.DataFrame(map(to_row, records)).astype(dict.fromkeys(_MEASURES, float))
+    return pandas.DataFrame(rows).astype(dict.fromkeys(_MEASURES, float))

@@ -37,11 +37,8 @@ def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield from (render_comparison if is_comparison else _probe)(probe_records)
         yield Text()
     for name, record in zip(short_names([record.key for record in records]), records, strict=True):
-        if record.cause:
-            yield hanging(
-                plain(f"{record.status}", "red" if record.status.failed else "dim"),
-                plain(f"{name}: {record.cause}"),
-            )
+        if record.status.failed:
+            yield hanging(plain(record.status, "red"), plain(f"{name}: {record.cause}"))
     errors = (each.control.error for record in records for each in record.artifacts if each.control)
     for error, cells in Counter(filter(None, errors)).items():
         yield hanging(Text("control", "yellow"), plain(f"{count(cells, 'cell')}: {error}"))
@@ -75,8 +72,16 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
     yield table
     for sentence in explain(cases):
         yield hanging(Text("-"), plain(sentence))
+    yield from _unsupported(records)
     yield from _hazard_notes(records)
     yield from render_profiles(records)
+
+
+def _unsupported(records: Sequence[Record]) -> Iterator[RenderableType]:
+    missing = [record for record in records if record.status is Status.UNSUPPORTED]
+    for cause, same in _grouped(missing, lambda record: record.cause).items():
+        cells = dict.fromkeys(f"{record.key.backend}/{record.key.variant}" for record in same)
+        yield hanging(Text("unsupported", "dim"), plain(f"{', '.join(cells)}: {cause}"))
 
 
 def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -93,13 +98,15 @@ def _mendable(record: Record) -> list[tuple[Hazard, Quoted]]:
 
 def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str]) -> None:
     best = fastest(rivals)
-    rows = _grouped(rivals, lambda record: (record.key.backend == LIBRARY, record.key.variant))
+    rows = _grouped(rivals, lambda record: (record.key.backend == LIBRARY, record.key.form))
     for (is_baseline, variant), records in rows.items():
         cells = {record.key.backend: _cell(record, best) for record in records}
         if is_baseline:
             table.add_row(plain(f"({variant})"), cells[LIBRARY])
         else:
-            table.add_row(plain(variant), *(cells.get(backend, "") for backend in backends))
+            table.add_row(
+                plain(variant.replace(",", "\n ")), *(cells.get(backend, "") for backend in backends)
+            )
 
 
 def _cell(record: Record, best: Record | None) -> Text:
@@ -133,7 +140,8 @@ def _cell(record: Record, best: Record | None) -> Text:
     facts = [
         f"{record.metrics[name]:.2f} {unit}" for name, unit in _METRIC_UNITS.items() if name in record.metrics
     ]
-    facts = facts or [f"{name} {value:.4g}" for name, value in record.metrics.items()]
+    # A family of metrics is told in a sentence below the table.
+    facts = facts or [f"{name} {value:.4g}" for name, value in record.metrics.items() if "." not in name]
     if bandwidth := record.bandwidth_gb_s:
         facts.append(f"{bandwidth:,.0f} GB/s" if bandwidth >= 10 else f"{bandwidth:.2g} GB/s")
     if record.check:

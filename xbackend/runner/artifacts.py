@@ -1,9 +1,10 @@
 """From a backend's build to an Artifact: its stages on disk, analysed and graded."""
 
+import functools
 import linecache
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,21 +14,23 @@ from xbackend.analysis.hazards import find_hazards
 from xbackend.analysis.shape import shape_of
 from xbackend.backends.base import Build
 from xbackend.errors import ToolError
-from xbackend.isa.cubin import arch_of, code_sha256, constant_words, functions_in
+from xbackend.isa.cubin import arch_of, code_sha256, constant_words, functions_in, line_table
 from xbackend.isa.instruction import Function
 from xbackend.isa.ptx import parse_ptx
 from xbackend.isa.resources import Resources, resources_of
 from xbackend.isa.sass import parse_sass, source_files
 from xbackend.isa.text import source_position
 from xbackend.model.intent import Intent
-from xbackend.model.key import INDUCTOR
+from xbackend.model.key import INDUCTOR, digest
 from xbackend.model.occupancy import occupancy, without_reserved
 from xbackend.model.record import Artifact, Reassembly
 from xbackend.model.verdict import Verdict
+from xbackend.runner.build_key import analysis_digest
+from xbackend.toolchain.cache import Cache
 from xbackend.toolchain.calibrations import calibration_for
 from xbackend.toolchain.disassemble import assemble, disassemble
 from xbackend.toolchain.paths import without_folders
-from xbackend.toolchain.tools import program_version
+from xbackend.toolchain.tools import find_tool, program_version
 
 _TOO_OLD = re.compile(
     r"Unsupported \.version[^']*'[\d.]+'|Value 'sm_\w+' is not defined|Unsupported \.target"
@@ -35,18 +38,28 @@ _TOO_OLD = re.compile(
 # Whose remedies apply to code of each origin. Nobody can mend a library's.
 _REMEDIES = {"cuda": "cuda", "extension": "cuda", "triton": "triton", INDUCTOR: "triton", "numba": "numba"}
 _GENERATED = "generated.py"
+_LISTING, _OPEN_FOLDER = "listing", "<build folder>"
 _QUOTED_WIDTH = 160
 
 
 def capture(
-    build: Build, intent: Intent | None, origin: str, stem: Path, ptxas: Path | None = None
+    build: Build,
+    intent: Intent | None,
+    origin: str,
+    stem: Path,
+    ptxas: Path | None = None,
+    cache: Cache | None = None,
 ) -> Artifact:
-    """Write each stage to `stem` with its own suffix, and analyse the very text that is written."""
+    """Write each stage to `stem` with its own suffix, and analyse the very text that is written.
+
+    With a cache, builds that came to the same machine code share one disassembly and analysis of it.
+    """
     cubin = stem.with_suffix(".cubin")
     cubin.write_bytes(build.cubin)
-    functions = {function.name: function for function in functions_in(build.cubin)}
-    own = functions[build.kernel]
-    listing = disassemble(cubin, [own.symbol_index] if len(functions) > 1 else ())
+    read = functools.partial(_read_machine_code, build, intent, origin, cubin)
+    key = _sameness(build, intent, origin, stem.parent) if cache else ""
+    artifact, listing = _read_once(read, key, stem.parent, cache) if cache else read()
+    listing = re.sub(rf"(?<!\w){re.escape(artifact.kernel)}(?!\w)", lambda _: build.kernel, listing)
     stages = {"generated": build.generated, "ir": build.ir, "ptx": build.ptx, "sass": listing}
     texts = {stage: _stored(text, build) for stage, text in stages.items() if text is not None}
     files = {"cubin": cubin.name}
@@ -54,31 +67,43 @@ def capture(
         files[stage] = f"{stem.name}.{stage}"
         stem.with_name(files[stage]).write_text(text, encoding="utf-8")
 
-    constants = constant_words(build.cubin, build.kernel, build.arguments, build.block)
-    sass = _study(parse_sass(texts["sass"].splitlines()), build, constants)
     ptx = _study(parse_ptx(texts["ptx"]), build) if build.ptx else None
-    verdict = grade(sass, intent) if intent else None
-    ptx_verdict = grade(ptx, intent) if intent and ptx else None
-    resources = _resources(build, own.resources)
+    verdict, ptx_verdict = artifact.verdict, grade(ptx, intent) if intent and ptx else None
     control = (
         _reassemble(ptxas, build, intent, ptx_verdict, stem) if ptxas and intent and ptx_verdict else None
     )
     if control and control.verdict:
         files["control"] = f"{stem.name}-control.sass"
-    shape = shape_of(sass, calibration_for(sass.function.arch))
-    return Artifact(
+    return replace(
+        artifact,
         kernel=build.kernel,
-        code_sha256=code_sha256(build.cubin, build.kernel),
         flags=build.flags,
         tools=build.tools,
-        resources=resources,
         files=files,
-        shape=shape,
         verdict=blame(verdict, ptx_verdict) if verdict and ptx_verdict else verdict,
         ptx_shape=shape_of(ptx) if ptx else None,
         ptx_verdict=ptx_verdict,
-        hazards=find_hazards(sass, _REMEDIES.get(origin, "cuda"), resources),
         control=control,
+        quoted_lines=_quoted(artifact.shape.source_lines, listing, build),
+    )
+
+
+def _read_machine_code(build: Build, intent: Intent | None, origin: str, cubin: Path) -> tuple[Artifact, str]:
+    """All that follows from the SASS alone, and its listing."""
+    functions = {function.name: function for function in functions_in(build.cubin)}
+    listing = disassemble(cubin, [functions[build.kernel].symbol_index] if len(functions) > 1 else ())
+    sass = _study(parse_sass(_stored(listing, build).splitlines()), build, _constants(build))
+    shape, resources = shape_of(sass, calibration_for(sass.function.arch)), _resources(build)
+    return Artifact(
+        kernel=build.kernel,
+        code_sha256=code_sha256(build.cubin, build.kernel),
+        flags=(),
+        tools={},
+        resources=resources,
+        files={},
+        shape=shape,
+        verdict=grade(sass, intent) if intent else None,
+        hazards=find_hazards(sass, _REMEDIES.get(origin, "cuda"), resources),
         origin=origin,
         occupancy=occupancy(
             arch_of(build.cubin),
@@ -87,15 +112,47 @@ def capture(
             resources.shared_bytes,
             shape.barriers,
         ),
-        quoted_lines=_quoted(shape.source_lines, listing, build),
-    )
+    ), listing
+
+
+def _sameness(build: Build, intent: Intent | None, origin: str, folder: Path) -> str:
+    """Everything that reading the machine code depends on. Whole cubins differ by their symbols' counters."""
+    lines = line_table(build.cubin).replace(bytes(folder), b"")
+    code = (arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines)
+    launch = (_constants(build), build.block, _resources(build), build.generated_file)
+    return digest(code, launch, intent, origin, analysis_digest(), _disassembler())
+
+
+@functools.cache
+def _disassembler() -> str:
+    return program_version(find_tool("nvdisasm"))
+
+
+def _read_once(
+    read: Callable[[], tuple[Artifact, str]], key: str, own: Path, cache: Cache
+) -> tuple[Artifact, str]:
+    """A CUDA build names its sources through its `own` folder, which the shared listing leaves open."""
+
+    def make(folder: Path) -> tuple[Artifact]:
+        artifact, listing = read()
+        (folder / _LISTING).write_text(listing.replace(str(own), _OPEN_FOLDER), encoding="utf-8")
+        return (artifact,)
+
+    entry = cache.build(key, make)[0]
+    shared = (cache.root / entry.folder / _LISTING).read_text(encoding="utf-8")
+    return entry.artifacts[0], shared.replace(_OPEN_FOLDER, str(own))
+
+
+def _constants(build: Build) -> dict[str, int]:
+    return constant_words(build.cubin, build.kernel, build.arguments, build.block)
 
 
 def _stored(text: str, build: Build) -> str:
     return without_folders(text.replace(build.generated_file, _GENERATED) if build.generated_file else text)
 
 
-def _resources(build: Build, in_cubin: Resources) -> Resources:
+def _resources(build: Build) -> Resources:
+    in_cubin = next(each.resources for each in functions_in(build.cubin) if each.name == build.kernel)
     own = replace(in_cubin, shared_bytes=without_reserved(in_cubin.shared_bytes, arch_of(build.cubin)))
     resources = resources_of(build.kernel, build.ptxas_log).filled_from(own)
     return replace(

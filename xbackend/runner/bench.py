@@ -1,6 +1,7 @@
 """The inputs that rivals share, and each rival bound to them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -99,13 +100,15 @@ class Bench:
     def bind(self, cell: int, changes: dict[str, Value]) -> tuple[Launch, Callable[[], object]]:
         key, entry = self._job.cells[cell]
         backend = load_backend(key.backend)
-        launch = self._suite.launch(key.probe, key.backend, key.variant, {**key.parameters, **changes})
+        launch = self._suite.launch(replace(key, parameters={**key.parameters, **changes}))
         source, folder = self._suite.cuda_source(key.backend, key.probe), self._job.cache.root / entry.folder
         arguments = [
             each.value if isinstance(each, Scalar) else self._workspace.tensor(each) for each in launch.args
         ]
         bound = backend.bind(
-            Request(launch, key.arch, source, folder), arguments, self._job.device.multiprocessors
+            Request(launch, key.arch, source, folder, key.options),
+            arguments,
+            self._job.device.multiprocessors,
         )
         for artifact in entry.artifacts if bound.cubin else ():
             cubin, kernel = bound.cubin or b"", artifact.kernel

@@ -2,42 +2,30 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 from xbackend.model.key import CellKey, digest
+from xbackend.runner.environment import Environment
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.calibrations import calibration_files
 from xbackend.toolchain.includes import with_includes
-from xbackend.toolchain.tools import package_folders, program_version
+from xbackend.toolchain.tools import program_version
 
 # They hold the flags, and the analysis whose results are cached with the code.
 _OWN_CODE = ("isa", "model", "analysis", "toolchain", "backends", "suite", "runner/artifacts.py")
-_VARIABLES = (
-    "NVCC_",
-    "PYTORCH_NVCC",
-    "TRITON_",
-    "TORCHINDUCTOR_",
-    "NUMBA_",
-    "PTXAS_",
-    "DISABLE_",
-    "LLVM_",
-    "CUDA_HOME",
-    "CUDA_PATH",
-)
-_EXACT_VARIABLES = ("CC", "CXX", "CPATH", "CPLUS_INCLUDE_PATH")
-_PACKAGES = {"triton": "triton", "numba": "numba"}
 
 
 class BuildKeys:
-    def __init__(self, suite: Suite, versions: Mapping[str, str], ptxas: Path | None = None) -> None:
-        self._suite = suite
+    def __init__(self, suite: Suite, environment: Environment, ptxas: Path | None = None) -> None:
+        self._suite, self._folders = suite, environment.folders
         self._sources: dict[tuple[str, str], list[Path]] = {}
         self._contents: dict[tuple[str, str], str] = {}
-        variables = {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES}
         self._common = digest(
-            versions, variables, analysis_digest(), ptxas and (program_version(ptxas), _hash(ptxas))
+            environment.versions,
+            environment.variables,
+            analysis_digest(),
+            ptxas and (program_version(ptxas), _hash(ptxas)),
         )
 
     def sources(self, key: CellKey) -> list[Path]:
@@ -52,8 +40,9 @@ class BuildKeys:
         if (place := (key.backend, key.probe)) not in self._contents:
             files = [*self.sources(key), *with_includes(self._suite.root / "probes" / f"{key.probe}.py")]
             contents = [(os.path.relpath(path, self._suite.root), _hash(path)) for path in files]
-            # Version numbers alone would miss a frontend that another copy shadows.
-            self._contents[place] = digest(contents, package_folders(_PACKAGES.get(key.backend, "torch")))
+            self._contents[place] = digest(
+                contents, self._folders.get(key.backend, self._folders.get("torch"))
+            )
         parameters = self._suite.probe(key.probe).code_parameters(key.parameters)
         return digest(self._common, self._contents[place], key.name, key.arch, parameters, key.options)
 

@@ -1,15 +1,16 @@
 """Compile jobs in parallel. A worker that crashes or hangs costs its own job and no other."""
 
 import time
-from collections import Counter
-from collections.abc import Generator, Sequence
+from collections import Counter, deque
+from collections.abc import Generator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from multiprocessing.connection import wait
+from pathlib import Path
 
 from xbackend.model.key import LIBRARY
 from xbackend.model.record import Failure
 from xbackend.runner.messages import Compiled, CompileJob
-from xbackend.runner.worker import Worker, WorkerLost
+from xbackend.runner.worker import THIS_PYTHON, Python, Worker, WorkerLost
 
 COMPILE_SECONDS = 600.0
 
@@ -21,18 +22,26 @@ class _Slot:
     deadline: float
 
 
+def compile_worker(cache_root: Path, python: Python = THIS_PYTHON) -> Worker:
+    """Hiding the GPU makes a build the same on every machine."""
+    return Worker(cache_root, {"CUDA_VISIBLE_DEVICES": ""}, python=python)
+
+
 def compile_all(
-    jobs: Sequence[CompileJob], workers: int
+    jobs: Sequence[CompileJob], workers: int, python: Python = THIS_PYTHON
 ) -> Generator[tuple[CompileJob, Compiled | Failure], None, None]:
+    pending: dict[str, deque[CompileJob]] = {}
     # A baseline's library headers take longest, so it starts first.
-    pending = sorted(jobs, key=lambda job: job.key.backend != LIBRARY)
+    for job in sorted(jobs, key=lambda job: job.key.backend != LIBRARY):
+        pending.setdefault(job.key.backend, deque()).append(job)
     slots: list[_Slot] = []
 
     def assign(worker: Worker | None, last_backend: str | None) -> None:
-        job = _next_job(pending, last_backend, Counter(slot.job.key.backend for slot in slots))
-        pending.remove(job)
-        # Hiding the GPU makes a build the same on every machine.
-        worker = worker or Worker(job.cache.root, {"CUDA_VISIBLE_DEVICES": ""})
+        backend = _next_backend(pending, last_backend, Counter(slot.job.key.backend for slot in slots))
+        job = pending[backend].popleft()
+        if not pending[backend]:
+            del pending[backend]
+        worker = worker or compile_worker(job.cache.root, python)
         slots.append(_Slot(worker, job, time.monotonic() + COMPILE_SECONDS))
         worker.send(job)
 
@@ -60,11 +69,8 @@ def compile_all(
             slot.worker.stop()
 
 
-def _next_job(pending: Sequence[CompileJob], last_backend: str | None, busy: Counter[str]) -> CompileJob:
+def _next_backend(pending: Mapping[str, Sized], last: str | None, busy: Counter[str]) -> str:
     """Importing a frontend costs seconds, so a worker stays with its own, then helps where most is left."""
-    waiting = Counter(job.key.backend for job in pending)
-    if last_backend not in waiting:
-        last_backend = max(
-            waiting, key=lambda backend: (not busy[backend], waiting[backend] / (busy[backend] + 1))
-        )
-    return next(job for job in pending if job.key.backend == last_backend)
+    if last is not None and last in pending:
+        return last
+    return max(pending, key=lambda backend: (not busy[backend], len(pending[backend]) / (busy[backend] + 1)))

@@ -1,21 +1,32 @@
 """Drive the one worker that holds the GPU, and replace it after a fault."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from xbackend.errors import XbackendError
 from xbackend.model.key import CellKey
-from xbackend.model.record import Failure, Status
+from xbackend.model.record import Device, Failure, Limits, Status
 from xbackend.runner.compile_pool import COMPILE_SECONDS
 from xbackend.runner.isolation import AnyWorker
-from xbackend.runner.messages import CompareJob, Failed, Finished, Measured, MeasureJob, Started, WarmUpJob
+from xbackend.runner.messages import (
+    CompareJob,
+    Failed,
+    Finished,
+    LimitsJob,
+    Measured,
+    MeasureJob,
+    Started,
+    WarmUpJob,
+)
 from xbackend.runner.worker import WorkerLost
 
 
 class Gpu:
     def __init__(self, start: Callable[[], AnyWorker], kernel_seconds: float) -> None:
-        self._start, self._kernel_seconds = start, kernel_seconds
+        self._start, self.kernel_seconds = start, kernel_seconds
+        self._limits: dict[Device, Limits | None] = {}
         self._worker: AnyWorker | None = start()
 
     def warm_up(self, backends: Sequence[str]) -> None:
@@ -24,6 +35,8 @@ class Gpu:
 
     def measure(self, job: MeasureJob | CompareJob) -> Iterator[tuple[CellKey, Measured | Failure]]:
         """One outcome for each cell. After a fault, the rest start again without the culprit."""
+        if job.device not in self._limits:
+            self._limits[job.device] = self._measure_limits(job.device)
         while job.cells:
             settled = set()
             for cell, outcome in self._attempt(job):
@@ -34,13 +47,23 @@ class Gpu:
             left: Any = tuple(each for index, each in enumerate(job.cells) if index not in settled)
             job = replace(job, cells=left)
 
+    def _measure_limits(self, device: Device) -> Limits | None:
+        """A failure here costs the roofline, and no cell."""
+        worker = self._worker = self._worker or self._start()
+        worker.send(LimitsJob(device))
+        with suppress(WorkerLost):
+            if isinstance(limits := worker.receive(COMPILE_SECONDS, "the limits"), Limits | None):
+                return limits
+        self.stop()
+        return None
+
     def _attempt(self, job: MeasureJob | CompareJob) -> Iterator[tuple[int | None, Measured | Failure]]:
         """Yields at least once. A failure that is no cell's doing is all of theirs."""
         worker = self._worker = self._worker or self._start()
         worker.send(job)
         current = Started(None)
         while True:
-            limit = self._kernel_seconds if current.launching else COMPILE_SECONDS
+            limit = self.kernel_seconds if current.launching else COMPILE_SECONDS
             try:
                 message = worker.receive(
                     limit, "the kernel" if current.launching else "the set-up or the check"
@@ -62,7 +85,7 @@ class Gpu:
             if isinstance(message, Started):
                 current = message
             elif isinstance(message, Measured):
-                yield message.cell, message
+                yield message.cell, replace(message, limits=self._limits[job.device])
             elif isinstance(message, Failed):
                 yield message.cell, message.failure
                 if message.fatal:

@@ -71,7 +71,7 @@ def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | s
         from xbackend.runner.bench import Bench
         from xbackend.runner.callable_bench import CallableBench
 
-        limits, timer = limits_of(job.device, tracer), Timer(job.device.l2_bytes, tracer)
+        timer = Timer(job.device.l2_bytes, tracer)
         bench = Bench(job) if isinstance(job, MeasureJob) else CallableBench(job, parcel)
     except Exception as error:
         if isinstance(job, CompareJob) and isinstance(error, XbackendError):
@@ -109,14 +109,13 @@ def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | s
                 bench.work,
                 result.warm_timing,
                 result.host_us,
-                limits,
             )
         )
 
 
 def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
     """Measured once in a process. A GPU with too little free memory for that has none."""
-    # Under compute-sanitizer they would be its limits, and racecheck crashes on their kernels.
+    # Under compute-sanitizer they would be its limits, and not the GPU's.
     if any(name.startswith("NV_SANITIZER_INJECTION") for name in os.environ):
         return None
     _require_torch()
@@ -126,9 +125,14 @@ def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
     from xbackend.measure.timer import Timer
 
     if device not in _LIMITS:
-        with contextlib.suppress(torch.OutOfMemoryError), torch.autocast("cuda", enabled=False):
-            _LIMITS[device] = measure_limits(Timer(device.l2_bytes, tracer), device)
-        torch.cuda.empty_cache()
+        try:
+            with contextlib.suppress(torch.OutOfMemoryError), torch.autocast("cuda", enabled=False):
+                _LIMITS[device] = measure_limits(Timer(device.l2_bytes, tracer), device)
+            torch.cuda.empty_cache()
+        except RuntimeError as error:
+            raise ToolError(
+                f"the GPU's limits cannot be measured ({error}); see `xbackend doctor`"
+            ) from error
     return _LIMITS.get(device)
 
 

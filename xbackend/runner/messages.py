@@ -26,6 +26,11 @@ class Compiled:
 
 
 @dataclass(frozen=True)
+class DescribeJob:
+    """The answer is the worker's Environment."""
+
+
+@dataclass(frozen=True)
 class WarmUpJob:
     """Pay for imports and the CUDA context while other processes compile."""
 

@@ -1,11 +1,11 @@
 """What the GPU worker found, entered in records together with the code that was launched."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from xbackend.capture.trace import LoadedCode
 from xbackend.model.intent import Intent
-from xbackend.model.key import FRONTENDS, INDUCTOR
+from xbackend.model.key import FRONTENDS, INDUCTOR, CellKey
 from xbackend.model.record import Failure, Record, Status
 from xbackend.runner.launched_code import Analysed, analyse_launched, described
 from xbackend.runner.messages import Measured
@@ -21,7 +21,7 @@ def completed(
     outcomes: Iterable[tuple[Record, Measured | Failure]],
     store: Store,
     cache: Cache,
-    intent: Intent | None = None,
+    intent_of: Callable[[CellKey], Intent | None] = lambda key: None,
 ) -> Iterator[Record]:
     """Failures come as soon as they are known. The code of the rest is disassembled in one go."""
     measured = []
@@ -36,7 +36,7 @@ def completed(
     analysed = analyse_launched(ungraded, cache)
     for record, found in measured:
         own = (
-            analyse_launched(_new(record, found), cache, intent)
+            analyse_launched(_new(record, found), cache, intent_of(record.key))
             if record.key.backend == INDUCTOR
             else analysed
         )

@@ -1,16 +1,20 @@
 """From what the user asked for to the cells of a run."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from xbackend.backends.base import MATH_MODE
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
-from xbackend.model.key import BACKENDS, FRONTENDS, LIBRARY, CellKey, Value, format_settings
-from xbackend.model.record import Device
+from xbackend.model.key import BACKENDS, FRONTENDS, LIBRARY, CellKey, Parameters, Value, format_settings
+from xbackend.model.options import OPTIONS, stated
+from xbackend.runner.environment import Environment
 from xbackend.suite.loader import Suite
-from xbackend.suite.probe import Named, Probe
+from xbackend.suite.probe import CORE, Named, Probe, Variant
+
+MOST_CELLS = 2000
+Axis = Sequence[Value]
 
 
 @dataclass(frozen=True)
@@ -21,71 +25,188 @@ class Selection:
     backends: Sequence[str]
     variants: Sequence[str]
     archs: Sequence[str]
-    settings: Mapping[str, Sequence[Value]]
+    settings: Mapping[str, Axis]
+    # Also the probes and variants that a bare run leaves out.
+    everything: bool = False
+    most_cells: int = MOST_CELLS
 
 
-def plan(suite: Suite, selection: Selection, device: Device | None, environment: str) -> list[CellKey]:
-    probes = {name: suite.probe(name) for name in selection.probes or suite.probe_names()}
-    native = device.arch if device else None
-    _check("backend", selection.backends, BACKENDS)
-    _check("architecture", selection.archs, [*TARGETS, *filter(None, [native])])
-    offered = (
-        variant for probe in probes.values() for each in BACKENDS for variant in probe.variants_of(each)
+@dataclass(frozen=True)
+class Axes:
+    """One probe's. The first value of each is where a sweep of one axis at a time starts from."""
+
+    archs: Sequence[str]
+    parameters: Mapping[str, Axis]
+    options: Mapping[str, Axis]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, (self.archs, *self.parameters.values(), *self.options.values())))
+
+
+@dataclass(frozen=True)
+class Point:
+    arch: str
+    parameters: Parameters
+    options: Parameters
+
+
+# The points of one probe, given the GPU's architecture if there is one.
+Design = Callable[[Probe, Selection, str | None], tuple[Iterable[Point], int]]
+
+
+def every_combination(probe: Probe, selection: Selection, native: str | None) -> tuple[Iterator[Point], int]:
+    """The points, and how many they are."""
+    axes = axes_of(probe, selection, selection.archs or [native or DEFAULT_TARGET])
+    return product(axes), axes.size
+
+
+def axes_of(probe: Probe, selection: Selection, archs: Sequence[str]) -> Axes:
+    given = selection.settings
+    parameters = {each.name: (each.parse, given.get(each.name) or each.defaults) for each in probe.parameters}
+    # A probe's parameter hides an option of the same name.
+    options = {
+        name: (option.parse, given[name])
+        for name, option in OPTIONS.items()
+        if given.get(name) and name not in parameters
+    }
+    parsed = (
+        {name: list(dict.fromkeys(map(parse, values))) for name, (parse, values) in axes.items()}
+        for axes in (parameters, options)
     )
-    _check("variant", selection.variants, [variant.name for variant in offered])
-    _check(
-        "parameter", list(selection.settings), [each.name for p in probes.values() for each in p.parameters]
-    )
-    backends = [backend for backend in BACKENDS if backend in (selection.backends or BACKENDS)]
-    keys = [
-        CellKey(
-            name,
-            backend,
-            variant.name,
-            arch,
-            parameters,
-            MATH_MODE if backend in FRONTENDS else {},
-            environment,
+    return Axes(list(dict.fromkeys(archs)), *parsed)
+
+
+def product(axes: Axes) -> Iterator[Point]:
+    for arch, *values in itertools.product(axes.archs, *axes.parameters.values(), *axes.options.values()):
+        parameters, options = values[: len(axes.parameters)], values[len(axes.parameters) :]
+        yield Point(
+            str(arch),
+            dict(zip(axes.parameters, parameters, strict=True)),
+            dict(zip(axes.options, options, strict=True)),
         )
+
+
+def plan(
+    suite: Suite,
+    selection: Selection,
+    environments: Sequence[Environment],
+    design: Design = every_combination,
+) -> list[CellKey]:
+    probes = _probes(suite, selection)
+    _check(selection, list(probes.values()), environments)
+    sweeps = [
+        (name, probe, environment, *design(probe, selection, _native(environment)))
         for name, probe in probes.items()
-        for arch in dict.fromkeys(selection.archs or [native or DEFAULT_TARGET])
-        for parameters in _combinations(suite, name, probe, selection.settings)
-        for backend in backends
-        for variant in probe.variants_of(backend)
-        # Only a launch shows a baseline's code, so it is planned only where it can be timed.
-        if variant.name in (selection.variants or [variant.name]) and (backend != LIBRARY or arch == native)
-        if variant.applies(Named(parameters))
+        for environment in environments
     ]
+    cells = (
+        key
+        for name, probe, environment, points, _ in sweeps
+        for key in _cells(suite, name, probe, selection, points, environment)
+        if _is_needed(key, environment, environments)
+    )
+    keys = list(itertools.islice(cells, selection.most_cells + 1))
+    if len(keys) > selection.most_cells:
+        most = sum(size * len(list(_variants(probe, selection))) for _, probe, _, _, size in sweeps)
+        raise UsageError(
+            f"that sweep has up to {most:,} cells, and the limit is {selection.most_cells:,}; "
+            "narrow it, or raise --max-cells"
+        )
     if not keys:
         raise UsageError(
-            "that selects no cell; baselines (the library backend) run only on this machine's own GPU"
+            "that selects no cell; baselines (the library backend) run only on this machine's own GPU, "
+            "and a variant may apply to some parameters alone"
         )
     return keys
 
 
-def _check(kind: str, given: Sequence[str], valid: Sequence[str]) -> None:
+def _native(environment: Environment) -> str | None:
+    return environment.device.arch if environment.device else None
+
+
+def _is_needed(key: CellKey, environment: Environment, environments: Sequence[Environment]) -> bool:
+    """With several GPUs, the same compilers' code that none of them runs is built once."""
+    alike = [each for each in environments if each.versions == environment.versions]
+    return environment in ([each for each in alike if _native(each) == key.arch] or alike[:1])
+
+
+def _probes(suite: Suite, selection: Selection) -> dict[str, Probe]:
+    """A name is a probe's, or else a group's."""
+    if selection.probes and set(selection.probes) <= set(suite.probe_names()):
+        return {name: suite.probe(name) for name in selection.probes}
+    every = {name: suite.probe(name) for name in suite.probe_names()}
+    groups: dict[str, list[str]] = {}
+    for name in sorted(every, key=lambda name: (every[name].group != CORE, every[name].group)):
+        groups.setdefault(every[name].group, []).append(name)
+    wanted = selection.probes or (list(groups) if selection.everything or CORE not in groups else [CORE])
+    meanings = {name: [name] for name in every} | {
+        k: v for k, v in groups.items() if not (selection.probes and k in every)
+    }
+    _check_names("probe", wanted, list(meanings))
+    return {name: every[name] for each in wanted for name in meanings[each]}
+
+
+def _check(selection: Selection, probes: Sequence[Probe], environments: Sequence[Environment]) -> None:
+    offered = (variant for probe in probes for each in BACKENDS for variant in probe.variants_of(each))
+    parameters = (each.name for probe in probes for each in probe.parameters)
+    _check_names("backend", selection.backends, BACKENDS)
+    _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_native, environments))])
+    _check_names("variant", selection.variants, [variant.name for variant in offered])
+    _check_names("parameter", list(selection.settings), [*parameters, *OPTIONS])
+
+
+def _check_names(kind: str, given: Sequence[str], valid: Sequence[str]) -> None:
     for name in given:
         if name not in valid:
             raise unknown_choice(kind, name, dict.fromkeys(valid))
 
 
-def _combinations(
-    suite: Suite, name: str, probe: Probe, settings: Mapping[str, Sequence[Value]]
-) -> Iterator[dict[str, Value]]:
-    axes = {
-        each.name: list(dict.fromkeys(map(each.parse, settings.get(each.name) or each.defaults)))
-        for each in probe.parameters
-    }
-    for values in itertools.product(*axes.values()):
-        parameters = dict(zip(axes, values, strict=True))
-        p = Named(probe.code_parameters(parameters))
-        try:
-            if not (objection := probe.objection(p)):
-                probe.tensors(p), probe.intent(p), probe.work(p), probe.tolerance(p)
-        except Exception as error:
-            objection = suite.explain(error)
-        if objection:
-            raise UsageError(
-                f"{name} cannot run with {format_settings(parameters) or 'its defaults'}: {objection}"
+def _variants(probe: Probe, selection: Selection) -> Iterator[tuple[str, Variant]]:
+    for backend in (each for each in BACKENDS if each in (selection.backends or BACKENDS)):
+        for variant in probe.variants_of(backend):
+            if (
+                variant.name in selection.variants
+                if selection.variants
+                else variant.default or selection.everything
+            ):
+                yield backend, variant
+
+
+def _cells(
+    suite: Suite,
+    name: str,
+    probe: Probe,
+    selection: Selection,
+    points: Iterable[Point],
+    environment: Environment,
+) -> Iterator[CellKey]:
+    variants, seen = list(_variants(probe, selection)), set()
+    for point in points:
+        for backend, variant in _applying(suite, name, probe, point.parameters, variants):
+            # Options reach the frontends alone, so the other backends get one cell for all of them.
+            options = stated(point.options) if backend in FRONTENDS else {}
+            key = CellKey(
+                name, backend, variant.name, point.arch, point.parameters, options, environment.name
             )
-        yield parameters
+            # Only a launch shows a baseline's code, so it is planned only where it can be timed.
+            if (backend != LIBRARY or point.arch == _native(environment)) and key.slug not in seen:
+                seen.add(key.slug)
+                yield key
+
+
+def _applying(
+    suite: Suite, name: str, probe: Probe, parameters: Parameters, variants: Sequence[tuple[str, Variant]]
+) -> list[tuple[str, Variant]]:
+    """Whatever the probe's own functions would raise later is raised here, before anything starts."""
+    p = Named(probe.code_parameters(parameters))
+    try:
+        if not (objection := probe.objection(p)):
+            probe.tensors(p), probe.intent(p), probe.work(p), probe.tolerance(p)
+            applying = [each for each in variants if each[1].applies(Named(parameters))]
+            for _, variant in applying:
+                (variant.intent or probe.intent)(p)
+            return applying
+    except Exception as error:
+        objection = suite.explain(error)
+    raise UsageError(f"{name} cannot run with {format_settings(parameters) or 'its defaults'}: {objection}")

@@ -1,11 +1,10 @@
 """Count each cell's kernels with Nsight Compute, in a process of their own and after all timing."""
 
-import pickle
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 from xbackend.analysis.counters import COLLECTED, profile_of
@@ -13,7 +12,7 @@ from xbackend.errors import ToolError
 from xbackend.isa.ncu_metrics import parse_metrics
 from xbackend.model.profile import Profile
 from xbackend.runner.messages import MeasureJob
-from xbackend.runner.worker import worker_variables
+from xbackend.runner.worker import THIS_PYTHON, Python, worker_variables
 from xbackend.toolchain.tools import find_tool
 
 RANGE = "xbackend-cell-"
@@ -23,20 +22,20 @@ _FLAGS = ("--clock-control", "none", "--profile-from-start", "off", "--nvtx", "-
 _PROBLEM, _WARNING = (re.compile(rf"^=={kind}== (.*)", re.MULTILINE) for kind in ("ERROR", "WARNING"))
 
 
-def profile_cells(jobs: Sequence[MeasureJob]) -> dict[str, list[Profile]]:
+def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> dict[str, list[Profile]]:
     """By each cell's slug. A ToolError says in one line why there are none."""
     keys = [key for job in jobs for key, _ in job.cells]
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
         plan, log = Path(folder, "jobs.pickle"), Path(folder, "counters.csv")
-        plan.write_bytes(pickle.dumps(jobs))
+        plan.write_bytes(ForkingPickler.dumps(jobs))
         line = [find_tool("ncu"), *_FLAGS, "--metrics", ",".join(COLLECTED), "--log-file", log]
         try:
             done = subprocess.run(
-                [*map(str, line), sys.executable, "-P", "-m", "xbackend.runner.profiled", plan],
+                [*map(str, line), python.program, "-P", "-m", "xbackend.runner.profiled", plan],
                 capture_output=True,
                 text=True,
                 errors="replace",
-                env=worker_variables(jobs[0].cache.root, {"LC_NUMERIC": "C"}),
+                env=worker_variables(jobs[0].cache.root, {**python.variables, "LC_NUMERIC": "C"}),
                 timeout=_SECONDS_TO_START + _SECONDS_FOR_EACH_CELL * len(keys),
             )
         except (OSError, subprocess.TimeoutExpired) as error:

@@ -11,6 +11,7 @@ from xbackend.errors import XbackendError
 from xbackend.runner.messages import (
     CompareJob,
     CompileJob,
+    DescribeJob,
     Finished,
     FusionJob,
     LimitsJob,
@@ -41,6 +42,10 @@ class Server:
             from xbackend.runner.compile_job import compile_cell
 
             send(compile_cell(job))
+        elif isinstance(job, DescribeJob):
+            from xbackend.runner.environment import this_environment
+
+            send(this_environment())
         elif isinstance(job, Unpack):
             send(self._unpack(job))
         elif isinstance(job, WarmUpJob):

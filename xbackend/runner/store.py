@@ -50,6 +50,11 @@ class Store:
             f"{root} {problem}; give a folder that `xbackend run` wrote, such as {DEFAULT_PARENT}"
         )
 
+    @classmethod
+    def to_resume(cls, folder: str | Path | None) -> "Store":
+        """By default the newest run. A folder with none yet starts one, so a script can always ask."""
+        return cls.open(DEFAULT_PARENT) if folder is None else cls.create(folder)
+
     def has(self, key: CellKey) -> bool:
         return self._path(key).exists()
 

@@ -8,13 +8,34 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
 from xbackend.model.record import Failure, Status
 
 _LOG_TAIL_BYTES = 4000
+
+
+@dataclass(frozen=True)
+class Python:
+    """A worker's interpreter, and the variables that it needs to find xbackend."""
+
+    program: str = sys.executable
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+THIS_PYTHON = Python()
+
+
+def _path(text: str) -> Path:
+    return Path(text)
+
+
+# A worker may be another release of Python, whose paths pickle differently.
+ForkingPickler.register(type(Path()), lambda path: (_path, (str(path),)))
 
 
 def import_path() -> str:
@@ -42,14 +63,20 @@ class WorkerLost(Exception):
 class Worker:
     """Not multiprocessing's own: that would import the caller's script again in each worker."""
 
-    def __init__(self, cache_root: Path, variables: Mapping[str, str], scratch: Path | None = None) -> None:
+    def __init__(
+        self,
+        cache_root: Path,
+        variables: Mapping[str, str],
+        scratch: Path | None = None,
+        python: Python = THIS_PYTHON,
+    ) -> None:
         """A worker is killed, never asked to end, so its temporary files go in its owner's `scratch`."""
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
                 [
-                    sys.executable,
+                    python.program,
                     "-P",
                     "-m",
                     "xbackend.runner.serve",
@@ -60,7 +87,7 @@ class Worker:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
-                env=worker_variables(cache_root, variables),
+                env=worker_variables(cache_root, {**python.variables, **variables}),
                 start_new_session=True,
             )
         self.connection: Connection[Any, Any] = Connection(ours.detach())

@@ -3,15 +3,16 @@
 import importlib
 import importlib.machinery
 import importlib.util
+import math
+import os
 import sys
 import traceback
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from xbackend.errors import Unsupported, UsageError, unknown_choice
-from xbackend.model.key import Value, digest
+from xbackend.model.key import CellKey, digest
 from xbackend.model.launch import Launch
 from xbackend.suite.probe import Named, Probe
 
@@ -27,7 +28,7 @@ class Suite:
     root: Path
 
     @classmethod
-    def open(cls, folder: str | Path | None = None) -> "Suite":
+    def open(cls, folder: str | os.PathLike[str] | None = None) -> "Suite":
         suite = cls(builtin_root() if folder is None else Path(folder).resolve())
         if not suite.probe_names():
             raise UsageError(
@@ -38,6 +39,11 @@ class Suite:
             del sys.modules[name]
         importlib.invalidate_caches()
         return suite
+
+    @property
+    def name(self) -> str:
+        """Its folder's; the built-in suite has none."""
+        return "" if self.root == builtin_root() else self.root.name
 
     def probe_names(self) -> list[str]:
         stems = (path.stem for path in (self.root / "probes").glob("*.py"))
@@ -61,18 +67,21 @@ class Suite:
     def cuda_source(self, backend: str, probe: str) -> Path:
         return self.root / backend / f"{probe}.cu"
 
-    def launch(self, name: str, backend: str, variant: str, parameters: Mapping[str, Value]) -> Launch:
+    def launch(self, key: CellKey) -> Launch:
         """Imports the backend's frontend."""
-        if not self.declaration(backend, name).is_file():
-            raise Unsupported(f"the suite has no {backend}/{name}.py")
-        declare = getattr(self._module(backend, name), variant, None)
+        file = f"{key.backend}/{key.probe}.py"
+        if not self.declaration(key.backend, key.probe).is_file():
+            raise Unsupported(f"the suite has no {file}")
+        declare = getattr(self._module(key.backend, key.probe), key.variant, None)
         if declare is None:
-            raise Unsupported(f"{backend}/{name}.py has no function {variant}")
-        probe = self.probe(name)
-        p = Named(probe.code_parameters(parameters))
+            raise Unsupported(f"{file} has no function {key.variant}")
+        probe, block = self.probe(key.probe), key.changed_options.get("block")
+        p = Named(probe.code_parameters(key.parameters) | ({"block": block} if block else {}))
         launch = declare(p, Named({tensor.name: tensor for tensor in probe.tensors(p)}))
         if not isinstance(launch, Launch):
-            raise UsageError(f"{variant} in {backend}/{name}.py must return a Launch")
+            raise UsageError(f"{key.variant} in {file} must return a Launch")
+        if block and (threads := math.prod(launch.block_dimensions)) != block:
+            raise Unsupported(f"its block is fixed at {threads} threads")
         return launch
 
     def explain(self, error: BaseException) -> str:
@@ -86,9 +95,7 @@ class Suite:
     @property
     def _package(self) -> str:
         # A private package keeps cuda/, triton/ and numba/ from shadowing the real ones.
-        return (
-            "xbackend_kernels" if self.root == builtin_root() else f"xbackend_suite_{digest(self.root)[:8]}"
-        )
+        return f"xbackend_suite_{digest(self.root)[:8]}" if self.name else "xbackend_kernels"
 
     def _module(self, folder: str, name: str) -> ModuleType:
         if self._package not in sys.modules:

@@ -37,7 +37,7 @@ class Parameter:
     """`default` may be a tuple, and then a run takes each of its values.
 
     A parameter that is `data_only` changes what the inputs hold and nothing else, so its values share
-    one build, and only `fill` and `reference` see it.
+    one build, and only `fill` and `reference` see it. `decide` also takes the values that it `tries`.
     """
 
     name: str
@@ -47,6 +47,7 @@ class Parameter:
     minimum: int | None = None
     maximum: int | None = None
     data_only: bool = False
+    tries: tuple[Value, ...] = ()
 
     @property
     def defaults(self) -> tuple[Value, ...]:
@@ -105,6 +106,7 @@ class Variant:
     ranked: bool = True
     intent: Callable[[Named], Intent] | None = None
     applies: Callable[[Named], bool] = lambda p: True
+    default: bool = True
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,15 @@ class Entry:
     artifacts: tuple[Artifact, ...]
     sizes: tuple[int, ...]
     names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An entry with its files, on its way to another machine's cache."""
+
+    key: str
+    artifacts: tuple[Artifact, ...]
+    files: Mapping[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,20 @@ class Cache:
             entry = Entry(str(folder.relative_to(self.root)), artifacts, sizes, names)
             write_atomically(self._index(key), codec.dumps(entry))
             return entry, False
+
+    def export(self, entry: Entry) -> Bundle:
+        folder = self.root / entry.folder
+        return Bundle(
+            folder.parent.name, entry.artifacts, {name: (folder / name).read_bytes() for name in entry.names}
+        )
+
+    def adopt(self, bundle: Bundle) -> Entry:
+        def make(folder: Path) -> tuple[Artifact, ...]:
+            for name, content in bundle.files.items():
+                (folder / name).write_bytes(content)
+            return bundle.artifacts
+
+        return self.build(bundle.key, make)[0]
 
     def _index(self, key: str) -> Path:
         return self.root / "builds" / key[:32] / "entry.json"

@@ -1,0 +1,70 @@
+"""Which frontend keeps a probe's shape, and written how?"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.console import RenderableType
+
+from xbackend.analysis.decision import choices_of, forms_of
+from xbackend.api.runs import Run
+from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, Settings, names, select, sweep
+from xbackend.errors import unknown_choice
+from xbackend.model.decision import Choice, Form
+from xbackend.model.key import FRONTENDS
+from xbackend.report.decision_view import render_decision
+from xbackend.report.display import Displayed
+from xbackend.runner.execute import Progress
+from xbackend.runner.plan import MOST_CELLS
+from xbackend.runner.trials import all_combinations, one_axis_at_a_time
+from xbackend.suite.loader import Suite
+
+
+@dataclass(frozen=True, repr=False)
+class Decision(Displayed):
+    """Each variant in each frontend on six criteria, each frontend's cheapest, and the cells behind them."""
+
+    forms: tuple[Form, ...]
+    choices: tuple[Choice, ...]
+    run: Run
+
+    def renderables(self) -> Iterable[RenderableType]:
+        return render_decision(self.forms, self.choices, self.run.records)
+
+    def __repr__(self) -> str:
+        return f"Decision({', '.join(f'{each.backend}: {each.by_default}' for each in self.choices)})"
+
+
+def decide(
+    probe: str,
+    *,
+    backends: Names = (),
+    variants: Names = (),
+    archs: Names = (),
+    settings: Settings | None = None,
+    full: bool = False,
+    pythons: Folder | Sequence[Folder] = (),
+    suite: Folder | None = None,
+    out: Folder | None = None,
+    gpu: bool = True,
+    jobs: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Progress | None = None,
+    resume: bool = False,
+    max_cells: int = MOST_CELLS,
+    scheduler: str | None = None,
+) -> Decision:
+    """Sweep a probe's lengths, the compiler options and the architectures, and weigh each way of writing it.
+
+    It changes one thing at a time, or with `full` tries every combination. It needs no GPU; with one, it also
+    verifies and times the cells that it can. The other arguments are those of `run`.
+    """
+    # A group's name is no answer here.
+    Suite.open(suite).probe(probe)
+    for backend in names(backends):
+        if backend not in FRONTENDS:
+            raise unknown_choice("frontend", backend, FRONTENDS)
+    wanted = select([probe], names(backends) or FRONTENDS, variants, archs, settings, True, max_cells)
+    means = Means(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
+    run = Run(*sweep(wanted, means, all_combinations if full else one_axis_at_a_time))
+    forms = forms_of(run.records)
+    return Decision(tuple(forms), tuple(choices_of(forms)), run)

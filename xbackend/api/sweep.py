@@ -1,0 +1,129 @@
+"""What `run` and `decide` share: from their arguments to sites, cells and records."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from xbackend.api.machine import gpu_if_any, require_linux
+from xbackend.errors import UsageError
+from xbackend.model.key import Value
+from xbackend.model.record import Record
+from xbackend.runner.environment import this_environment
+from xbackend.runner.execute import Progress, Setup, execute
+from xbackend.runner.other_python import other_python
+from xbackend.runner.plan import Design, Selection, every_combination, plan
+from xbackend.runner.sites import LocalSite, Site
+from xbackend.runner.store import Store
+from xbackend.suite.loader import Suite
+from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.cores import usable_cores
+from xbackend.toolchain.tools import checked_ptxas
+
+Folder = str | os.PathLike[str]
+Names = str | Sequence[str]
+Settings = Mapping[str, Value | Iterable[Value]]
+DEFAULT_TIMEOUT = 20.0
+_BYTES_FOR_EACH_WORKER = 3 << 29
+
+
+@dataclass(frozen=True)
+class Means:
+    """Where and how the cells are run. `xbackend.run` describes each field."""
+
+    suite: Folder | None
+    out: Folder | None
+    gpu: bool
+    jobs: int | None
+    timeout: float
+    progress: Progress | None
+    resume: bool
+    pythons: Folder | Sequence[Folder]
+    scheduler: str | None
+    ptxas: Folder | None = None
+    ncu: bool = False
+
+
+def names(given: Names) -> list[str]:
+    """Each item may itself be a list with commas."""
+    items = [given] if isinstance(given, str) else given
+    return list(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
+
+
+def select(
+    probes: Names,
+    backends: Names,
+    variants: Names,
+    archs: Names,
+    settings: Settings | None,
+    everything: bool,
+    max_cells: int,
+) -> Selection:
+    if max_cells < 1:
+        raise UsageError("max_cells must be at least 1")
+    axes = {
+        name: [given] if isinstance(given, Value) else list(itertools.islice(given, max_cells + 1))
+        for name, given in (settings or {}).items()
+    }
+    if endless := [name for name, values in axes.items() if len(values) > max_cells]:
+        raise UsageError(
+            f"{endless[0]} has more values than the limit of {max_cells:,} cells; raise --max-cells"
+        )
+    return Selection(
+        names(probes), names(backends), names(variants), names(archs), axes, everything, max_cells
+    )
+
+
+def sweep(
+    selection: Selection, means: Means, design: Design = every_combination
+) -> tuple[Path, tuple[Record, ...]]:
+    """The run's folder and its records. Bad input is refused before anything is compiled or written."""
+    require_linux()
+    if (means.jobs is not None and means.jobs < 1) or not 0 < means.timeout <= 1e6:
+        raise UsageError("jobs must be at least 1, and timeout a positive number of seconds up to a million")
+    suite = Suite.open(means.suite)
+    ptxas = None if means.ptxas is None else checked_ptxas(os.fspath(means.ptxas))
+    cache = Cache(cache_root())
+    with ExitStack() as stack:
+        sites = _cluster_sites(stack, suite, means) if means.scheduler else _local_sites(stack, cache, means)
+        keys = plan(suite, selection, [site.environment for site in sites], design)
+        cache.check_writable()
+        out = None if means.out is None else Path(means.out)
+        store = Store.to_resume(out) if means.resume else Store.create(out)
+        setup = Setup(suite, store, cache, means.progress, ptxas, means.ncu, means.resume)
+        return store.root, tuple(execute(setup, sites, keys))
+
+
+def _local_sites(stack: ExitStack, cache: Cache, means: Means) -> list[Site]:
+    device, workers = gpu_if_any() if means.gpu else None, means.jobs or _default_jobs()
+    sites: list[Site] = [LocalSite(this_environment(device), cache, workers, means.timeout)]
+    pythons = [means.pythons] if isinstance(means.pythons, str | os.PathLike) else means.pythons
+    for given in (os.fspath(each) for each in pythons):
+        python, environment = stack.enter_context(other_python(given, cache.root, device))
+        if any(site.environment.name == environment.name for site in sites):
+            warnings.warn(
+                f"{given} has the same versions as another environment, so it adds no cell", stacklevel=4
+            )
+        else:
+            sites.append(LocalSite(environment, cache, workers, means.timeout, python))
+    return sites
+
+
+def _cluster_sites(stack: ExitStack, suite: Suite, means: Means) -> list[Site]:
+    if means.pythons or means.ptxas or means.jobs:
+        raise UsageError(
+            "--python, --ptxas and --jobs are about this machine; leave them out with --scheduler"
+        )
+    try:
+        from xbackend.runner.cluster.site import cluster_sites
+    except ImportError as error:
+        raise UsageError(f"a cluster needs Dask ({error}); run `pip install 'xbackend-gpu[dask]'`") from None
+    return stack.enter_context(cluster_sites(str(means.scheduler), suite, means.gpu, means.timeout))
+
+
+def _default_jobs() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(usable_cores(), max(2, memory // _BYTES_FOR_EACH_WORKER))

@@ -1,0 +1,158 @@
+"""The commands that build cells: `run` and `decide`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import xbackend
+from xbackend.api.sweep import DEFAULT_TIMEOUT
+from xbackend.cli.options import AsJson, Repeated, SuiteFolder
+from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display
+from xbackend.errors import UsageError
+from xbackend.model.codec import to_data
+from xbackend.model.record import Status
+from xbackend.report.frame import to_rows
+from xbackend.report.text import plain
+from xbackend.runner.plan import MOST_CELLS
+from xbackend.runner.store import DEFAULT_PARENT
+
+Variants = Annotated[Repeated, typer.Option(metavar="NAMES", help="Such as naive,tuned.")]
+Settings = Annotated[
+    Repeated,
+    typer.Option("--set", metavar="NAME=VALUES", help="A parameter or an option, such as depth=8,16."),
+]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new one in results/raw.")]
+NoGpu = Annotated[bool, typer.Option("--no-gpu", help="Compile and grade only.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Compiles at once.")]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="For one launch.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Keep what --out, or the newest run, has finished.")]
+MaxCells = Annotated[int, typer.Option(metavar="N", help="Refuse a larger sweep.")]
+Pythons = Annotated[
+    Repeated, typer.Option("--python", metavar="ENV", help="Also use this environment's compilers.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the cells to a Dask cluster.")]
+
+
+def run(
+    probes: Annotated[
+        Repeated, typer.Argument(metavar="[PROBE]...", help="Probes or groups; by default the core group.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every probe and variant.")] = False,
+    backend: Annotated[
+        Repeated, typer.Option(metavar="NAMES", help="cuda, triton, numba, inductor, library.")
+    ] = None,
+    variant: Variants = None,
+    arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default the GPU's, or sm_90.")] = None,
+    settings: Settings = None,
+    pythons: Pythons = None,
+    suite: SuiteFolder = None,
+    out: Out = None,
+    resume: Resume = False,
+    max_cells: MaxCells = MOST_CELLS,
+    no_gpu: NoGpu = False,
+    ptxas: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Also assemble all PTX with this.")
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    ncu: Annotated[bool, typer.Option("--ncu", help="Also read counters with Nsight Compute.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compile, grade, verify and time probes."""
+    with noting_interruption(out or DEFAULT_PARENT), progress_display() as progress:
+        result = xbackend.run(
+            probes or (),
+            backends=backend or (),
+            variants=variant or (),
+            archs=arch or (),
+            settings=_parse_settings(settings or []),
+            suite=suite,
+            out=out,
+            gpu=not no_gpu,
+            ptxas=ptxas,
+            jobs=jobs,
+            timeout=timeout,
+            progress=progress,
+            ncu=ncu,
+            everything=everything,
+            resume=resume,
+            max_cells=max_cells,
+            pythons=pythons or (),
+            scheduler=scheduler,
+        )
+    print_run(result, as_json)
+    raise typer.Exit(1 if result.failed else 0)
+
+
+def decide(
+    probe: Annotated[str, typer.Argument(metavar="PROBE")],
+    backend: Annotated[Repeated, typer.Option(metavar="NAMES", help="cuda, triton, numba.")] = None,
+    variant: Variants = None,
+    arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default all.")] = None,
+    settings: Settings = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Every combination, not one change at a time.")
+    ] = False,
+    pythons: Pythons = None,
+    suite: SuiteFolder = None,
+    out: Out = None,
+    resume: Resume = False,
+    max_cells: MaxCells = MOST_CELLS,
+    no_gpu: NoGpu = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    as_json: AsJson = False,
+) -> None:
+    """Find which frontend keeps a probe's shape, and written how."""
+    with noting_interruption(out or DEFAULT_PARENT), progress_display() as progress:
+        found = xbackend.decide(
+            probe,
+            backends=backend or (),
+            variants=variant or (),
+            archs=arch or (),
+            settings=_parse_settings(settings or []),
+            full=full,
+            pythons=pythons or (),
+            suite=suite,
+            out=out,
+            gpu=not no_gpu,
+            jobs=jobs,
+            timeout=timeout,
+            progress=progress,
+            resume=resume,
+            max_cells=max_cells,
+            scheduler=scheduler,
+        )
+    if as_json:
+        print_json(
+            {"run": str(found.run.path), "forms": to_data(found.forms), "choices": to_data(found.choices)}
+        )
+    else:
+        print_all([*found.renderables(), plain(f"Records: {found.run.path}")])
+    # That an option changes the result is one of the answers.
+    broken = (r for r in found.run.failed if not (r.status is Status.WRONG_RESULT and r.key.changed_options))
+    raise typer.Exit(1 if any(broken) else 0)
+
+
+def print_run(result: xbackend.Run, as_json: bool) -> None:
+    if as_json:
+        print_json({"run": str(result.path), "cells": to_rows([(str(result.path), result.records)])})
+    else:
+        print_all([*result.renderables(), plain(f"Records: {result.path}")])
+
+
+def _parse_settings(items: list[str]) -> dict[str, list[str]]:
+    """`depth=8,16,chains=2` sets two parameters."""
+    settings: dict[str, list[str]] = {}
+    for item in items:
+        name = ""
+        for part in item.split(","):
+            before, equals, value = part.rpartition("=")
+            name = before.strip() if equals else name
+            if not name or not value.strip():
+                raise UsageError(f"cannot read --set {item!r}; write NAME=VALUE[,VALUE...], as in depth=8,16")
+            settings.setdefault(name, []).append(value)
+    return settings

@@ -1,0 +1,1 @@
+"""The same jobs and workers, reached through a Dask cluster. No file system is shared."""

@@ -1,0 +1,68 @@
+"""Where cells are built and timed. This machine's processes are the default."""
+
+import tempfile
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from xbackend.model.key import CellKey
+from xbackend.model.profile import Profile
+from xbackend.model.record import Failure
+from xbackend.runner.compile_pool import compile_all
+from xbackend.runner.environment import Environment
+from xbackend.runner.gpu import Gpu
+from xbackend.runner.messages import Compiled, CompileJob, Measured, MeasureJob
+from xbackend.runner.worker import THIS_PYTHON, Python, Worker
+from xbackend.toolchain.cache import Cache
+
+Builds = Generator[tuple[CompileJob, Compiled | Failure], None, None]
+Outcomes = Iterable[tuple[CellKey, Measured | Failure]]
+
+
+class Measure(Protocol):
+    def __call__(self, jobs: Sequence[MeasureJob]) -> Iterator[Outcomes]:
+        """Each job once, on one GPU that it has to itself."""
+
+
+class Site(Protocol):
+    @property
+    def environment(self) -> Environment: ...
+
+    def compile(self, jobs: Sequence[CompileJob]) -> Builds:
+        """Each job once, in any order, with its entry in the job's cache."""
+
+    def timing(self, backends: Sequence[str]) -> AbstractContextManager[Measure]:
+        """Entered before the compiles, so that the GPU can get ready meanwhile."""
+
+    def profile(self, jobs: Sequence[MeasureJob]) -> Mapping[str, Sequence[Profile]]:
+        """By each cell's slug. A ToolError says why there are none."""
+
+
+@dataclass(frozen=True)
+class LocalSite:
+    environment: Environment
+    cache: Cache
+    workers: int
+    kernel_seconds: float
+    python: Python = THIS_PYTHON
+
+    def compile(self, jobs: Sequence[CompileJob]) -> Builds:
+        return compile_all(jobs, self.workers, self.python)
+
+    @contextmanager
+    def timing(self, backends: Sequence[str]) -> Iterator[Measure]:
+        with tempfile.TemporaryDirectory(prefix="xbackend-") as scratch:
+            gpu = Gpu(partial(Worker, self.cache.root, {}, Path(scratch), self.python), self.kernel_seconds)
+            try:
+                gpu.warm_up(backends)
+                yield lambda jobs: map(gpu.measure, jobs)
+            finally:
+                gpu.stop()
+
+    def profile(self, jobs: Sequence[MeasureJob]) -> Mapping[str, Sequence[Profile]]:
+        from xbackend.runner.profiler import profile_cells
+
+        return profile_cells(jobs, self.python)
