@@ -26,7 +26,7 @@ def test_a_wheel_and_a_git_install_both_run(tmp_path):
     checkout, elsewhere = tmp_path / "checkout", tmp_path / "elsewhere"
     for name in ("xbackend", "kernels"):
         shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, checkout)
     elsewhere.mkdir()
     for line in ("init -q", "add -A", "-c user.name=test -c user.email=test@example.invalid commit -qm test"):

@@ -101,7 +101,7 @@ class Sweep:
             (each for each in offsets if len(each) > 1 and alone.isdisjoint(each.items())), key=len
         )
         if joint and self.centre.slug not in marked:
-            more = f" and {len(joint) - 1} more combinations" * (len(joint) > 1)
+            more = f" and {len(joint) - 1} more combination{'s' * (len(joint) > 2)}" * (len(joint) > 1)
             yield f"with {format_settings(joint[0])} together{more}"
 
 

@@ -34,6 +34,8 @@ _PATIENCE_SECONDS, _ATTEMPTS = 60.0, 3
 @contextmanager
 def cluster_sites(address: str, suite: Suite, gpu: bool, kernel_seconds: float) -> Iterator[list[Site]]:
     try:
+        # The client would go on trying a protocol that does not exist.
+        distributed.comm.get_address_host(address)
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UsageError(
