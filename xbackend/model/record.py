@@ -185,6 +185,8 @@ class Record:
     # From Nsight Compute, one for each kernel launch; or why there are none though they were asked for.
     profiles: tuple[Profile, ...] = ()
     why_no_profile: str = ""
+    # The folder name of its suite, unless that is the built-in one.
+    suite: str = ""
 
     @property
     def verdict(self) -> Verdict | None:

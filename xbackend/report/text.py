@@ -1,7 +1,7 @@
 """Small pieces of wording, and users' text kept as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rich import box
 from rich.table import Table
@@ -69,6 +69,12 @@ def table_of(*headings: str, numbers: Sequence[str] = ()) -> Table:
 
 def times(ratio: float) -> str:
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
+
+
+def span(values: Iterable[float], spell: Callable[[float], str]) -> str:
+    """The least and the greatest, or just one where they read the same."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(map(spell, ordered[:1] + ordered[-1:])))
 
 
 def listed(items: list[str]) -> str:
