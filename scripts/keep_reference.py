@@ -1,8 +1,10 @@
-"""Make a run the committed reference: its records, sources, PTX and SASS, without IR and cubins.
+"""Make a run the committed reference: its records, sources, gzipped PTX and SASS, and its Markdown report.
 
 Usage: python scripts/keep_reference.py RUN
 """
 
+import gzip
+import io
 import shutil
 import sys
 from dataclasses import replace
@@ -10,28 +12,49 @@ from pathlib import Path
 
 import xbackend
 from xbackend.model.key import LIBRARY
+from xbackend.model.record import Artifact, Status
 from xbackend.runner.store import Store
-from xbackend.toolchain.files import write_atomically
+from xbackend.toolchain.files import GZIP_SUFFIX, write_atomically
 
 REFERENCE = Path(__file__).resolve().parents[1] / "results/reference"
+_PACKED_STAGES = ("ptx", "sass")
 
 
-def main(folder: str) -> None:
+def packed(content: bytes) -> bytes:
+    """With no time and no system in the header, so that the same code gives the same file."""
+    buffer = io.BytesIO()
+    with gzip.GzipFile(fileobj=buffer, mode="wb", mtime=0) as stream:
+        stream.write(content)
+    return buffer.getvalue()
+
+
+def main(folder: str, reference: Path = REFERENCE) -> None:
     run = xbackend.open_run(folder)
-    if run.path.resolve() == REFERENCE or not run.records or not all(record.timing for record in run.records):
-        sys.exit("the reference must come from another run, in which every cell was timed")
-    shutil.rmtree(REFERENCE, ignore_errors=True)
-    store = Store.create(REFERENCE)
+    is_whole = all(record.timing or record.status is Status.UNSUPPORTED for record in run.records)
+    if run.path.resolve() == reference or not is_whole or not any(record.timing for record in run.records):
+        sys.exit("the reference must come from another run, in which every supported cell was timed")
+
+    def copy(name: str, pack: bool = False) -> str:
+        content = (run.path / name).read_bytes()
+        if pack and not name.endswith(GZIP_SUFFIX):
+            name, content = name + GZIP_SUFFIX, packed(content)
+        write_atomically(reference / name, content)
+        return name
+
+    def keep(artifact: Artifact, stages: tuple[str, ...]) -> Artifact:
+        files = {stage: name for stage, name in artifact.files.items() if stage in stages}
+        return replace(
+            artifact, files={stage: copy(files[stage], stage in _PACKED_STAGES) for stage in files}
+        )
+
+    shutil.rmtree(reference, ignore_errors=True)
+    store = Store.create(reference)
     for record in run.records:
         # A library's machine code is not ours to publish, so only its shape stays.
-        kept = () if record.key.backend == LIBRARY else ("generated", "ptx", "sass")
-        artifacts = tuple(
-            replace(each, files={stage: name for stage, name in each.files.items() if stage in kept})
-            for each in record.artifacts
-        )
-        for name in (*record.sources, *(name for each in artifacts for name in each.files.values())):
-            write_atomically(REFERENCE / name, (run.path / name).read_bytes())
-        store.save(replace(record, artifacts=artifacts))
+        stages = () if record.key.backend == LIBRARY else ("generated", *_PACKED_STAGES)
+        artifacts = tuple(keep(each, stages) for each in record.artifacts)
+        store.save(replace(record, sources=tuple(map(copy, record.sources)), artifacts=artifacts))
+    xbackend.write_report(reference, markdown=reference / "report.md")
 
 
 if __name__ == "__main__":

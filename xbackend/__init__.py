@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from xbackend.api.inspect import Inspection, inspect
     from xbackend.api.new import new
     from xbackend.api.probes import list_probes
+    from xbackend.api.report import write_report
     from xbackend.api.runs import Run, load, open_run, run, show
 
 # Each is imported at its first use: pytest imports this package for every test run on the machine.
@@ -29,6 +30,7 @@ _MODULES = {
     "inspect": ("Inspection", "inspect"),
     "new": ("new",),
     "probes": ("list_probes",),
+    "report": ("write_report",),
     "runs": ("Run", "load", "open_run", "run", "show"),
 }
 
@@ -54,6 +56,7 @@ __all__ = [
     "open_run",
     "run",
     "show",
+    "write_report",
 ]
 
 

@@ -42,7 +42,7 @@ def dumps(value: Any, indent: int | None = None) -> str:
 def loads(kind: type[T], text: str | bytes) -> T:
     """Raises NewerFormat, or a plain ValueError for damaged text."""
     try:
-        data = json.loads(text)
+        data = json.loads(text, parse_constant=_refuse)
     except RecursionError:
         raise ValueError("it nests too deeply") from None
     version = data.get("format") if isinstance(data, dict) else None
@@ -51,6 +51,10 @@ def loads(kind: type[T], text: str | bytes) -> T:
     if version > FORMAT:
         raise NewerFormat(f"it has format {version}, and this release reads up to {FORMAT}; upgrade xbackend")
     return typing.cast(T, _from_data(kind, data))
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"it holds {constant} where a number belongs")
 
 
 @cache

@@ -3,10 +3,12 @@
 import math
 
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.record import Record
+from xbackend.model.ranking import time_of
+from xbackend.model.record import Artifact, Record
 from xbackend.model.shape import Loop, Shape
 from xbackend.report.text import count, listed
 
+_MARKEDLY = 1.2
 _COSTLY_HAZARDS = {
     "contended-atomic": "all lanes' atomics on one address",
     "uncoalesced": "uncoalesced accesses",
@@ -18,9 +20,14 @@ def causes(slow: Record, fast: Record) -> list[str]:
     """From the costliest down. Each completes "it has ..."."""
     found = [_launch_count(slow, fast), _idle_multiprocessors(slow, fast)]
     if (ours := slow.main_artifact) and (theirs := fast.main_artifact):
+        found += [_tensor_cores(ours.shape, theirs.shape), _spills(ours, theirs)]
         rules = {hazard.rule for hazard in ours.hazards} - {hazard.rule for hazard in theirs.hazards}
         found += [cause for rule, cause in _COSTLY_HAZARDS.items() if rule in rules]
         found += [compare(ours.shape, theirs.shape) for compare in _COMPARISONS]
+        found += ["64-bit index arithmetic" if "wide-index" in rules else None]
+        found += [
+            _divergence(ours.shape, theirs.shape) if time_of(slow) > _MARKEDLY * time_of(fast) else None
+        ]
     return [cause for cause in (*found, _occupancy(slow, fast)) if cause]
 
 
@@ -55,9 +62,38 @@ def _fp64(slow: Shape, fast: Shape) -> str | None:
     return count(here, "FP64 instruction") if here and Family.FP64 not in fast.families else None
 
 
-def _local_memory(slow: Shape, fast: Shape) -> str | None:
-    uses = slow.widest(Family.STORE, Space.LOCAL) and not fast.widest(Family.STORE, Space.LOCAL)
-    return "values in local memory" if uses else None
+def _spills(slow: Artifact, fast: Artifact) -> str | None:
+    here, there = (each.resources.spill_store_bytes or 0 for each in (slow, fast))
+    if here > 1.5 * there:
+        return f"{here:,} bytes of spilled registers against {f'{there:,}' if there else 'none'}"
+    uses, other_uses = (each.shape.widest(Family.STORE, Space.LOCAL) for each in (slow, fast))
+    return "values in local memory" if uses and not other_uses else None
+
+
+def _tensor_cores(slow: Shape, fast: Shape) -> str | None:
+    if Family.TENSOR not in fast.families:
+        return None
+    if Family.TENSOR not in slow.families:
+        return "no tensor-core instructions"
+    here, there = ([use.sass for use in shape.idioms if use.sass.endswith("MMA")] for shape in (slow, fast))
+    return f"{listed(here)} against {listed(there)}" if here and there and here != there else None
+
+
+def _staging(slow: Shape, fast: Shape) -> str | None:
+    if Family.ASYNC_COPY in fast.families and Family.ASYNC_COPY not in slow.families:
+        return "no asynchronous copies" if slow.accesses_of(Space.SHARED) else "no tiles in shared memory"
+    # Shared atomics are a histogram's stage, which `_atomics` speaks of.
+    is_tiled = fast.widest(Family.LOAD, Space.SHARED) and not fast.widest(Family.ATOMIC, Space.SHARED)
+    rereads = any(loop.loaded_bytes for loop in slow.loops) and not slow.accesses_of(Space.SHARED)
+    return "no tiles in shared memory" if is_tiled and rereads else None
+
+
+def _divergence(slow: Shape, fast: Shape) -> str | None:
+    """BSSY opens a region where lanes may part. Bounds checks have them too, so all else must be equal."""
+    here, there = (shape.opcodes.get("BSSY", 0) for shape in (slow, fast))
+    if here and not there and slow.accesses_of(Space.GLOBAL) == fast.accesses_of(Space.GLOBAL):
+        return f"{count(here, 'branch', 'branches')} where a warp's lanes can diverge, against none"
+    return None
 
 
 def _atomics(slow: Shape, fast: Shape) -> str | None:
@@ -93,14 +129,14 @@ def _passes(slow: Shape, fast: Shape) -> str | None:
     )
 
 
-def _chain_loop(shape: Shape) -> Loop | None:
+def chain_loop(shape: Shape) -> Loop | None:
     """The loop that is mostly links of chains, if there is one."""
     loop = shape.main_loop
     return loop if loop and 3 * loop.links >= loop.instructions else None
 
 
 def _loop_overhead(slow: Shape, fast: Shape) -> str | None:
-    here, there = _chain_loop(slow), _chain_loop(fast)
+    here, there = chain_loop(slow), chain_loop(fast)
     if here is None or there is None:
         return None
     extra, least = ((loop.other + loop.control) / loop.unroll for loop in (here, there))
@@ -128,7 +164,7 @@ _COMPARISONS = (
     _warp_traffic,
     _fences,
     _fp64,
-    _local_memory,
+    _staging,
     _load_width,
     _passes,
     _loop_overhead,

@@ -1,41 +1,57 @@
 """Sentences on why rivals differ."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xbackend.model.key import LIBRARY
+from xbackend.model.options import DEFAULTS
 from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record
 from xbackend.model.shape import fuses_more
+from xbackend.report.cases import grouped
 from xbackend.report.causes import causes
-from xbackend.report.text import listed, times
+from xbackend.report.orderings import orderings
+from xbackend.report.subsets import is_number, where
+from xbackend.report.text import count, listed, span, times, without_figures
 
+Cases = Mapping[str, Sequence[Record]]
+STAGE_WORDS = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
 _MOST_CAUSES = 3
-_STAGES = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
+_MOST_NAMED_CASES = 3
+_MOST_RIDDLES = 3
+_ARITHMETIC_OPTIONS = ("fast_math", "fma_contraction")
 
 
 @dataclass(frozen=True)
 class _Remark:
-    """`start`, a ratio if there is one, then `end`."""
+    """`start`, a ratio if there is one, `end`, and what it has that could be the cause."""
 
     start: str
     ratio: float | None = None
     end: str = ""
+    why: str = ""
 
 
-def explain(cases: Mapping[str, Sequence[Record]]) -> list[str]:
+def explain(cases: Cases) -> list[str]:
     """Each case is a name and its rivals. What several cases have in common is said once."""
-    merged: dict[tuple[str, str], dict[str, float | None]] = {}
-    for case, rivals in cases.items():
-        for remark in _remarks(rivals):
-            merged.setdefault((remark.start, remark.end), {})[case] = remark.ratio
-    sentences = []
-    for (start, end), ratios in merged.items():
-        known = sorted(filter(None, ratios.values()))
-        span = " to ".join(dict.fromkeys(map(times, known[:1] + known[-1:])))
-        scope = f"[{'; '.join(ratios)}] " if len(ratios) < len(cases) else ""
-        sentences.append(f"{scope}{start}{span}{end}")
-    return sentences
+
+    def remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
+        forms = _forms(rivals)
+        yield from _on_times(rivals) if any(map(fastest, forms.values())) else _on_grades(forms)
+        yield from _on_arithmetic(rivals)
+
+    every = [record for rivals in cases.values() for record in rivals]
+    return [*_merged(cases, remarks), *orderings(every)]
+
+
+def explain_times(cases: Cases, close: float, most: int) -> list[str]:
+    """The `most` largest differences. Those within the share `close` that have no cause are summed up."""
+    return _merged(cases, partial(_on_times, close=close), most)
+
+
+def explain_arithmetic(cases: Cases, most: int) -> list[str]:
+    return _merged(cases, _on_arithmetic, most)
 
 
 def standing(record: Record, best: Record | None) -> str:
@@ -46,45 +62,104 @@ def standing(record: Record, best: Record | None) -> str:
     return "tie" if record.ranked and ties(record, best) else times(time_of(record) / time_of(best))
 
 
-def _remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
-    variants: dict[str, list[Record]] = {}
-    for record in rivals:
-        if (record.artifacts or record.timing) and not record.status.failed and record.key.backend != LIBRARY:
-            variants.setdefault(record.key.variant, []).append(record)
-    if any(map(fastest, variants.values())):
-        yield from _on_times(variants, [record for record in rivals if record.key.backend == LIBRARY])
+def _merged(
+    cases: Cases, remarks: Callable[[Sequence[Record]], Iterable[_Remark]], most: int | None = None
+) -> list[str]:
+    made = [(case, remark) for case, rivals in cases.items() for remark in remarks(rivals)]
+    # Along a sweep, one cause comes with other figures in every case.
+    wordings = grouped(made, lambda each: (each[1].start, each[1].end, bool(each[1].why)))
+    is_swept = {kind: len({remark.why for _, remark in same}) > 2 for kind, same in wordings.items()}
+
+    def sentence_key(each: tuple[str, _Remark]) -> tuple[str, str, str]:
+        start, end, why = each[1].start, each[1].end, each[1].why
+        return start, end, without_figures(why) if is_swept[start, end, bool(why)] else why
+
+    groups = [dict(same) for same in grouped(made, sentence_key).values()]
+    kept = groups if most is None else _weightiest(groups, most)
+    sentences = [_sentence(same, cases) for same in groups if same in kept]
+    left = len(groups) - len(kept)
+    return sentences + [f"That leaves out {count(left, 'lesser remark')}."] * bool(left)
+
+
+def _weightiest(groups: Sequence[dict[str, _Remark]], most: int) -> list[dict[str, _Remark]]:
+    """The largest ratios, with few of those that have no cause."""
+    ordered = sorted(groups, key=lambda same: -max(remark.ratio or 1 for remark in same.values()))
+    riddles = [same for same in ordered if any(remark.ratio and not remark.why for remark in same.values())]
+    return [same for same in ordered if same not in riddles[_MOST_RIDDLES:]][:most]
+
+
+def _sentence(remarks: Mapping[str, _Remark], cases: Cases) -> str:
+    case, worst = max(remarks.items(), key=lambda each: each[1].ratio or 1)
+    if len(remarks) == len(cases):
+        scope = ""
+    elif len(remarks) <= _MOST_NAMED_CASES:
+        scope = f"[{'; '.join(remarks)}] "
     else:
-        yield from _on_grades(variants)
-    for records in (each for each in variants.values() if len(each) > 1):
-        yield from _math_modes(records)
-        yield from _contraction(records)
+        scope = f"[{where([cases[name][0] for name in remarks], [each[0] for each in cases.values()])}] "
+    ratios = span((remark.ratio for remark in remarks.values() if remark.ratio), times)
+    at = f"at {case} " if len({remark.why for remark in remarks.values()}) > 1 else ""
+    return f"{scope}{worst.start}{ratios}{worst.end}" + f": {at}it has {worst.why}." * bool(worst.why)
+
+
+def _forms(rivals: Sequence[Record]) -> dict[str, list[Record]]:
+    return grouped(
+        (r for r in rivals if (r.artifacts or r.timing) and not r.status.failed and r.key.backend != LIBRARY),
+        lambda record: record.key.form,
+    )
 
 
 def _slower(subject: str, slow: Record, other: str, fast: Record) -> _Remark:
-    found = causes(slow, fast)[:_MOST_CAUSES]
-    why = f": it has {'; '.join(found)}" if found else ", and the shapes of their code do not say why"
-    return _Remark(f"{subject} takes ", time_of(slow) / time_of(fast), f" as long as {other}{why}.")
+    why = "; ".join(causes(slow, fast)[:_MOST_CAUSES])
+    end = f" as long as {other}" + ("" if why else ", and the shapes of their code do not say why.")
+    return _Remark(f"{subject} takes ", time_of(slow) / time_of(fast), end, why)
 
 
-def _on_times(variants: Mapping[str, Sequence[Record]], baselines: Sequence[Record]) -> Iterator[_Remark]:
+def _on_times(rivals: Sequence[Record], close: float = 0.0) -> Iterator[_Remark]:
+    def is_slower(record: Record, other: Record) -> bool:
+        return bool(record.timing) and time_of(record) > time_of(other) and not ties(record, other)
+
+    def is_notable(record: Record, other: Record) -> bool:
+        is_far = time_of(record) > (1 + close) * time_of(other)
+        return is_slower(record, other) and (is_far or bool(causes(record, other)))
+
+    forms = _forms(rivals)
     # Among those that tie, the first in the table leads, so that noise does not change the wording.
-    leaders = {name: leader for name, records in variants.items() if (leader := _leader(records))}
-    best = _leader(list(leaders.values()))
-    assert best is not None
-    for record in (*leaders.values(), *baselines):
-        is_explained = record.key.backend != LIBRARY or causes(record, best)
-        if record.timing and time_of(record) > time_of(best) and not ties(record, best) and is_explained:
-            yield _slower(record.key.variant, record, best.key.variant, best)
-    tied = []
-    for name, leader in leaders.items():
-        timed = [record for record in variants[name] if record.timing]
-        slower = [each for each in timed if time_of(each) > time_of(leader) and not ties(each, leader)]
+    leaders = [leader for records in forms.values() if (leader := _leader(records))]
+    if (best := _leader(leaders)) is None:
+        return
+    leaders = _without_inner_points(leaders, best)
+    baselines = [each for each in rivals if each.key.backend == LIBRARY and causes(each, best)]
+    for record in (*leaders, *baselines):
+        if is_notable(record, best):
+            yield _slower(record.key.form, record, best.key.form, best)
+    if (outright := fastest(rivals)) and outright.key.backend == LIBRARY and is_notable(best, outright):
+        yield _slower(best.key.form, best, outright.key.form, outright)
+    tied: list[str] = []
+    near: list[str] = []
+    for leader in leaders:
+        name = leader.key.form
+        timed = [record for record in forms[name] if record.timing]
+        slower = [each for each in timed if is_notable(each, leader)]
         for record in slower:
             yield _slower(f"{name}: {record.key.backend}", record, leader.key.backend, leader)
         if len(timed) > 1 and not slower:
-            tied.append(name)
-    if tied:
+            (near if any(is_slower(each, leader) for each in timed) else tied).append(name)
+    if near:
+        yield _Remark(f"The frontends are within {close:.0%} of each other on {listed(near + tied)}.")
+    elif tied:
         yield _Remark(f"The frontends tie on {listed(tied)}.")
+
+
+def _without_inner_points(leaders: Sequence[Record], best: Record) -> list[Record]:
+    """Of a sweep over numeric options, the fastest and the slowest point stand for the rest."""
+
+    def line(record: Record) -> tuple[str, str]:
+        switches = {name: value for name, value in record.key.changed_options.items() if not is_number(value)}
+        return record.key.variant, repr(switches)
+
+    lines = grouped(leaders, line).values()
+    kept = [best, *(each for same in lines for each in (_leader(same), max(same, key=time_of)))]
+    return [each for each in leaders if any(each is other for other in kept) or not each.key.changed_options]
 
 
 def _leader(records: Sequence[Record]) -> Record | None:
@@ -97,8 +172,10 @@ def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
     for name, records in variants.items():
         changes: dict[tuple[str, str], list[Record]] = {}
         for record in records:
-            if (verdict := record.verdict) and verdict.grade.rank and not _is_undecided(record):
-                changes.setdefault((verdict.grade, _STAGES.get(verdict.stage or "", "")), []).append(record)
+            if (verdict := record.verdict) and verdict.grade.rank and not is_undecided(record):
+                changes.setdefault((verdict.grade, STAGE_WORDS.get(verdict.stage or "", "")), []).append(
+                    record
+                )
         for (grade, stage), same in changes.items():
             backends = listed([record.key.backend for record in same])
             reasons = [record.verdict.reason for record in same if record.verdict]
@@ -110,9 +187,22 @@ def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
         yield _Remark(f"The frontends all keep the shape of {listed(kept)}.")
 
 
-def _is_undecided(record: Record) -> bool:
+def is_undecided(record: Record) -> bool:
     """Without a launch, an autotuner may yet pick a candidate that keeps the shape."""
     return any(each.verdict and not each.verdict.grade.rank for each in record.candidates)
+
+
+def _on_arithmetic(rivals: Sequence[Record]) -> Iterator[_Remark]:
+    forms = _forms(rivals)
+    for records in forms.values():
+        if len(built := [record for record in records if record.artifacts]) > 1:
+            yield from _math_modes(built)
+            yield from _contraction(built)
+    # A baseline's options are not known.
+    ranked = [r for records in forms.values() for r in records if r.ranked and r.key.options]
+    modes = [{**DEFAULTS, **record.key.options} for record in ranked]
+    if unequal := [name for name in _ARITHMETIC_OPTIONS if len({mode[name] for mode in modes}) > 1]:
+        yield _Remark(f"Ranked rivals differ in {listed(unequal)}, so they may not do the same arithmetic.")
 
 
 def _math_modes(records: Sequence[Record]) -> Iterator[_Remark]:
@@ -126,7 +216,7 @@ def _math_modes(records: Sequence[Record]) -> Iterator[_Remark]:
     shared = set.intersection(*modes.values())
     own = [f"{name} uses {listed(sorted(forms - shared))}" for name, forms in modes.items() if forms - shared]
     if own:
-        yield _Remark(f"{records[0].key.variant}: the math modes differ ({'; '.join(own)}).")
+        yield _Remark(f"{records[0].key.form}: the math modes differ ({'; '.join(own)}).")
 
 
 def _contraction(records: Sequence[Record]) -> Iterator[_Remark]:
@@ -136,4 +226,4 @@ def _contraction(records: Sequence[Record]) -> Iterator[_Remark]:
         ]
         if fusing:
             difference = f"{record.key.backend} multiplies and adds where {listed(fusing)} fuse the two"
-            yield _Remark(f"{record.key.variant}: contraction differs ({difference}).")
+            yield _Remark(f"{record.key.form}: contraction differs ({difference}).")

@@ -37,7 +37,7 @@ class Entry:
     @property
     def state(self) -> str:
         """The grade; or the status, if no cell has code or a time."""
-        has_result = any(each.timing or each.artifacts for each in self.leaders)
+        has_result = any((each.timing or each.artifacts) and not each.status.failed for each in self.leaders)
         return str(self.grade or ("" if has_result else self.leaders[0].status))
 
 

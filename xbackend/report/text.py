@@ -41,6 +41,11 @@ def microseconds(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
+def figure(value: float) -> str:
+    """Three significant digits, and more for a large number in place of an exponent."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
 
@@ -75,6 +80,10 @@ def span(values: Iterable[float], spell: Callable[[float], str]) -> str:
     """The least and the greatest, or just one where they read the same."""
     ordered = sorted(values)
     return " to ".join(dict.fromkeys(map(spell, ordered[:1] + ordered[-1:])))
+
+
+def without_figures(text: str) -> str:
+    return re.sub(r"\b(?:0x[\da-f]+|R?\d[\d.,]*)", "", text)
 
 
 def listed(items: list[str]) -> str:

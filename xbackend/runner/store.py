@@ -1,8 +1,10 @@
 """A run's folder: one JSON file for each cell, beside the code that it names."""
 
+import gzip
 import hashlib
 import secrets
 import warnings
+import zlib
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +13,7 @@ from xbackend.errors import UsageError
 from xbackend.model import codec
 from xbackend.model.key import CellKey
 from xbackend.model.record import Artifact, Record
-from xbackend.toolchain.files import write_atomically
+from xbackend.toolchain.files import GZIP_SUFFIX, why_unreadable, write_atomically
 
 DEFAULT_PARENT = Path("results/raw")
 _CELLS = "cells"
@@ -19,6 +21,19 @@ _CELLS = "cells"
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _sound(record: Record) -> Record:
+    """Refuses values of the right type that no run writes and no reader can use."""
+    limits, artifacts = record.limits, record.artifacts
+    verdicts = [verdict for each in artifacts for verdict in (each.verdict, each.ptx_verdict) if verdict]
+    if not all(verdict.evidence for verdict in verdicts):
+        raise ValueError("it has a grade without evidence")
+    if any(loop.unroll < 1 for each in artifacts for loop in each.shape.loops):
+        raise ValueError("it has a loop that is unrolled less than once")
+    if limits and min(limits.copy_gb_s, limits.fp32_gflops) <= 0:
+        raise ValueError("it has a limit that is not positive")
+    return record
 
 
 @dataclass(frozen=True)
@@ -88,19 +103,37 @@ class Store:
         return path
 
     def read_text(self, name: str) -> str:
-        return self.locate(name).read_text(encoding="utf-8", errors="replace")
+        """A file whose name ends in .gz is unpacked."""
+        path = self.locate(name)
+        opener = gzip.open if name.endswith(GZIP_SUFFIX) else open
+        try:
+            with opener(path, "rt", encoding="utf-8", errors="replace") as stream:
+                return stream.read()
+        except (OSError, EOFError, zlib.error) as error:
+            raise UsageError(f"cannot read {path}: {why_unreadable(error)}; run the cell again") from error
+
+    def text_if_kept(self, name: str) -> str | None:
+        try:
+            return self.read_text(name)
+        except (UsageError, OSError, ValueError):
+            return None
 
     def records(self) -> list[Record]:
         """A damaged record is named in a warning and skipped."""
-        records = []
+        return self.records_and_damage()[0]
+
+    def records_and_damage(self) -> tuple[list[Record], list[str]]:
+        """Also what the warnings say, with paths relative to the run."""
+        records, damage = [], []
         for path in sorted((self.root / _CELLS).glob("*.json")):
             try:
-                records.append(codec.loads(Record, path.read_bytes()))
+                records.append(_sound(codec.loads(Record, path.read_bytes())))
             except codec.NewerFormat as error:
                 raise UsageError(f"cannot read {path}: {error}") from error
             except (OSError, ValueError) as error:
-                warnings.warn(f"skipped the damaged record {path}: {error}", stacklevel=2)
-        return sorted(records, key=lambda record: record.order)
+                warnings.warn(f"skipped the damaged record {path}: {why_unreadable(error)}", stacklevel=3)
+                damage.append(f"{_CELLS}/{path.name}: {why_unreadable(error)}")
+        return sorted(records, key=lambda record: record.order), damage
 
     def _path(self, key: CellKey) -> Path:
         return self.root / _CELLS / f"{key.slug}.json"

@@ -1,7 +1,14 @@
-"""Writes that a kill cannot leave half done."""
+"""Writes that a kill cannot leave half done, and why a read failed."""
 
 import uuid
 from pathlib import Path
+
+GZIP_SUFFIX = ".gz"
+
+
+def why_unreadable(error: Exception) -> str:
+    """Without the path, which an OSError would repeat."""
+    return getattr(error, "strerror", None) or str(error)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

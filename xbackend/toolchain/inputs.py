@@ -1,17 +1,19 @@
 """Any file that holds GPU code, recognised by its content and read one function at a time."""
 
+import gzip
 import os
 import stat
 import sys
 import tempfile
 import warnings
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from xbackend.errors import ToolError, UsageError
 from xbackend.isa import kinds
@@ -24,6 +26,7 @@ from xbackend.isa.sass import Wanted
 from xbackend.isa.text import detect_encoding, read_lines
 from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.disassemble import disassemble_to
+from xbackend.toolchain.files import GZIP_SUFFIX, why_unreadable
 from xbackend.toolchain.tools import find_tool, run_tool
 
 STANDARD_INPUT = "-"
@@ -194,13 +197,16 @@ def open_input(file: str | os.PathLike[str], wanted: Wanted, arch: str | None = 
         try:
             if is_piped:
                 path = _spool(sys.stdin.buffer, scratch, label)
+            elif path.suffix == GZIP_SUFFIX:
+                with gzip.open(path) as unpacked:
+                    path = _spool(cast(BinaryIO, unpacked), scratch, label)
             elif not stat.S_ISREG(path.stat().st_mode):
                 with path.open("rb") as stream:
                     path = _spool(stream, scratch, label)
             _check_size(path.stat().st_size, label)
             path.open("rb").close()
-        except OSError as error:
-            raise UsageError(f"cannot read {label}: {error.strerror}") from error
+        except (OSError, EOFError, zlib.error) as error:
+            raise UsageError(f"cannot read {label}: {why_unreadable(error)}") from error
         yield Input(path, label, scratch, wanted, arch)
 
 

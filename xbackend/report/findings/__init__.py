@@ -4,8 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xbackend.model.record import Record
-from xbackend.report.cases import cases_of
-from xbackend.report.explain import explain
+from xbackend.report.findings.implication import implication
+from xbackend.report.findings.interpretation import interpretation
+from xbackend.report.findings.observation import observation
+from xbackend.report.findings.validation import validation
+
+# Each with what it says when the records give it nothing.
+_PARTS = (
+    ("Observation", observation, "No cell has a record."),
+    ("SASS validation", validation, "No machine code was captured."),
+    ("Execution interpretation", interpretation, "The records show no difference in execution to explain."),
+    ("Codegen implication", implication, "The records favour no way of writing this over another."),
+)
 
 
 @dataclass(frozen=True)
@@ -17,10 +27,5 @@ class Findings:
 def findings(records: Sequence[Record]) -> Findings:
     """Of one probe in one run."""
     return Findings(
-        (
-            ("Observation", ()),
-            ("SASS validation", ()),
-            ("Execution interpretation", tuple(explain(cases_of(records)))),
-            ("Codegen implication", ()),
-        )
+        tuple((title, tuple(write(records) if records else ()) or (empty,)) for title, write, empty in _PARTS)
     )

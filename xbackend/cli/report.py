@@ -1,0 +1,38 @@
+"""The command that writes reports."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from xbackend.cli.options import AsJson
+from xbackend.cli.output import print_json, tell
+from xbackend.errors import UsageError
+
+
+def _file(what: str) -> Any:
+    return typer.Option(metavar="FILE", help=f"Write {what}; - is standard output.")
+
+
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="A run's folder; results/raw means its newest.")
+    ],
+    html: Annotated[str | None, _file("one page that needs no network")] = None,
+    markdown: Annotated[str | None, _file("the tables and findings")] = None,
+    csv: Annotated[str | None, _file("a row for each cell")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write stored runs as HTML, Markdown and CSV; by default all three, into the first run's folder."""
+    from xbackend.api.report import STANDARD_OUTPUT, default_targets, stored_runs, targets_of, write_runs
+    from xbackend.report.report_json import report_json
+
+    targets = targets_of(html, markdown, csv)
+    if as_json and STANDARD_OUTPUT in targets.values():
+        raise UsageError("--json takes standard output; give the other formats a file")
+    opened = stored_runs(runs)
+    written = write_runs(opened, targets if targets or as_json else default_targets(runs))
+    for path in written.values():
+        tell(f"wrote {path}")
+    if as_json:
+        print_json({"runs": list(map(report_json, opened)), "files": {k: str(v) for k, v in written.items()}})

@@ -1,0 +1,109 @@
+"""Why the times are what they are: causes in the code, the cycle model, the roofline and the counters."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from xbackend.model.ranking import fastest
+from xbackend.model.record import Record
+from xbackend.model.roofline import roofline
+from xbackend.report.cases import cases_of, grouped
+from xbackend.report.explain import explain_times
+from xbackend.report.findings.sweeps import Quantity, course, position, sweeps
+from xbackend.report.findings.wording import CLOSE, at_most, written
+from xbackend.report.subsets import name_of, place_of
+from xbackend.report.text import figure, listed, percent, span
+
+_NEAR_ROOF = 0.8
+_OCCUPANCY = Quantity("occupancy", "", lambda r: r.occupancy.share if r.occupancy else None, percent)
+
+
+def interpretation(records: Sequence[Record]) -> Iterator[str]:
+    built = written(records)
+    if not any(record.timing for record in records):
+        yield "Nothing was timed, so this rests on the code alone."
+    yield from explain_times(cases_of(records), CLOSE, most=7)
+    yield from _roofs(records)
+    yield from at_most(3, _cycle_model(built), "prediction")
+    yield from at_most(3, _occupancy(built), "trend in occupancy")
+    yield from _spills(built)
+    yield from at_most(4, _counters(records), "symptom")
+
+
+def _fills_the_gpu(record: Record) -> bool:
+    launch = record.main_launch
+    if launch is None or not launch.grid or record.device is None:
+        return True
+    return 2 * math.prod(launch.grid) > record.device.multiprocessors
+
+
+def _roofs(records: Sequence[Record]) -> Iterator[str]:
+    bests = [best for rivals in cases_of(records).values() if (best := fastest(rivals))]
+    places = [(place, best) for best in bests if _fills_the_gpu(best) and (place := roofline(best))]
+    for roof, same in grouped(places, lambda each: each[0].roof).items():
+        shares = [place.share for place, _ in same]
+        scope = "" if len(same) == len(bests) else f" in {len(same)} of {len(bests)} cases"
+        if min(shares) >= _NEAR_ROOF:
+            meaning = ", so that is what limits it"
+        else:
+            meaning = ", which leaves room" if max(shares) < _NEAR_ROOF else ""
+        yield f"The fastest{scope} reaches {span(shares, percent)} of the measured {roof} roof{meaning}."
+
+
+def _cycle_model(built: Sequence[Record]) -> Iterator[str]:
+    """A lower bound says little, and is left out."""
+    found = [
+        (record, loop.prediction.limiter, cycles[0])
+        for record in built
+        if (cycles := record.predicted_cycles) and not cycles[1] and cycles[0]
+        if (artifact := record.main_artifact) and (loop := artifact.shape.main_loop) and loop.prediction
+    ]
+    for limiter, same in grouped(found, lambda each: each[1]).items():
+        errors = [
+            abs(cycles / measured - 1)
+            for record, _, cycles in same
+            if (measured := record.metrics.get("cycles_per_trip"))
+        ]
+        check = f", within {max(*errors, 0.001):.1%} of the measurement" if len(errors) == len(same) else ""
+        yield (
+            f"The cycle model predicts {span((each[2] for each in same), figure)} cycles a trip "
+            f"for a lone warp {place_of([each[0] for each in same], built)}{check}; "
+            f"the largest part is {limiter}."
+        )
+
+
+def _occupancy(built: Sequence[Record]) -> Iterator[str]:
+    known = [record for record in built if record.occupancy]
+    for axis, series in sweeps(known).items():
+        changing = [line for line in series if len({_OCCUPANCY.of(record) for record in line}) > 1]
+        alike = grouped(changing, partial(_occupancies, axis))
+        for same in alike.values():
+            who = name_of([record for line in same for record in line], known, without=[axis])
+            lowest = min((r.occupancy for r in same[0] if r.occupancy), key=lambda held: held.share)
+            yield (
+                f"The occupancy of {who} {course(axis, same, _OCCUPANCY)}; "
+                f"at its lowest it is limited by {listed(list(lowest.limiters))}."
+            )
+
+
+def _occupancies(axis: str, line: Sequence[Record]) -> tuple[tuple[float, float | None], ...]:
+    return tuple((position(record, axis), _OCCUPANCY.of(record)) for record in line)
+
+
+def _spills(built: Sequence[Record]) -> Iterator[str]:
+    def spilled(record: Record) -> int:
+        return (artifact.resources.spill_store_bytes or 0) if (artifact := record.main_artifact) else 0
+
+    if spilling := [record for record in built if spilled(record)]:
+        amount = span(map(spilled, spilling), figure)
+        yield f"Registers spill to local memory {place_of(spilling, built)}: {amount} bytes of stores."
+
+
+def _counters(records: Sequence[Record]) -> Iterator[str]:
+    profiled = [record for record in records if record.profiles]
+    found = [(each, record) for record in profiled for one in record.profiles for each in one.symptoms]
+    for name, same in grouped(found, lambda each: each[0].name).items():
+        symptom, record = same[0]
+        whose = f"in {name_of([record], profiled)}, " if len({e[0].message for e in same}) > 1 else ""
+        who = name_of([each[1] for each in same], profiled)
+        yield f"Nsight Compute shows {name} in {who}: {whose}{symptom.message}."

@@ -1,0 +1,154 @@
+"""Cells that differ along one axis, and the trends among them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from xbackend.model.record import Record
+from xbackend.model.roofline import roofline
+from xbackend.report.cases import grouped
+from xbackend.report.findings.wording import CLOSE
+from xbackend.report.orderings import families
+from xbackend.report.subsets import BACKEND, VARIANT, is_number, name_of, point_of
+from xbackend.report.text import figure, microseconds, span
+
+_FEWEST_POINTS = 3
+# Series that stay this near each other share a sentence.
+_ALIKE = 0.15
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    unit: str
+    of: Callable[[Record], float | None]
+    spell: Callable[[float], str] = figure
+
+    def over(self, records: Sequence[Record]) -> str:
+        values = [value for record in records if (value := self.of(record)) is not None]
+        return f"{span(values, self.spell)} {self.unit}".strip()
+
+
+TIME = Quantity("time", "us", lambda record: record.timing.median_us if record.timing else None, microseconds)
+BANDWIDTH = Quantity("bandwidth", "GB/s", lambda record: record.bandwidth_gb_s)
+
+
+def _gflops(record: Record) -> float | None:
+    time_us = TIME.of(record)
+    return record.work.flops / time_us / 1e3 if time_us and record.work.flops else None
+
+
+_GFLOPS = Quantity("throughput", "GFLOP/s", _gflops)
+_TFLOPS = Quantity("throughput", "TFLOP/s", _gflops, lambda value: figure(value / 1e3))
+
+
+def rate_of(records: Sequence[Record]) -> Quantity | None:
+    """FLOPs where arithmetic is what limits the work, and else bytes."""
+    is_arithmetic = any((place := roofline(record)) and place.roof != "memory" for record in records)
+    flops = _TFLOPS if any((_gflops(record) or 0) >= 1e3 for record in records) else _GFLOPS
+    choices = (flops, BANDWIDTH) if is_arithmetic else (BANDWIDTH, flops)
+    return next((rate for rate in choices if all(map(rate.of, records))), None)
+
+
+def metrics_of(records: Sequence[Record]) -> list[Quantity]:
+    """Those that belong to no family."""
+    names = (name for r in records for name in r.metrics if name.partition(".")[0] not in families(r))
+    return [_metric(name) for name in dict.fromkeys(names)]
+
+
+def _metric(name: str) -> Quantity:
+    return Quantity(name, "", lambda record: record.metrics.get(name))
+
+
+def varying_axes(records: Sequence[Record]) -> list[str]:
+    """Parameters, options, the architecture and the environment."""
+    points = [point_of(record) for record in records]
+    axes = dict.fromkeys(axis for point in points for axis in point if axis not in (VARIANT, BACKEND))
+    return [axis for axis in axes if len({point.get(axis) for point in points}) > 1]
+
+
+def lines_along(axis: str, records: Sequence[Record]) -> list[list[Record]]:
+    """Groups of cells that differ in `axis` alone."""
+    lines = grouped(records, lambda record: frozenset({**point_of(record), axis: ""}.items()))
+    return [line for line in lines.values() if len(line) > 1]
+
+
+def sweeps(records: Sequence[Record]) -> dict[str, list[list[Record]]]:
+    """For each numeric axis, its series in rising order."""
+    found = {}
+    for axis in varying_axes(records):
+        numeric = [record for record in records if is_number(point_of(record).get(axis))]
+        numeric.sort(key=lambda record: position(record, axis))
+        if series := [line for line in lines_along(axis, numeric) if len(line) >= _FEWEST_POINTS]:
+            found[axis] = series
+    return found
+
+
+def position(record: Record, axis: str) -> float:
+    return float(point_of(record)[axis])
+
+
+def setting(record: Record, axis: str) -> str:
+    value = point_of(record)[axis]
+    return str(value) if axis == "arch" else f"{axis}={value}"
+
+
+def trends(axis: str, series: Sequence[Sequence[Record]], among: Sequence[Record]) -> Iterator[str]:
+    """By the probe's first metric; or by time, or by a rate if the work differs along the axis."""
+    cells = [record for line in series for record in line]
+    is_work_equal = all(len({record.work for record in line}) == 1 for line in series)
+    metric = next((each for each in metrics_of(cells) if all(each.of(r) is not None for r in cells)), None)
+    quantity = metric or (None if is_work_equal else rate_of(cells)) or TIME
+    for same in _alike(axis, series, quantity):
+        who = name_of([record for line in same for record in line], among, without=[axis])
+        yield f"The {quantity.name} of {who} {course(axis, same, quantity)}."
+
+
+def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) -> str:
+    """Its ends, and any point between that lies well beyond both. The series share their positions."""
+    columns = list(zip(*series, strict=True))
+    means = [sum(quantity.of(record) or 0 for record in column) / len(column) for column in columns]
+
+    def at(index: int) -> str:
+        # "From 1 to 2 to 3 to 4" would not read.
+        values = quantity.over(columns[index]).replace(" to ", "\N{EN DASH}")
+        return f"{values} at {setting(columns[index][0], axis)}"
+
+    if _is_near(min(means), max(means), CLOSE):
+        every = quantity.over([record for line in series for record in line])
+        return f"stays at {every} from {setting(columns[0][0], axis)} to {point_of(columns[-1][0])[axis]}"
+    turns = [
+        f"{word} ({at(means.index(pick(means)))})"
+        for word, pick in (("lowest", min), ("highest", max))
+        if not _is_near(pick(means), pick(means[0], means[-1]), CLOSE)
+    ]
+    if turns:
+        return f"goes from {at(0)} to {at(-1)}, and is {' and '.join(turns)} in between"
+    text = f"{'rises' if means[-1] > means[0] else 'falls'} from {at(0)} to {at(-1)}"
+    # Where it leaves its first level, and where it reaches its last.
+    leaves = next((i for i, mean in enumerate(means) if not _is_near(mean, means[0], CLOSE)), 0) - 1
+    reaches = max((i for i, mean in enumerate(means) if not _is_near(mean, means[-1], CLOSE)), default=0) + 1
+    levels = [f"up to {setting(columns[leaves][0], axis)}"] if leaves > 0 else []
+    levels += [f"from {setting(columns[reaches][0], axis)} on"] if reaches < len(means) - 1 else []
+    return text + f", and is level {' and '.join(levels)}" * bool(levels)
+
+
+def _alike(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) -> list[list[Sequence[Record]]]:
+    def agree(line: Sequence[Record], other: Sequence[Record]) -> bool:
+        return len(line) == len(other) and all(
+            position(a, axis) == position(b, axis)
+            and _is_near(quantity.of(a) or 0, quantity.of(b) or 0, _ALIKE)
+            for a, b in zip(line, other, strict=True)
+        )
+
+    groups: list[list[Sequence[Record]]] = []
+    for line in series:
+        if same := next((each for each in groups if agree(line, each[0])), None):
+            same.append(line)
+        else:
+            groups.append([line])
+    return groups
+
+
+def _is_near(first: float, second: float, share: float) -> bool:
+    return math.isclose(first, second, rel_tol=share)

@@ -1,0 +1,151 @@
+"""What the machine code shows: grades, loops, memory accesses, idioms and hazards."""
+
+from collections.abc import Iterator, Sequence
+
+from xbackend.isa.instruction import Family, Space
+from xbackend.model.key import LIBRARY
+from xbackend.model.record import Record
+from xbackend.model.shape import IdiomUse
+from xbackend.model.verdict import Grade, Verdict
+from xbackend.report.cases import cases_of, grouped
+from xbackend.report.causes import chain_loop
+from xbackend.report.explain import STAGE_WORDS, explain_arithmetic, is_undecided
+from xbackend.report.findings.wording import at_most, own_artifacts, written
+from xbackend.report.subsets import name_of, place_of
+from xbackend.report.text import count, figure, listed, span, without_figures
+
+# Compilers emit these all the time, or along with others, so they are news only to an intent that names them.
+_EVERYDAY_IDIOMS = ("LOP3", "LDG.CONSTANT", "LDSM", "STSM")
+
+
+def validation(records: Sequence[Record]) -> Iterator[str]:
+    built = written(records)
+    yield from _subject(records)
+    yield from at_most(6, _grades(built), "grade")
+    yield from at_most(2, _controls(built), "control")
+    yield from _chain_loops(built)
+    yield from _load_widths(built)
+    yield from at_most(4, _idioms([record for record in records if record.artifacts]), "idiom")
+    yield from at_most(5, _hazards(built), "hazard")
+    yield from explain_arithmetic(cases_of(records), most=3)
+
+
+def _subject(records: Sequence[Record]) -> Iterator[str]:
+    built = [record for record in records if record.artifacts]
+    if not built:
+        return
+    kernels = count(len({each.code_sha256 for r in built for each in r.artifacts}), "distinct kernel")
+    archs = listed(list(dict.fromkeys(record.key.arch for record in built)))
+    intents = list(dict.fromkeys(record.verdict.intent for record in built if record.verdict))
+    if not intents:
+        yield f"The SASS of {kernels} for {archs} was read. There is no intent to grade it against."
+    else:
+        which = "The intent is" if len(intents) == 1 else f"Of {len(intents)} intents, the first is"
+        yield f"The SASS of {kernels} for {archs} was read. {which}: {intents[0]}."
+
+
+def _grades(built: Sequence[Record]) -> Iterator[str]:
+    graded = [(record, record.verdict) for record in built if record.verdict and not _is_open(record)]
+    graded.sort(key=lambda each: each[1].grade.rank)
+    for same in grouped(graded, lambda each: _kind(each[1])).values():
+        record, verdict = same[-1]
+        text = f"The shape is {verdict.grade} {place_of([each[0] for each in same], built)}"
+        if verdict.grade.rank:
+            is_one = len({each[1].reason for each in same}) == 1
+            example = "" if is_one else f", as in {name_of([record], built)}"
+            text += f"{STAGE_WORDS.get(verdict.stage or '', '')}: {verdict.reason}{example}"
+        yield f"{text}."
+    if undecided := [record for record in built if _is_open(record)]:
+        yield f"The grade of {name_of(undecided, built)} depends on the candidate that a launch would pick."
+
+
+def _kind(verdict: Verdict) -> tuple[Grade, str | None, str]:
+    """Equal for verdicts that differ only in their figures."""
+    reason = without_figures(verdict.reason.partition(": ")[0]) if verdict.grade.rank else ""
+    return verdict.grade, verdict.stage, reason
+
+
+def _is_open(record: Record) -> bool:
+    return bool(record.grade and record.grade.rank) and is_undecided(record)
+
+
+def _controls(built: Sequence[Record]) -> Iterator[str]:
+    pairs = [
+        (record, artifact.verdict.grade, artifact.control.verdict.grade)
+        for record in built
+        if (artifact := record.main_artifact) and artifact.verdict
+        if artifact.control and artifact.control.verdict
+    ]
+    changed = grouped((each for each in pairs if each[1] != each[2]), lambda each: each[2])
+    for grade, same in changed.items():
+        yield f"Through one common ptxas, the shape of {name_of([e[0] for e in same], built)} is {grade}."
+    if pairs and not changed:
+        yield f"One common ptxas changes the grade of none of {count(len(pairs), 'cell')}."
+
+
+def _chain_loops(built: Sequence[Record]) -> Iterator[str]:
+    found = [
+        (record, loop)
+        for record in built
+        if (artifact := record.main_artifact) and (loop := chain_loop(artifact.shape))
+        if record.verdict and loop.chains and f"{loop.chains[0].opcode}:" in record.verdict.intent
+    ]
+    if not found:
+        return
+    loops = [loop for _, loop in found]
+    opcodes = listed(list(dict.fromkeys(loop.chains[0].opcode for loop in loops)))
+    links, control, other, clock = (
+        span((getattr(loop, part) / loop.unroll for loop in loops), figure)
+        for part in ("links", "control", "other", "clock_reads")
+    )
+    scope = "" if len(found) == len(built) else f" of {name_of([record for record, _ in found], built)}"
+    yield (
+        f"A trip of the main loop{scope} has {links} links of {opcodes}, {control} instructions of loop "
+        f"control, {clock} clock reads and {other} others."
+    )
+
+
+def _load_widths(built: Sequence[Record]) -> Iterator[str]:
+    def widest(record: Record) -> int:
+        return max(each.shape.widest(Family.LOAD, Space.GLOBAL) for each in record.artifacts)
+
+    streaming = [record for record in built if record.work.bytes_moved and widest(record)]
+    widths = grouped(sorted(streaming, key=widest, reverse=True), widest)
+    if texts := [f"{bits} bits {place_of(same, built)}" for bits, same in widths.items()]:
+        yield f"The widest global load has {'; '.join(texts)}."
+
+
+def _idioms(built: Sequence[Record]) -> Iterator[str]:
+    intents = " ".join(record.verdict.intent for record in built if record.verdict)
+
+    def is_news(use: IdiomUse, record: Record) -> bool:
+        is_library = record.key.backend == LIBRARY
+        if is_library and not use.sass.endswith("MMA"):
+            return False
+        return all(name in intents for name in _EVERYDAY_IDIOMS if use.sass.startswith(name))
+
+    uses = [
+        (f"{use.meaning} ({use.sass})", record)
+        for record in built
+        if (artifact := record.main_artifact)
+        for use in artifact.shape.idioms
+        if is_news(use, record)
+    ]
+    users = {
+        idiom: place_of([e[1] for e in same], built) for idiom, same in grouped(uses, lambda e: e[0]).items()
+    }
+    for place, idioms in grouped(users, users.__getitem__).items():
+        yield f"The code {place} has: {listed(idioms)}."
+
+
+def _hazards(built: Sequence[Record]) -> Iterator[str]:
+    found = [
+        (hazard, record) for record in built for each in own_artifacts(record) for hazard in each.hazards
+    ]
+    for rule, same in grouped(found, lambda each: each[0].rule).items():
+        last, record = same[-1]
+        is_one = len({hazard.message for hazard, _ in same}) == 1
+        example = "" if is_one else f", as in {name_of([record], built)}"
+        yield f"Hazard {rule} {place_of([each[1] for each in same], built)}: {last.message}{example}."
+    if not found and any(map(own_artifacts, built)):
+        yield "No hazard was found."

@@ -1,0 +1,164 @@
+"""Runs as one Markdown page. The same records always give the same text."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from xbackend.model.key import CALLABLE
+from xbackend.model.ranking import fastest
+from xbackend.model.record import Record, Status
+from xbackend.model.roofline import roofline
+from xbackend.report.cases import by_probe, case_settings, cases_of, common_settings, grouped, spelled
+from xbackend.report.conditions import caveats, limits_text
+from xbackend.report.explain import standing
+from xbackend.report.findings import findings
+from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
+from xbackend.report.markup import bullets, escaped, table
+from xbackend.report.overview import LEGEND, Entry, overview
+from xbackend.report.stored import StoredRun
+from xbackend.report.text import count, listed, microseconds, percent, size
+
+# A longer table is folded, so that the findings stay in sight.
+_MOST_OPEN_ROWS = 18
+_TIMERS = {"cupti": "CUPTI's kernel timestamps", "events": "CUDA events"}
+_WORDS = ("variant", "backend", "grade", "status", "hazards")
+
+
+def render_markdown(runs: Sequence[StoredRun]) -> str:
+    return "\n\n".join(block for run in runs for block in _run(run, is_alone=len(runs) == 1)) + "\n"
+
+
+def _run(run: StoredRun, is_alone: bool) -> Iterator[str]:
+    records, probes = run.records, by_probe(run.records)
+    timed, failed = sum(bool(r.timing) for r in records), sum(r.status.failed for r in records)
+    yield f"# xbackend report: {escaped(run.name)}"
+    yield f"{count(len(records), 'cell')} of {count(len(probes), 'probe')}: {timed} timed, {failed} failed."
+    if run.skipped:
+        yield f"**Skipped {count(len(run.skipped), 'damaged record')}:**"
+        yield bullets(run.skipped)
+    if any(record.key.backend != CALLABLE for record in records):
+        yield from _matrix(records, is_linked=is_alone)
+    for probe, own in probes.items():
+        yield f"## {escaped(probe)}"
+        yield from _cells(own)
+        for title, sentences in findings(own).parts:
+            yield f"### {title}"
+            yield bullets(sentences)
+    if records:
+        yield "## Conditions"
+        yield from _conditions(records)
+
+
+def _matrix(records: Sequence[Record], is_linked: bool) -> Iterator[str]:
+    def link(probe: str) -> str:
+        """Only where the heading's anchor is certain."""
+        is_plain = is_linked and re.fullmatch(r"[a-z][a-z0-9_]*", probe)
+        return f"[{escaped(probe)}](#{probe})" if is_plain else escaped(probe)
+
+    summary = overview(records)
+    rows = (
+        [link(probe), *(_entry(row[backend]) if backend in row else "" for backend in summary.backends)]
+        for probe, row in summary.rows.items()
+    )
+    yield table(["probe", *summary.backends], rows)
+    yield LEGEND
+
+
+def _entry(entry: Entry) -> str:
+    failures = f"**{entry.failed} failed**" if entry.failed else ""
+    return ", ".join(filter(None, (entry.state, entry.relative_time, failures))) or "not ranked"
+
+
+def _cells(records: Sequence[Record]) -> Iterator[str]:
+    common = common_settings(records)
+    yield escaped(spelled({name: value for name, value in common.items() if name != "environment"}))
+    axes = list(dict.fromkeys(name for r in records for name in case_settings(r) if name not in common))
+    metrics = metrics_of(records)
+    # A probe with metrics of its own measures those, not a rate.
+    rate = None if metrics else rate_of([record for record in records if TIME.of(record)])
+    rows = [
+        (case_settings(record), _figures(record, fastest(rivals), metrics, rate))
+        for rivals in cases_of(records).values()
+        for same in grouped(rivals, lambda record: record.key.form).values()
+        for record in same
+    ]
+    columns = [name for name in rows[0][1] if any(figures[name] for _, figures in rows)]
+    text = table(
+        [*axes, *columns],
+        (
+            [*(escaped(case.get(name, "")) for name in axes), *(escaped(figures[name]) for name in columns)]
+            for case, figures in rows
+        ),
+        numbers=set(columns) - set(_WORDS),
+    )
+    if len(rows) > _MOST_OPEN_ROWS:
+        text = f"<details><summary>{count(len(rows), 'cell')}</summary>\n\n{text}\n\n</details>"
+    yield text
+
+
+def _figures(
+    record: Record, best: Record | None, metrics: Sequence[Quantity], rate: Quantity | None
+) -> dict[str, str]:
+    timing, main, held, place = record.timing, record.main_artifact, record.occupancy, roofline(record)
+    is_timed = bool(timing and timing.median_us)
+    measures = {each.name: each.over([record]) for each in metrics}
+    if rate:
+        measures[rate.unit] = rate.spell(value) if (value := rate.of(record)) else ""
+        measures["of roof"] = percent(place.share) if place else ""
+    grades = dict.fromkeys(each.verdict.grade for each in record.candidates if each.verdict)
+    first = {
+        "variant": record.key.form,
+        "backend": "" if record.key.backend == CALLABLE else record.key.backend,
+        "status": "" if record.status in (Status.OK, Status.COMPILED) else record.status,
+        "grade": " or ".join(grades) or record.grade or "",
+        "time, us": microseconds(timing.median_us) if timing else "",
+        "±": f"{50 * timing.spread_us / timing.median_us:.1f}%" if timing and is_timed else "",
+        "rank": (standing(record, best) if record.ranked else "unranked") if is_timed else "",
+    }
+    last = {
+        "host, us": microseconds(record.host_us) if record.host_us else "",
+        "registers": str(main.resources.registers or "") if main else "",
+        "occupancy": percent(held.share) if held else "",
+        "hazards": ", ".join(dict.fromkeys(hazard.rule for hazard in record.hazards)),
+    }
+    own = {f"metric {name}" if name in first | last else name: text for name, text in measures.items()}
+    return first | own | last
+
+
+def _conditions(records: Sequence[Record]) -> Iterator[str]:
+    environments = grouped(records, lambda record: record.key.environment)
+    for name, own in environments.items():
+        if len(environments) > 1:
+            yield f"### Environment {escaped(name)}"
+        yield bullets(_environment(own))
+
+
+def _environment(records: Sequence[Record]) -> Iterator[str]:
+    devices = dict.fromkeys(record.device for record in records if record.device)
+    for gpu in devices:
+        yield (
+            f"GPU: {gpu.name} ({gpu.arch}), {gpu.multiprocessors} multiprocessors, {size(gpu.memory_bytes)} "
+            f"of memory, {size(gpu.l2_bytes)} of L2, driver for {gpu.driver}."
+        )
+    if not devices:
+        yield "No GPU: the code was compiled and graded, and nothing was verified or timed."
+    for limits in dict.fromkeys(record.limits for record in records if record.limits):
+        yield f"Roofs, as measured: {limits_text(limits)}."
+    versions = dict.fromkeys(f"{name} {version}" for r in records for name, version in r.versions.items())
+    yield f"Versions: {', '.join(versions)}."
+    assemblers = dict.fromkeys(
+        f"{each.tools['ptxas']} for {record.key.backend}"
+        for record in records
+        for each in record.artifacts
+        if "ptxas" in each.tools
+    )
+    if assemblers:
+        yield f"Assemblers: {listed(list(assemblers))}."
+    for method, l2 in dict.fromkeys((r.timing.method, r.timing.l2) for r in records if r.timing):
+        yield (
+            f"Method: the median device time of one call, from {_TIMERS.get(method, method)}, with a {l2} "
+            "L2. ± is half the interquartile range, rank the time against the fastest rival, and host the "
+            "CPU's cost of a call. A difference inside the noise is a tie."
+        )
+    yield from caveats(records)
+    days = sorted(record.created[:10] for record in records)
+    yield f"Recorded: {' to '.join(dict.fromkeys((days[0], days[-1])))}."

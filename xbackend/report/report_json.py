@@ -1,0 +1,28 @@
+"""A run's report, for --json."""
+
+from typing import Any
+
+from xbackend.report.cases import by_probe
+from xbackend.report.findings import findings
+from xbackend.report.frame import to_row
+from xbackend.report.overview import entries
+from xbackend.report.stored import StoredRun
+
+
+def report_json(run: StoredRun) -> dict[str, Any]:
+    probes = {
+        probe: {
+            "summary": {
+                backend: {"grade": entry.grade, "relative_times": entry.ratios, "failed": entry.failed}
+                for backend, entry in entries(records).items()
+            },
+            "findings": dict(findings(records).parts),
+        }
+        for probe, records in by_probe(run.records).items()
+    }
+    return {
+        "run": run.name,
+        "skipped": run.skipped,
+        "probes": probes,
+        "cells": list(map(to_row, run.records)),
+    }
