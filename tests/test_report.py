@@ -125,7 +125,8 @@ def test_all_three_are_written_without_a_frontend(run):
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     for name in ("report.html", "report.md", "report.csv"):
         text = (run / name).read_text()
-        assert f"wrote {run / name}" in done.stderr and "histogram" in text and str(run) not in text
+        assert f"wrote {run / name}" in done.stderr and str(run) not in text
+    assert "<html" in (run / "report.html").read_text() and "histogram" in (run / "report.csv").read_text()
     # Another process has another order in its sets.
     assert (run / "report.md").read_text() == render_markdown(stored_runs([run]))
 

@@ -11,7 +11,7 @@ import typer
 
 import xbackend
 from xbackend.api.runs import DEFAULT_TIMEOUT
-from xbackend.cli import machine, own_code
+from xbackend.cli import machine, own_code, report
 from xbackend.cli.listings import render_findings, render_probes
 from xbackend.cli.options import Arch, AsJson, Expect, Kernel, Repeated, SuiteFolder
 from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display, tell
@@ -236,6 +236,7 @@ def diff(
     raise typer.Exit(1 if check and found.regressions else 0)
 
 
+app.command()(report.report)
 app.command(cls=own_code.ScriptCommand)(own_code.inspect)
 app.command()(own_code.fusion)
 app.command()(own_code.new)
