@@ -19,7 +19,7 @@ def grade(code: Code, intent: Intent) -> Verdict:
         )
     evidence: list[Evidence] = []
     notes: list[str] = []
-    mains = _main_loops(code.loops, intent.loops)
+    mains = main_loops(code.loops, intent.loops)
     spare = [loop for loop in code.loops if not any(loop is main for main in mains)]
     for wanted, main in zip(intent.loops, mains, strict=True):
         if main is None or (wanted.trips and not _work(main, wanted)):
@@ -53,7 +53,7 @@ def _work(loop: Region, wanted: Chains) -> int:
     return sum(loop.graph.nodes[member].op.name == wanted.operation for member in loop.own - loop.control)
 
 
-def _main_loops(loops: Sequence[Region], wanted_loops: Sequence[Chains]) -> list[Region | None]:
+def main_loops(loops: Sequence[Region], wanted_loops: Sequence[Chains]) -> list[Region | None]:
     """For each wish, the loop with the most of its work, leaving every other wish the loops that fit it."""
 
     def fits(loop: Region, wanted: Chains) -> bool:

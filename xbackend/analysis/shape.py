@@ -107,7 +107,7 @@ def _loop(region: Region, is_ptx: bool, prediction: Prediction | None) -> Loop:
     control = graph.instructions(region.control)
     sources = Counter(each.source for each in control if each.source)
     stalls = [stall_count(each.control) for each in body if each.control is not None]
-    path = _critical_path(region)
+    path = critical_path(region)
     load, clock = Family.LOAD, Family.CLOCK
     return Loop(
         start=body[0].address,
@@ -131,7 +131,7 @@ def _loop(region: Region, is_ptx: bool, prediction: Prediction | None) -> Loop:
     )
 
 
-def _critical_path(region: Region) -> list[int]:
+def critical_path(region: Region) -> list[int]:
     nodes = region.graph.nodes
     lengths: list[int] = []
     length_of = lengths.__getitem__

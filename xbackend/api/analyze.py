@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import replace
 
+from xbackend.api.pages import save_page, shared_name
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Function, Language
 from xbackend.model.arch import arch_number
@@ -35,6 +36,7 @@ def analyze(
     listing: bool = False,
     jobs: int | None = None,
     block: int | None = None,
+    html: str | os.PathLike[str] | None = None,
 ) -> Analysis:
     """The shape and hazards of each kernel in `file`, or in standard input for "-".
 
@@ -42,23 +44,28 @@ def analyze(
     `trips` say what the source adds to its loop counter, and how often a fully unrolled loop ran.
     `frontend` picks the remedies. `listing` adds every instruction, with its control code.
     `jobs` is the most processes that share a large listing. `block` is the threads of a block, for the
-    occupancy. A CSV page of Nsight Compute gives `profiles`.
+    occupancy. A CSV page of Nsight Compute gives `profiles`. `html` also writes a page to that file.
     """
     if (jobs is not None and jobs < 1) or (block is not None and not 1 <= block <= 1024):
         raise UsageError("jobs must be at least 1, and a block from 1 to 1024 threads")
-    source, found = _read(
-        file, query := Query(intent_of(expect, step, trips), kernel, arch, frontend, listing), jobs
-    )
+    query = Query(intent_of(expect, step, trips), kernel, arch, frontend, listing, html is not None)
+    source, found = _read(file, query, jobs)
     profiles = _profiles(source, kernel)
-    if not source.seen and source.launches and expect is None:
-        return Analysis(source.kind, (), profiles)
-    readings = tuple(_with_occupancy(each.reading, block, arch) for each in _selected(source, found, query))
-    if block and not any(each.occupancy for each in readings):
+    only_counters = not source.seen and source.launches and expect is None
+    found = [] if only_counters else _selected(source, found, query)
+    readings = tuple(_with_occupancy(each.reading, block, arch) for each in found)
+    if block and readings and not any(each.occupancy for each in readings):
         raise UsageError(
             "occupancy needs a register count and a supported architecture, and this input lacks one; "
             "give a cubin or the log of `ptxas -v`, or leave the block out"
         )
-    return Analysis(source.kind, readings, profiles)
+    analysis = Analysis(source.kind, readings, profiles)
+    if html is not None:
+        from xbackend.report.page import render_analysis
+
+        codes = [[code for code in (each.ptx_code, each.code) if code] for each in found]
+        save_page(html, render_analysis(shared_name(file), analysis, codes))
+    return analysis
 
 
 def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
@@ -118,21 +125,22 @@ def _with_ptx_attached(found: list[Found]) -> list[Found]:
     from xbackend.analysis.grade import blame
 
     assembled = {each.reading.name for each in found if each.reading.shape.language is Language.SASS}
-    ptx: dict[str, list[KernelReading]] = {}
+    ptx: dict[str, list[Found]] = {}
     for each in found:
         if each.reading.shape.language is Language.PTX:
-            ptx.setdefault(each.reading.name, []).append(each.reading)
+            ptx.setdefault(each.reading.name, []).append(each)
     joined = []
     for each in found:
         reading = each.reading
         if reading.shape.language is Language.PTX:
             joined += [] if reading.name in assembled else [each]
             continue
-        same_arch = (source for source in ptx.get(reading.name, ()) if source.arch == reading.arch)
+        same_arch = (source for source in ptx.get(reading.name, ()) if source.reading.arch == reading.arch)
         if source := next(same_arch, None):
-            verdict = reading.verdict and source.verdict and blame(reading.verdict, source.verdict)
-            reading = replace(reading, ptx_shape=source.shape, verdict=verdict)
-        joined.append(replace(each, reading=reading))
+            before = source.reading
+            verdict = reading.verdict and before.verdict and blame(reading.verdict, before.verdict)
+            reading = replace(reading, ptx_shape=before.shape, verdict=verdict)
+        joined.append(replace(each, reading=reading, ptx_code=source.code if source else None))
     return joined
 
 

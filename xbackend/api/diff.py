@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xbackend.api.analyze import intent_of, read_file
+from xbackend.api.pages import save_page, shared_name
 from xbackend.api.runs import Folder, open_run
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Language
@@ -44,11 +45,12 @@ def diff(
     arch: str | None = None,
     stage: str = "sass",
     run: Folder = DEFAULT_PARENT,
+    html: Folder | None = None,
 ) -> Diff:
     """Each side is a file that `analyze` reads, a run, `RUN:CELL`, or a cell of `run`.
 
     A cell's name may match several, which are then paired like those of whole runs. `stage` says
-    whether cells are compared by their SASS or their PTX.
+    whether cells are compared by their SASS or their PTX. `html` also writes a page to that file.
     """
     if stage not in _STAGES:
         raise unknown_choice("stage", stage, _STAGES)
@@ -56,7 +58,12 @@ def diff(
         raise UsageError("only one side can come from standard input")
     query = Query(intent_of(expect), kernel, arch, keep_code=True)
     left, right = (_side(os.fspath(side), query, stage, run) for side in (before, after))
-    return Diff(tuple(_compare(a, b) for a, b in _pairs(left, right)))
+    found = Diff(tuple(_compare(a, b) for a, b in _pairs(left, right)))
+    if html is not None:
+        from xbackend.report.page import render_diff
+
+        save_page(html, render_diff(shared_name(before), shared_name(after), found))
+    return found
 
 
 def _side(text: str, query: Query, stage: str, default_run: Folder) -> list[_Item]:

@@ -13,7 +13,7 @@ import xbackend
 from xbackend.api.runs import DEFAULT_TIMEOUT
 from xbackend.cli import machine, own_code, report
 from xbackend.cli.listings import render_findings, render_probes
-from xbackend.cli.options import Arch, AsJson, Expect, Kernel, Repeated, SuiteFolder
+from xbackend.cli.options import Arch, AsJson, Expect, Html, Kernel, Repeated, SuiteFolder
 from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display, tell
 from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
@@ -186,6 +186,7 @@ def analyze(
     block: Annotated[
         int | None, typer.Option(metavar="THREADS", help="Add the occupancy at this size.")
     ] = None,
+    html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """Explain SASS, PTX, a binary or a page of Nsight Compute, and check its shape."""
@@ -202,6 +203,7 @@ def analyze(
         listing=listing,
         jobs=jobs,
         block=block,
+        html=html,
     )
     if as_json:
         print_json(analysis_json(analysis))
@@ -225,10 +227,13 @@ def diff(
     stage: Annotated[str, typer.Option(metavar="NAME", help="Compare cells by their sass or ptx.")] = "sass",
     run: Annotated[Path, typer.Option(metavar="DIR", help="Where bare cells are found.")] = DEFAULT_PARENT,
     full: Annotated[bool, typer.Option("--full", help="Show whole listings.")] = False,
+    html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two dumps, cells or runs."""
-    found = xbackend.diff(before, after, expect=expect, kernel=kernel, arch=arch, stage=stage, run=run)
+    found = xbackend.diff(
+        before, after, expect=expect, kernel=kernel, arch=arch, stage=stage, run=run, html=html
+    )
     if as_json:
         print_json(diff_json(found))
     else:

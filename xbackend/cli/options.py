@@ -11,3 +11,4 @@ Repeated = list[str] | None
 Expect = Annotated[str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")]
 Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")]
 Arch = Annotated[str | None, typer.Option(metavar="NAME", help="Only this architecture, such as sm_90.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page that needs no network.")]

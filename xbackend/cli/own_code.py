@@ -13,7 +13,8 @@ from typer.core import TyperCommand
 import xbackend
 from xbackend.api.inspect import WithKernels, inspect_script, is_script
 from xbackend.api.new import DEFAULT_SUITE
-from xbackend.cli.options import AsJson, Expect, Kernel, Repeated
+from xbackend.api.pages import own_source, save_page, shared_name
+from xbackend.cli.options import AsJson, Expect, Html, Kernel, Repeated
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.inspection import InspectedKernel
@@ -55,6 +56,7 @@ def inspect(
     arch: Target = None,
     expect: Expect = None,
     flags: Annotated[str, typer.Option(metavar="TEXT", help="For nvcc, such as '-DN=4 -Iinclude'.")] = "",
+    html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """List every kernel that a script launches, or read those of a .cu file. Options go before a script."""
@@ -79,6 +81,13 @@ def inspect(
         _print_kernels(shown.kernels, stage)
     else:
         print_all(found.renderables())
+    if html is not None:
+        from xbackend.report.page import render_inspection
+
+        sources = own_source(Path(file))
+        save_page(
+            html, render_inspection(shared_name(file), shown.kernels, shown.notes, shown.exit_status, sources)
+        )
     raise typer.Exit(0 if shown.holds else 1)
 
 
@@ -108,6 +117,7 @@ def fusion(
     kernel: Kernel = None,
     stage: Stage = None,
     out: CodeFolder = None,
+    html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """Tell whether torch.compile fuses a function, and if not, where it splits."""
@@ -122,6 +132,10 @@ def fusion(
         _print_kernels(found.named(kernel) if kernel else found.builds, stage)
     else:
         print_all(found.renderables())
+    if html is not None:
+        from xbackend.report.page import render_fusion
+
+        save_page(html, render_fusion(found))
     raise typer.Exit(1 if check and not found.fused else 0)
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from xbackend.isa.instruction import Language
 from xbackend.model.names import short_name
 from xbackend.model.ranking import median_interval
-from xbackend.model.record import Record
+from xbackend.model.record import Artifact, Record
 from xbackend.model.roofline import roofline
 from xbackend.report.conditions import caveats
 from xbackend.report.kernel_view import (
@@ -32,6 +32,12 @@ def render_cell(record: Record) -> Iterator[RenderableType]:
 
 
 def _cell_rows(record: Record) -> Iterator[Row]:
+    yield from measurement_rows(record)
+    yield from _artifact_rows(record)
+    yield from counter_rows(record)
+
+
+def measurement_rows(record: Record) -> Iterator[Row]:
     yield "status", plain(f"{record.status}: {record.cause}" if record.cause else record.status)
     for timing in filter(None, (record.timing, record.warm_timing)):
         low, high = map(microseconds, median_interval(timing.samples_us or (timing.median_us,)))
@@ -62,6 +68,9 @@ def _cell_rows(record: Record) -> Iterator[Row]:
     if check := record.check:
         allowed = f"{check.absolute_tolerance:.2g} + {check.relative_tolerance:.2g} |expected|"
         yield "error", plain(f"at most {check.max_abs_error:.2g}, where {allowed} is allowed")
+
+
+def _artifact_rows(record: Record) -> Iterator[Row]:
     for artifact in record.artifacts:
         if len(record.artifacts) > 1 or not artifact.tools:
             name = next(
@@ -77,13 +86,20 @@ def _cell_rows(record: Record) -> Iterator[Row]:
         yield from shape_rows(artifact.shape, artifact.ptx_shape)
         yield from hazard_rows(artifact.hazards, artifact.shape, artifact.quoted_lines)
         yield from verdict_rows(artifact.verdict, Language.SASS, artifact.quoted_lines)
-        if ptx := artifact.ptx_verdict:
-            yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
-        if (control := artifact.control) and control.verdict:
-            reason = plain(f" with ptxas {control.ptxas}: {control.verdict.reason}")
-            yield "control", Text.assemble(graded(control.verdict.grade), reason)
-        elif control:
-            yield "control", plain(control.error, "yellow")
+        yield from other_verdict_rows(artifact)
+
+
+def other_verdict_rows(artifact: Artifact) -> Iterator[Row]:
+    if ptx := artifact.ptx_verdict:
+        yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
+    if (control := artifact.control) and control.verdict:
+        reason = plain(f" with ptxas {control.ptxas}: {control.verdict.reason}")
+        yield "control", Text.assemble(graded(control.verdict.grade), reason)
+    elif control:
+        yield "control", plain(control.error, "yellow")
+
+
+def counter_rows(record: Record) -> Iterator[Row]:
     for profile in record.profiles:
         yield "profile", plain(short_name(profile.kernel), "bold")
         yield from profile_rows(profile)

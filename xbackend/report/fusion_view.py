@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.fusion import (
@@ -54,7 +55,7 @@ def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
     yield Text.assemble(plain(fusion.function, "bold"), plain(f"  {where}", "dim"))
     yield plain(answer(fusion), "green" if fusion.fused else "yellow")
     yield Text()
-    yield _sides(fusion)
+    yield sides_table(fusion)
     yield Text()
     yield from (hanging(Text("graph break", "yellow"), plain(line)) for line in break_lines(compiled))
     if compiled.uncompiled:
@@ -62,19 +63,17 @@ def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
     for step in compiled.steps:
         yield from _step(step, compiled)
     yield from notes_on_hazards(compiled.kernels)
-    if fusion.difference:
-        errors = fusion.difference
-        yield plain(
-            f"The results differ by at most {errors.max_abs:.2g}; relative L2 {errors.relative_l2:.2g}."
-        )
     for caveat in timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each]):
         yield plain(caveat, "yellow")
-    for note in fusion.notes:
-        yield plain(f"Note: {note}.", "dim")
+    yield from (plain(remark, "dim") for remark in closing_remarks(fusion))
+
+
+def closing_remarks(fusion: FusionFindings) -> Iterator[str]:
+    if errors := fusion.difference:
+        yield f"The results differ by at most {errors.max_abs:.2g}; relative L2 {errors.relative_l2:.2g}."
+    yield from (f"Note: {note}." for note in fusion.notes)
     if fusion.gpu is None:
-        yield Text(
-            "No GPU: nothing was launched or timed, and which candidate an autotuner picks is unknown.", "dim"
-        )
+        yield "No GPU: nothing was launched or timed, and which candidate an autotuner picks is unknown."
 
 
 def break_lines(compiled: Compiled) -> list[str]:
@@ -84,7 +83,7 @@ def break_lines(compiled: Compiled) -> list[str]:
     ]
 
 
-def _sides(fusion: FusionFindings) -> RenderableType:
+def sides_table(fusion: FusionFindings) -> Table:
     numbers = ("launches", "bytes moved", "of the minimum", "us", "host us")
     table = table_of("", *numbers, numbers=numbers)
     compiled = fusion.compiled
@@ -145,12 +144,12 @@ def _step(step: FusedKernel | ExternCall, compiled: Compiled) -> Iterator[Render
         facts.append(f"{microseconds(step.time_us)} us")
     yield Text.assemble(plain(f"{step.number}. {step.name}", "bold"), plain(f"  {', '.join(facts)}", "dim"))
     in_detail = len(compiled.steps) <= _MOST_IN_DETAIL
-    yield grid(_step_rows(step, compiled, in_detail))
+    yield grid(step_rows(step, compiled, in_detail))
     if isinstance(step, FusedKernel) and in_detail and len(step.candidates) > 1:
         yield hanging(Text(" "), candidate_table(step.candidates, "candidate"))
 
 
-def _step_rows(step: FusedKernel | ExternCall, compiled: Compiled, in_detail: bool) -> Iterator[Row]:
+def step_rows(step: FusedKernel | ExternCall, compiled: Compiled, in_detail: bool) -> Iterator[Row]:
     if step.operations:
         yield "holds", plain(operation_list(step.operations))
     for split in [each for each in compiled.splits if each.after == step.number][-_MOST_LISTED:]:

@@ -60,7 +60,7 @@ def render_kernel(kernel: InspectedKernel) -> Iterator[RenderableType]:
 
 def _rows(kernel: InspectedKernel) -> Iterator[Row]:
     for group in kernel.launches[:_MOST_GROUPS]:
-        yield "launches", plain(_group(group))
+        yield "launches", plain(group_text(group))
     if len(kernel.launches) > _MOST_GROUPS:
         yield "", plain(f"and {count(len(kernel.launches) - _MOST_GROUPS, 'other configuration')}")
     if kernel.why_no_code:
@@ -72,7 +72,7 @@ def _rows(kernel: InspectedKernel) -> Iterator[Row]:
     yield from verdict_rows(kernel.verdict, Language.SASS, kernel.quoted_lines)
 
 
-def _group(group: LaunchGroup) -> str:
+def group_text(group: LaunchGroup) -> str:
     time = "no time" if group.median_us is None else f"median {microseconds(group.median_us)} us"
     shared = f", {size(group.shared_bytes)} shared" * bool(group.shared_bytes)
     return (

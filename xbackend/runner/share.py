@@ -68,6 +68,8 @@ class Found:
     reading: KernelReading
     is_kernel: bool
     code: "Code | None"
+    # Where the file holds the kernel's PTX as well as its SASS.
+    ptx_code: "Code | None" = None
 
 
 def read_function(function: Function, resources: Resources, kind: str, query: Query) -> Found:

@@ -1,0 +1,34 @@
+"""What a page needs from the disk, and its way there."""
+
+import os
+from pathlib import Path
+
+from xbackend.errors import UsageError
+from xbackend.toolchain.inputs import STANDARD_INPUT
+
+
+def shared_name(given: str | os.PathLike[str]) -> str:
+    """A file, a run or `RUN:CELL` without its folders, since pages are shared. A bare cell stays whole."""
+    text = os.fspath(given)
+    if text == STANDARD_INPUT:
+        return "standard input"
+    if os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        return Path(text).resolve().name
+    folder, colon, cell = text.rpartition(":")
+    return f"{Path(folder).name}{colon}{cell}"
+
+
+def own_source(file: Path) -> list[tuple[str, str]]:
+    return [(file.name, file.read_text(encoding="utf-8", errors="replace"))] if file.is_file() else []
+
+
+def save_page(file: str | os.PathLike[str], page: str) -> None:
+    if os.fspath(file) == STANDARD_INPUT:
+        raise UsageError("cannot write the page to standard output, which holds the result; name a file")
+    try:
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"cannot write the page to {os.fspath(file)}: {error.strerror}; choose another file"
+        ) from error

@@ -1,0 +1,83 @@
+// The keyboard, the header's buttons and the filter.
+
+const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+const THEME_KEY = "xbackend-theme";
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = isDark ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME_KEY, dataset.theme));
+}
+
+/** A sandboxed frame has none, and then the choice lasts as long as the page. */
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+/** To the nearest link in that direction, past empty cells and hidden rows. */
+function moveInTable(cell, [down, right]) {
+  const covers = [...cell.querySelectorAll(".cover")];
+  const neighbour = right && covers[covers.indexOf(document.activeElement) + right];
+  if (neighbour) return neighbour.focus();
+  const { rows } = cell.closest("table");
+  let [row, column] = [cell.parentElement.rowIndex + down, cell.cellIndex + right];
+  for (; rows[row] && (down || rows[row].cells[column]); row += down, column += right) {
+    const link = !rows[row].hidden && rows[row].cells[column]?.querySelector("a");
+    if (link) return link.focus();
+  }
+}
+
+const filteredRows = () => document.querySelectorAll("main > .table tbody tr, main .matrix tbody tr");
+
+/** A row matches together with the heading of its case. */
+function filterRows() {
+  const words = byId("filter").value.toLowerCase().split(/\s+/);
+  let heading = null;
+  for (const row of filteredRows()) {
+    if (!row.previousElementSibling) heading = null;
+    if (row.classList.contains("case")) heading = row;
+    const text = `${heading?.textContent ?? ""} ${row.textContent}`.toLowerCase();
+    row.hidden = row === heading || !words.every((word) => text.includes(word));
+    if (heading && !row.hidden) heading.hidden = false;
+  }
+}
+
+const KEYS = {
+  j: () => byId("next").click(),
+  k: () => byId("previous").click(),
+  u: () => byId("trail").lastElementChild?.click(),
+  t: switchTheme,
+  c: () => [...document.querySelectorAll(".scroller")].findLast((each) => each.offsetParent)?.focus(),
+  f: () => document.querySelector(".views [aria-pressed=false]")?.click(),
+  "/": () => byId("filter").focus(),
+  "?": () => byId("keys").showModal(),
+  Escape: () => {
+    hideTip();
+    document.querySelector(".viewer")?.release();
+  },
+};
+
+addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || byId("keys").open) return;
+  const cell = target.closest("td, th");
+  const leavesFilter = target.id === "filter" && (key === "Enter" || key === "ArrowDown");
+  if (leavesFilter) [...filteredRows()].find((row) => !row.hidden && row.querySelector("a"))?.querySelector("a").focus();
+  else if (target.matches("input, select")) return;
+  else if (cell && ARROWS[key]) moveInTable(cell, ARROWS[key]);
+  else if (KEYS[key]) KEYS[key]();
+  else return;
+  event.preventDefault();
+});
+
+addEventListener("click", ({ target }) => {
+  if (target.dataset?.at) document.querySelector(".viewer").goTo(target.dataset.at);
+});
+byId("filter").addEventListener("input", filterRows);
+byId("theme").addEventListener("click", switchTheme);
+byId("show-keys").addEventListener("click", KEYS["?"]);

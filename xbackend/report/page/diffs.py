@@ -1,0 +1,62 @@
+"""The page of `diff`."""
+
+from xbackend.model.difference import Comparison, Diff
+from xbackend.model.verdict import Site
+from xbackend.report.page import blocks
+from xbackend.report.page.blocks import Data, Inline
+from xbackend.report.page.document import HOME, Document
+from xbackend.report.text import count
+
+_IGNORED = "Register names, addresses and labels are ignored."
+
+
+def render_diff(before: str, after: str, diff: Diff) -> str:
+    document = Document(f"{before} → {after}")
+    differing = [each for each in diff.comparisons if not each.same]
+    same = len(diff.comparisons) - len(differing)
+    tally = f"{same} the same, {len(differing)} different, {count(len(diff.regressions), 'regression')}."
+    home: list[Data | None] = [blocks.paragraph(tally, f"lead {'bad' if diff.regressions else 'good'}")]
+    if len(differing) == 1:
+        home.append(blocks.section(_title(differing[0]), *_comparison(differing[0])))
+    else:
+        rows = []
+        for number, each in enumerate(differing, 1):
+            route = f"pair/{number}"
+            document.add_view(
+                route, _title(each), _comparison(each), _IGNORED, [blocks.link(document.title, HOME)]
+            )
+            rows.append([blocks.link(_title(each), route), _topics(each, True), _topics(each, False)])
+        home.append(blocks.table(("pair", "regressions", "other changes"), rows))
+    document.add_view(HOME, document.title, home, _IGNORED)
+    return document.html()
+
+
+def _title(comparison: Comparison) -> str:
+    return " → ".join(dict.fromkeys(name[:150] for name in (comparison.before, comparison.after) if name))
+
+
+def _topics(comparison: Comparison, regressions: bool) -> Inline:
+    topics = [each.topic for each in comparison.changes if each.regression == regressions]
+    topics += ["instructions"] * (bool(comparison.rows) and not regressions)
+    return blocks.toned(", ".join(dict.fromkeys(topics)), "bad" * regressions) if topics else ""
+
+
+def _comparison(comparison: Comparison) -> list[Data | None]:
+    changes: list[list[Inline]] = [
+        [
+            each.topic,
+            each.before,
+            each.after,
+            blocks.toned("regression", "bad bold") if each.regression else "",
+        ]
+        for each in comparison.changes
+    ]
+    rows = [[row.relation, _side(row.before), _side(row.after)] for row in comparison.rows]
+    return [
+        blocks.table(("change", "before", "after", "verdict"), changes),
+        {"type": "diff", "rows": rows} if rows else None,
+    ]
+
+
+def _side(site: Site | None) -> tuple[int, str, str | None, str | None] | None:
+    return site and (site.address, site.text, site.control, site.source)

@@ -1,0 +1,75 @@
+"""The file itself: views and payloads, each compressed on its own, inside the template with its assets."""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+import jinja2
+
+from xbackend.report.page.blocks import Data, Inline
+from xbackend.report.text import printable
+from xbackend.version import __version__
+
+HOME = ""
+# The scripts share one scope, and the last one starts the page.
+_SCRIPTS = "dom store tips inline syntax pane graph code diff plot blocks keys app"
+_STYLES = "theme layout blocks code charts"
+
+
+class Document:
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._payloads: dict[str, str] = {}
+        self._routes: dict[str, str] = {}
+
+    def embed(self, data: object) -> str:
+        """Its name in the page. Equal data is kept once."""
+        raw = json.dumps(data, separators=(",", ":"), allow_nan=False).encode()
+        name = hashlib.sha256(raw).hexdigest()[:12]
+        if name not in self._payloads:
+            self._payloads[name] = base64.b64encode(zlib.compress(raw)).decode()
+        return name
+
+    def share(self, block: Data | None) -> Data | None:
+        """A stand-in for a block that many views show."""
+        return block and {"type": "shared", "payload": self.embed(block)}
+
+    def add_view(
+        self,
+        route: str,
+        title: Inline,
+        blocks: Iterable[Data | None],
+        about: Inline = "",
+        trail: Sequence[Data] = (),
+    ) -> None:
+        """`trail` links to the views above it. The keys for next and previous follow the order of adding."""
+        view = {"title": title, "about": about, "trail": trail, "blocks": list(filter(None, blocks))}
+        self._routes[route] = self.embed(view)
+
+    def html(self) -> str:
+        script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split())
+        style = "\n".join(_asset(f"{name}.css") for name in _STYLES.split())
+        template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+            _asset("page.html")
+        )
+        return template.render(
+            title=printable(self.title),
+            version=__version__,
+            script=script,
+            script_hash=_policy_hash(script),
+            style=style,
+            style_hash=_policy_hash(style),
+            index=self.embed(sorted(self._routes.items(), key=lambda item: item[0] != HOME)),
+            payloads=self._payloads,
+        )
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def _policy_hash(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

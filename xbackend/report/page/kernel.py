@@ -1,0 +1,106 @@
+"""The blocks about one kernel, wherever it came from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from xbackend.isa.instruction import Language
+from xbackend.model.occupancy import Occupancy
+from xbackend.model.reading import KernelReading
+from xbackend.model.shape import format_address
+from xbackend.model.verdict import Site, Verdict
+from xbackend.report.kernel_view import Row, occupancy_rows, resource_rows, shape_rows
+from xbackend.report.page.blocks import Data, Inline, badge, beside, facts, paragraph, section, toned
+from xbackend.report.text import count, size
+
+Figure = tuple[str, Inline, str]
+
+
+def viewer(payload: str | None, peers: Sequence[Data] = ()) -> Data | None:
+    """`peers` are the same cell in each frontend, this one included."""
+    return {"type": "code", "payload": payload, "peers": peers} if payload else None
+
+
+def kernel_blocks(
+    kernel: KernelReading,
+    code: Data | None,
+    why_no_code: str,
+    build_rows: Iterable[Row] = (),
+) -> list[Data | None]:
+    """`why_no_code` is empty if the viewer has instructions to show."""
+    notes = list(_callouts(kernel, is_linked=not why_no_code))
+    shape = [*resource_rows(kernel.resources, kernel.shape), *shape_rows(kernel.shape, kernel.ptx_shape)]
+    return [
+        {"type": "callouts", "items": notes} if notes else None,
+        paragraph(why_no_code, "dim") if why_no_code else None,
+        code,
+        beside(
+            section("Shape", facts(shape)),
+            section(
+                "Occupancy and build",
+                _warps(kernel.occupancy),
+                facts([*occupancy_rows(kernel.occupancy), *build_rows]),
+            ),
+        ),
+    ]
+
+
+def kernel_figures(kernel: KernelReading) -> Iterator[Figure]:
+    used, shape, held = kernel.resources, kernel.shape, kernel.occupancy
+    if shape.instructions:
+        yield "instructions", f"{shape.instructions:,}", count(len(shape.loops), "loop")
+    if used.registers:
+        remarks = [
+            f"{size(number)} {name}"
+            for name, number in (("shared", used.shared_bytes), ("spilled", used.spill_store_bytes))
+            if number
+        ]
+        yield "registers", str(used.registers), ", ".join(remarks)
+    if held:
+        yield "occupancy", f"{held.share:.0%}", count(held.warps, "warp")
+
+
+def _warps(held: Occupancy | None) -> Data | None:
+    if held is None or not (held.share and held.blocks):
+        return None
+    slots = round(held.warps / held.share)
+    return {"type": "warps", "slots": slots, "blocks": held.blocks, "each": held.warps // held.blocks}
+
+
+def _callouts(kernel: KernelReading, is_linked: bool) -> Iterator[Data]:
+    language = kernel.shape.language
+    if kernel.verdict:
+        yield from _verdict(kernel.verdict, language, is_linked)
+    for hazard in kernel.hazards:
+        more = hazard.count - len(hazard.sites)
+        yield {
+            "tone": "hazard",
+            "head": toned(f"! {hazard.rule}", "bold warn"),
+            "body": [f"{hazard.message}. ", toned("Remedy: ", "dim"), f"{hazard.remedy}."],
+            "sites": [*_sites(hazard.sites, language, is_linked), *[f"and {more} more"] * (more > 0)],
+        }
+
+
+def _verdict(verdict: Verdict, language: Language, is_linked: bool) -> Iterator[Data]:
+    """What holds shares one callout, and each miss has its own."""
+    blamed = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}.get(verdict.stage or "", "")
+    groups = [[each] for each in verdict.evidence if each.grade.rank]
+    groups += filter(None, [[each for each in verdict.evidence if not each.grade.rank]])
+    for number, group in enumerate(groups):
+        remarks = [] if number else [f"Meant: {verdict.intent}", *verdict.notes]
+        yield {
+            "tone": group[0].grade.value,
+            "head": badge(group[0].grade),
+            "body": "; ".join(each.reason for each in group) + f"{'' if number else blamed}.",
+            "remark": "; ".join(remarks),
+            "sites": _sites([site for each in group for site in each.sites], language, is_linked),
+        }
+
+
+def _sites(sites: Sequence[Site], language: Language, is_linked: bool) -> list[Inline]:
+    return [
+        {
+            "text": format_address(language, site.address),
+            "tip": "\n".join(filter(None, (site.text, site.source))),
+            **({"at": f"{language}:{site.address}"} if is_linked else {"tone": "mono"}),
+        }
+        for site in sites
+    ]

@@ -1,0 +1,59 @@
+"""What a run's views are called, and where they are."""
+
+from collections.abc import Sequence
+
+from xbackend.model.key import digest, file_name_part, format_settings
+from xbackend.model.record import Record
+from xbackend.report.cases import case_settings, spelled
+
+
+class Names:
+    """`prefix` sets a run's routes apart from those of the others in the page."""
+
+    def __init__(self, records: Sequence[Record], prefix: str) -> None:
+        self._prefix = prefix
+        self._environments = _environments(records)
+
+    def cell(self, record: Record) -> str:
+        return f"{self._prefix}cell/{record.key.slug}"
+
+    def probe(self, probe: str) -> str:
+        safe = file_name_part(probe)
+        return f"{self._prefix}probe/{safe}" + f"-{digest(probe)[:10]}" * (safe != probe)
+
+    def environment(self, record: Record) -> str:
+        """Empty if the run has only one."""
+        return self._environments.get(record.key.environment, "")
+
+    def case(self, record: Record, without: Sequence[str] = ()) -> str:
+        settings = {k: v for k, v in case_settings(record).items() if k not in (*without, "environment")}
+        tools = "" if "environment" in without else self.environment(record)
+        return f"{spelled(settings)} {f'({tools})' * bool(tools)}".strip()
+
+    def build(self, record: Record) -> str:
+        """All that may change a variant's code besides its parameters."""
+        parts = (record.key.arch, format_settings(record.key.changed_options), self.environment(record))
+        return "\n".join(filter(None, parts))
+
+
+def _environments(records: Sequence[Record]) -> dict[str, str]:
+    """Each by the versions and the GPU that tell it from the others."""
+    facts = {
+        each.key.environment: {**each.versions, "on": each.device.name if each.device else "no GPU"}
+        for each in records
+    }
+    if len(facts) < 2:
+        return {}
+    labels = {
+        environment: ", ".join(
+            f"{name} {value}"
+            for name, value in own.items()
+            if any(other.get(name) != value for other in facts.values())
+        )
+        for environment, own in facts.items()
+    }
+    taken = list(labels.values())
+    return {
+        environment: label if label and taken.count(label) == 1 else f"{label} {environment}".strip()
+        for environment, label in labels.items()
+    }
