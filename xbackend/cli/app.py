@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 import xbackend
-from xbackend.cli import machine, own_code, sweeps
+from xbackend.cli import machine, own_code, report, sweeps
 from xbackend.cli.listings import render_findings, render_probes
-from xbackend.cli.options import Arch, AsJson, Expect, Kernel, SuiteFolder
+from xbackend.cli.options import Arch, AsJson, Expect, Html, Kernel, SuiteFolder
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
@@ -130,6 +130,7 @@ def analyze(
     block: Annotated[
         int | None, typer.Option(metavar="THREADS", help="Add the occupancy at this size.")
     ] = None,
+    html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """Explain SASS, PTX, a binary or a page of Nsight Compute, and check its shape."""
@@ -146,6 +147,7 @@ def analyze(
         listing=listing,
         jobs=jobs,
         block=block,
+        html=html,
     )
     if as_json:
         print_json(analysis_json(analysis))
@@ -169,10 +171,13 @@ def diff(
     stage: Annotated[str, typer.Option(metavar="NAME", help="Compare cells by their sass or ptx.")] = "sass",
     run: Annotated[Path, typer.Option(metavar="DIR", help="Where bare cells are found.")] = DEFAULT_PARENT,
     full: Annotated[bool, typer.Option("--full", help="Show whole listings.")] = False,
+    html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two dumps, cells or runs."""
-    found = xbackend.diff(before, after, expect=expect, kernel=kernel, arch=arch, stage=stage, run=run)
+    found = xbackend.diff(
+        before, after, expect=expect, kernel=kernel, arch=arch, stage=stage, run=run, html=html
+    )
     if as_json:
         print_json(diff_json(found))
     else:
@@ -180,6 +185,7 @@ def diff(
     raise typer.Exit(1 if check and found.regressions else 0)
 
 
+app.command()(report.report)
 app.command(cls=own_code.ScriptCommand)(own_code.inspect)
 app.command()(own_code.fusion)
 app.command()(own_code.new)

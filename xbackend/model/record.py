@@ -187,6 +187,7 @@ class Record:
     why_no_profile: str = ""
     # A hash of all that its build depended on, by which a resumed run knows that it still holds.
     build: str = ""
+    # The folder name of its suite, unless that is the built-in one.
     suite: str = ""
 
     @property

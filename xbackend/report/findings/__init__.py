@@ -1,0 +1,31 @@
+"""What one probe's records show, in four parts. Every sentence follows from the records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xbackend.model.record import Record
+from xbackend.report.findings.implication import implication
+from xbackend.report.findings.interpretation import interpretation
+from xbackend.report.findings.observation import observation
+from xbackend.report.findings.validation import validation
+
+# Each with what it says when the records give it nothing.
+_PARTS = (
+    ("Observation", observation, "No cell has a record."),
+    ("SASS validation", validation, "No machine code was captured."),
+    ("Execution interpretation", interpretation, "The records show no difference in execution to explain."),
+    ("Codegen implication", implication, "The records favour no way of writing this over another."),
+)
+
+
+@dataclass(frozen=True)
+class Findings:
+    # Each part's title and its sentences, as plain text.
+    parts: tuple[tuple[str, tuple[str, ...]], ...]
+
+
+def findings(records: Sequence[Record]) -> Findings:
+    """Of one probe in one run."""
+    return Findings(
+        tuple((title, tuple(write(records) if records else ()) or (empty,)) for title, write, empty in _PARTS)
+    )
