@@ -5,7 +5,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xbackend.api.runs import Folder, Run
+from xbackend.api.runs import Run
+from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError
 from xbackend.report.csv_table import render_csv
 from xbackend.report.markdown import render_markdown

@@ -13,6 +13,7 @@ from xbackend.model.key import CALLABLE, LIBRARY, Parameters, short_names
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
+from xbackend.report.cases import by_probe, cases_of, common_settings, grouped, spelled
 from xbackend.report.compare_view import render_comparison
 from xbackend.report.conditions import caveats, limits_text
 from xbackend.report.explain import explain, standing
@@ -20,19 +21,13 @@ from xbackend.report.kernel_view import Quoted, hazard_notes
 from xbackend.report.profile_view import render_profiles
 from xbackend.report.text import count, graded, hanging, microseconds, percent, plain, table_of
 
-K = TypeVar("K", bound=Hashable)
 _METRIC_UNITS = {"cycles_per_op": "cycles/op"}
 
 
-def _grouped(records: Sequence[Record], key: Callable[[Record], K]) -> dict[K, list[Record]]:
-    groups: dict[K, list[Record]] = {}
-    for record in records:
-        groups.setdefault(key(record), []).append(record)
-    return groups
 
 
 def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
-    for probe_records in _grouped(records, lambda record: record.key.probe).values():
+    for probe_records in by_probe(records).values():
         is_comparison = probe_records[0].key.backend == CALLABLE
         yield from (render_comparison if is_comparison else _probe)(probe_records)
         yield Text()
@@ -45,30 +40,16 @@ def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
     yield from _summary(records)
 
 
-def _settings(record: Record) -> Parameters:
-    return {"arch": record.key.arch, **record.key.parameters, "environment": record.key.environment}
-
-
-def _spelled(settings: Parameters) -> str:
-    return " ".join(str(value) if name == "arch" else f"{name}={value}" for name, value in settings.items())
-
-
 def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
-    first = _settings(records[0])
-    common = {
-        name: value for name, value in first.items() if all(_settings(r).get(name) == value for r in records)
-    }
+    common, cases = dict(common_settings(records)), cases_of(records)
     backends = list(dict.fromkeys(r.key.backend for r in records if r.key.backend != LIBRARY))
     table = table_of("", *(backends or [LIBRARY]))
-    cases = {}
-    for rivals in _grouped(records, lambda record: record.key.rivalry).values():
-        own = {name: value for name, value in _settings(rivals[0]).items() if name not in common}
-        if own:
-            table.add_row(plain(_spelled(own).replace(" ", "\n"), "bold"))
+    for case, rivals in cases.items():
+        if case:
+            table.add_row(plain(case.replace(" ", "\n"), "bold"))
         _add_rivals(table, rivals, backends)
-        cases[_spelled(own)] = rivals
     common.pop("environment", None)
-    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_spelled(common), "dim"))
+    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(spelled(common), "dim"))
     yield table
     for sentence in explain(cases):
         yield hanging(Text("-"), plain(sentence))
@@ -79,7 +60,7 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 def _unsupported(records: Sequence[Record]) -> Iterator[RenderableType]:
     missing = [record for record in records if record.status is Status.UNSUPPORTED]
-    for cause, same in _grouped(missing, lambda record: record.cause).items():
+    for cause, same in grouped(missing, lambda record: record.cause).items():
         cells = dict.fromkeys(f"{record.key.backend}/{record.key.variant}" for record in same)
         yield hanging(Text("unsupported", "dim"), plain(f"{', '.join(cells)}: {cause}"))
 
@@ -98,7 +79,7 @@ def _mendable(record: Record) -> list[tuple[Hazard, Quoted]]:
 
 def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str]) -> None:
     best = fastest(rivals)
-    rows = _grouped(rivals, lambda record: (record.key.backend == LIBRARY, record.key.form))
+    rows = grouped(rivals, lambda record: (record.key.backend == LIBRARY, record.key.form))
     for (is_baseline, variant), records in rows.items():
         cells = {record.key.backend: _cell(record, best) for record in records}
         if is_baseline:
