@@ -78,6 +78,19 @@ def test_ptx_accesses():
     assert (store.space, store.bits, store.defs, store.uses) == ("shared", 8, (), ("%r1", "%rs1"))
 
 
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("cp.async.cg.shared.global [%r1], [%rd1], 16;", "LDGSTS"),
+        ("cp.async.bulk.tensor.2d.shared::cluster.global.tile [%r1], [%rd1, {%r2, %r3}], [%r4];", "UTMALDG"),
+        ("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%rd1, {%r2, %r3}], [%r1];", "UTMASTG"),
+        ("cp.async.commit_group;", "cp"),
+    ],
+)
+def test_ptx_copies_answer_to_their_sass_names(text, name):
+    assert ptx_function(f".entry k()\n{{\n{text}\n}}").instructions[0].op.name == name
+
+
 def test_ptxas_log_keeps_device_functions_apart():
     log = """
 ptxas info    : Compiling entry function 'k' for 'sm_90'

@@ -1,5 +1,7 @@
 """Facts about PTX opcodes, and the SASS operations that they stand for."""
 
+import re
+
 from xbackend.isa.instruction import Family, Space, Transfer
 from xbackend.isa.sass_opcodes import words
 
@@ -70,6 +72,13 @@ NAMES = {
     }.items()
     for opcodes, name in names.items()
     for opcode in opcodes.split()
+}
+
+# One opcode makes every asynchronous copy, and its leading modifiers tell which.
+COPY_NAMES = {
+    "LDGSTS": re.compile(r"cp\.async\.c[ag]\."),
+    "UTMALDG": re.compile(r"cp\.async\.bulk\.tensor\.\dd\.shared"),
+    "UTMASTG": re.compile(r"cp\.async\.bulk\.tensor\.\dd\.global"),
 }
 
 SPACES = {

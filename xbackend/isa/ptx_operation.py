@@ -32,7 +32,7 @@ def decode(text: str, resolve: Resolve) -> Operation | None:
     # wgmma accumulates into its result.
     uses = tuple(dict.fromkeys(r for group in groups[0 if opcode == "wgmma" else results :] for r in group))
     transfer = table.TRANSFERS.get(opcode, Transfer.NEXT)
-    name = table.NAMES.get((opcode, family), opcode)
+    name = _name(opcode, suffix, family)
     space = _space(opcode, modifiers, family)
     packed = (opcode == "mov" or "f32x2" in types) and len(defs) == 2
     return Operation(
@@ -78,6 +78,12 @@ def _family(opcode: str, types: list[str], operands: tuple[str, ...]) -> Family:
         return Family.CLOCK
     family = table.FAMILIES.get(opcode, Family.UNKNOWN)
     return Family.FP64 if family is Family.SPECIAL and kind == "f64" else family
+
+
+def _name(opcode: str, suffix: str, family: Family) -> str:
+    if family is Family.ASYNC_COPY:
+        return next((name for name, form in table.COPY_NAMES.items() if form.match(opcode + suffix)), opcode)
+    return table.NAMES.get((opcode, family), opcode)
 
 
 def _space(opcode: str, modifiers: tuple[str, ...], family: Family) -> Space | None:
