@@ -80,3 +80,44 @@ def unrolled(count: int, body: Callable[..., None]) -> Any:
         return types.void(types.StarArgTuple.from_types(given)), lower
 
     return repeat
+
+
+def inline_ptx_tuple(text: str, result: Any, *parameters: Any, volatile: bool = False) -> Any:
+    """PTX with several results, as a UniTuple. They are the first operands."""
+    constraints = ",".join(
+        ["=" + _CONSTRAINTS[each] for each in result] + [_CONSTRAINTS[each] for each in parameters]
+    )
+
+    def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        given = context.cast(builder, packed[0], signature.args[0], types.Tuple(parameters))
+        values = [builder.extract_value(given, index) for index in range(len(parameters))]
+        returned = ir.LiteralStructType([context.get_value_type(each) for each in result])
+        kind = ir.FunctionType(returned, [value.type for value in values])
+        results = builder.asm(kind, text, constraints, values, side_effect=volatile)
+        return context.make_tuple(
+            builder, result, [builder.extract_value(results, index) for index in range(len(result))]
+        )
+
+    @intrinsic
+    def instruction(typing_context: Any, *given: Any) -> Any:
+        return result(types.StarArgTuple.from_types(given)), lower
+
+    return instruction
+
+
+def _vector_address(space: int, result: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _vector_pointer(context, builder, signature, values)
+        in_space = builder.addrspacecast(pointer, _VECTOR.as_pointer(space))
+        return builder.ptrtoint(in_space, context.get_value_type(result))
+
+    @intrinsic
+    def address(typing_context: Any, array: Any, index: Any) -> Any:
+        return result(array, types.int64), lower
+
+    return address
+
+
+# The address of an array's `index`th 16 bytes, as PTX wants it for that memory space.
+global_vector_address = _vector_address(1, types.int64)
+shared_vector_address = _vector_address(3, types.uint32)
