@@ -7,7 +7,7 @@ from xbackend.analysis.chain_grades import grade_region, intended_chains, trips_
 from xbackend.analysis.code import Code
 from xbackend.analysis.recurrences import Region
 from xbackend.analysis.straight import straight_region
-from xbackend.isa.instruction import Family
+from xbackend.isa.instruction import Family, Space
 from xbackend.model.intent import Chains, Has, Intent, Lacks
 from xbackend.model.verdict import Evidence, Grade, Verdict, cite, worst
 
@@ -122,9 +122,22 @@ def _loop_notes(
             yield f"another version at {code.place(version.start)} {outcome}"
 
 
+def _depends_on_data(code: Code, position: int) -> bool:
+    """Parameters, which both languages load from the constant space, are no data."""
+    definitions, op = code.definitions, code.ops[position]
+    conditions = definitions.producers(position, filter(None, (op.guard, *op.uses)))
+    origins = definitions.slice(conditions, lambda _: True)
+    return any(code.ops[each].space not in (None, Space.CONSTANT) for each in origins)
+
+
 def _expectation(code: Code, wish: Has, if_missed: Grade, absent: bool = False) -> Evidence:
     running = [each for each in code.function.instructions if not each.op.never_runs]
-    alike = [] if absent else [each for each in running if wish.is_kind_of(each.op)]
+    alike = [
+        each
+        for position, each in enumerate(() if absent else code.function.instructions)
+        if wish.is_kind_of(each.op) and not each.op.never_runs
+        if not wish.branches_on_data or _depends_on_data(code, position)
+    ]
     matches = [each for each in alike if each.op.bits >= wish.min_bits]
     forbidden = isinstance(wish, Lacks)
     if matches:

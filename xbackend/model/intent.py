@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa import sass_opcodes
-from xbackend.isa.instruction import Family, Operation, Space
+from xbackend.isa.instruction import Family, Operation, Space, Transfer
 
 
 @dataclass(frozen=True)
@@ -59,26 +59,38 @@ def parse_chains(text: str, step: int = 1, trips: int | None = None) -> Chains:
 
 @dataclass(frozen=True)
 class Has:
-    """The kernel holds an instruction that matches every field given."""
+    """The kernel holds an instruction that matches every field given.
+
+    Any one of `modifiers` will do, so that SASS and PTX can each have their spelling: `("EF", "cs")`.
+    `branches_on_data` asks for a jump whose condition comes from memory, which a bounds check's does not.
+    """
 
     description: str
     family: str | None = None
     space: str | None = None
     opcode: str | None = None
     min_bits: int = 0
+    modifiers: tuple[str, ...] = ()
+    branches_on_data: bool = False
 
     def __post_init__(self) -> None:
         if self.family is not None and self.family not in list(Family):
             raise unknown_choice("instruction family", self.family, Family)
         if self.space is not None and self.space not in list(Space):
             raise unknown_choice("memory space", self.space, Space)
+        if isinstance(self.modifiers, str) or any(not each or "." in each for each in self.modifiers):
+            raise UsageError(
+                f'modifiers cannot be {self.modifiers!r}; give a tuple of undotted names, as in ("EF", "cs")'
+            )
 
     def is_kind_of(self, op: Operation) -> bool:
-        """Whether `op` matches, its width aside."""
+        """Whether `op` matches, its width and the origin of its condition aside."""
         return (
             self.family in (None, op.family)
             and self.space in (None, op.space)
             and self.opcode in (None, op.opcode, op.name)
+            and (not self.modifiers or any(each in op.modifiers for each in self.modifiers))
+            and (not self.branches_on_data or (op.transfer is Transfer.BRANCH and op.conditional))
         )
 
 
