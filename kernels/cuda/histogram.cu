@@ -24,6 +24,30 @@ __global__ void histogram_privatized(const uint8_t* __restrict__ x, size_t n, Co
   atomicAdd(&counts[threadIdx.x], Count{bins[threadIdx.x]});
 }
 
+template <int THREADS>
+__global__ void __launch_bounds__(THREADS) histogram_per_warp(const uint8_t* __restrict__ x, size_t n, Count* counts) {
+  constexpr int kWarps = THREADS / kLanes;
+  __shared__ unsigned bins[kWarps * kBins];
+#pragma unroll
+  for (int i = 0; i < kWarps * kBins; i += THREADS) bins[i + threadIdx.x] = 0;
+  __syncthreads();
+
+  unsigned* own = bins + threadIdx.x / kLanes * kBins;
+  const unsigned tiles = n / THREADS;
+  for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+    atomicAdd(&own[x[size_t{tile} * THREADS + threadIdx.x]], 1u);
+  }
+  if (const size_t i = size_t{tiles} * THREADS + threadIdx.x; blockIdx.x == 0 && i < n) atomicAdd(&own[x[i]], 1u);
+  __syncthreads();
+
+  if (threadIdx.x < kBins) {
+    unsigned total = 0;
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) total += bins[warp * kBins + threadIdx.x];
+    atomicAdd(&counts[threadIdx.x], Count{total});
+  }
+}
+
 __device__ void count_vector(unsigned* column, uint4 vector) {
   const unsigned words[] = {vector.x, vector.y, vector.z, vector.w};
 #pragma unroll

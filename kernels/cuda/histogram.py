@@ -1,4 +1,4 @@
-from xbackend.suite import Launch, Named, PerSM, Scalar, cdiv
+from xbackend.suite import Launch, Named, PerSM, Scalar, block_size, cdiv
 
 from ..probes.histogram import BINS, aligned_parts
 
@@ -8,8 +8,9 @@ _BLOCKS_PER_SM = 2
 
 
 def naive(p: Named, t: Named) -> Launch:
+    threads = block_size(p, 256)
     args = (t.x, Scalar(p.n, "int64"), t.counts)
-    return Launch("histogram_naive", args, grid=cdiv(p.n, 256), block=256, zeroed=(t.counts,))
+    return Launch("histogram_naive", args, grid=cdiv(p.n, threads), block=threads, zeroed=(t.counts,))
 
 
 def privatized(p: Named, t: Named) -> Launch:
@@ -17,6 +18,12 @@ def privatized(p: Named, t: Named) -> Launch:
     return Launch(
         "histogram_privatized", args, grid=PerSM(8, cdiv(p.n, BINS)), block=BINS, zeroed=(t.counts,)
     )
+
+
+def per_warp(p: Named, t: Named) -> Launch:
+    args = (t.x, Scalar(p.n, "int64"), t.counts)
+    grid = PerSM(_BLOCKS_PER_SM, cdiv(p.n, _THREADS))
+    return Launch(f"histogram_per_warp<{_THREADS}>", args, grid, _THREADS, zeroed=(t.counts,))
 
 
 def tuned(p: Named, t: Named) -> Launch:

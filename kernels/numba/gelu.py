@@ -6,7 +6,7 @@ from numba import cuda
 from numba.cuda import libdevice
 from numba.cuda.types import float32, int16, uint32
 
-from xbackend.suite import Launch, Named, Tensor, cdiv
+from xbackend.suite import Launch, Named, Tensor, block_size, cdiv
 
 from ._intrinsics import inline_ptx, load_vector, store_vector
 
@@ -39,6 +39,7 @@ def _stored(tensor: Tensor) -> Tensor:
 
 
 def naive(p: Named, t: Named) -> Launch:
+    threads = block_size(p, 256)
     widen, narrow = _WIDEN[p.dtype], _NARROW[p.dtype]
 
     @cuda.jit
@@ -48,7 +49,7 @@ def naive(p: Named, t: Named) -> Launch:
             v = widen(x[i])
             y[i] = narrow(HALF * v * (ONE + math.tanh(SQRT_2_OVER_PI * (v + CUBIC * v * v * v))))
 
-    return Launch(gelu_naive, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, 256), block=256)
+    return Launch(gelu_naive, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, threads), block=threads)
 
 
 @cuda.jit(device=True)
@@ -68,26 +69,27 @@ def _gelu_of_word(dtype: str) -> Any:
 
 
 def tuned(p: Named, t: Named) -> Launch:
+    threads = block_size(p, _THREADS)
     widen, narrow, gelu = _WIDEN[p.dtype], _NARROW[p.dtype], _gelu_of_word(p.dtype)
     aligned = t.x.is_aligned(16)
-    tile = _THREADS * _VECTORS * 16 // t.x.item_bytes
+    tile = threads * _VECTORS * 16 // t.x.item_bytes
 
     @cuda.jit
     def gelu_tuned(x: Any, y: Any) -> None:
         start = cuda.blockIdx.x * tile
         if aligned and start + tile <= x.size:
-            first = cuda.blockIdx.x * (_THREADS * _VECTORS) + cuda.threadIdx.x
+            first = cuda.blockIdx.x * (threads * _VECTORS) + cuda.threadIdx.x
             loaded = cuda.local.array((_VECTORS, 4), uint32)
             for v in range(_VECTORS):
-                loaded[v, 0], loaded[v, 1], loaded[v, 2], loaded[v, 3] = load_vector(x, first + v * _THREADS)
+                loaded[v, 0], loaded[v, 1], loaded[v, 2], loaded[v, 3] = load_vector(x, first + v * threads)
             for v in range(_VECTORS):
                 words = gelu(loaded[v, 0]), gelu(loaded[v, 1]), gelu(loaded[v, 2]), gelu(loaded[v, 3])
-                store_vector(y, first + v * _THREADS, words)
+                store_vector(y, first + v * threads, words)
         else:
             k, rest = uint32(cuda.threadIdx.x), uint32(min(tile, x.size - start))
             while k < rest:
                 i = numpy.uint64(start + k)
                 y[i] = narrow(_fast_gelu(widen(x[i])))
-                k = uint32(k + _THREADS)
+                k = uint32(k + threads)
 
-    return Launch(gelu_tuned, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, tile), block=_THREADS)
+    return Launch(gelu_tuned, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, tile), block=threads)

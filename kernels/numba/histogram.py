@@ -4,7 +4,7 @@ from numba import cuda
 from numba.cuda import libdevice
 from numba.cuda.types import int32, int64, uint32, uint64
 
-from xbackend.suite import Launch, Named, PerSM, cdiv
+from xbackend.suite import Launch, Named, PerSM, block_size, cdiv
 
 from ..probes.histogram import BINS, aligned_parts
 from ._intrinsics import load_vector
@@ -13,6 +13,8 @@ LANES = 32
 COUNTERS = BINS * LANES
 _THREADS = 1024
 _VECTORS = 2
+_WARPS = _THREADS // LANES
+_WARP_COUNTERS = _WARPS * BINS
 _TILE = _THREADS * _VECTORS
 _BLOCKS_PER_SM = 2
 
@@ -42,6 +44,31 @@ def histogram_privatized(x: Any, counts: Any) -> None:
         cuda.atomic.add(bins, x[uint64(last)], uint32(1))
     cuda.syncthreads()
     cuda.atomic.add(counts, thread, int64(bins[thread]))
+
+
+@cuda.jit(launch_bounds=_THREADS)
+def histogram_per_warp(x: Any, counts: Any) -> None:
+    bins = cuda.shared.array(_WARP_COUNTERS, uint32)
+    thread = uint32(cuda.threadIdx.x)
+    for k in range(_WARP_COUNTERS // _THREADS):
+        bins[uint32(k * _THREADS + thread)] = 0
+    cuda.syncthreads()
+
+    own = uint32(thread // LANES * BINS)
+    tile, tiles = uint32(cuda.blockIdx.x), uint32(x.size // _THREADS)
+    while tile < tiles:
+        cuda.atomic.add(bins, uint32(own + x[uint64(tile * _THREADS + thread)]), uint32(1))
+        tile = uint32(tile + cuda.gridDim.x)
+    last = tiles * _THREADS + thread
+    if cuda.blockIdx.x == 0 and last < x.size:
+        cuda.atomic.add(bins, uint32(own + x[uint64(last)]), uint32(1))
+    cuda.syncthreads()
+
+    if thread < BINS:
+        total = uint32(0)
+        for warp in range(_WARPS):
+            total = uint32(total + bins[uint32(warp * BINS + thread)])
+        cuda.atomic.add(counts, thread, int64(total))
 
 
 @cuda.jit(device=True)
@@ -105,12 +132,20 @@ def histogram_tuned(words: Any, head: Any, tail: Any, counts: Any) -> None:
 
 
 def naive(p: Named, t: Named) -> Launch:
-    return Launch(histogram_naive, (t.x, t.counts), grid=cdiv(p.n, 256), block=256, zeroed=(t.counts,))
+    threads = block_size(p, 256)
+    return Launch(
+        histogram_naive, (t.x, t.counts), grid=cdiv(p.n, threads), block=threads, zeroed=(t.counts,)
+    )
 
 
 def privatized(p: Named, t: Named) -> Launch:
     grid = PerSM(8, cdiv(p.n, BINS))
     return Launch(histogram_privatized, (t.x, t.counts), grid=grid, block=BINS, zeroed=(t.counts,))
+
+
+def per_warp(p: Named, t: Named) -> Launch:
+    grid = PerSM(_BLOCKS_PER_SM, cdiv(p.n, _THREADS))
+    return Launch(histogram_per_warp, (t.x, t.counts), grid, _THREADS, zeroed=(t.counts,))
 
 
 def tuned(p: Named, t: Named) -> Launch:

@@ -60,6 +60,7 @@ PROBE = Probe(
     variants=(
         Variant("naive", "one global atomic for each byte"),
         Variant("privatized", "one private histogram for each block"),
+        Variant("per_warp", "the same byte loads, and one shared copy for each warp"),
         Variant("tuned", "128-bit loads, and a shared copy for each lane, so that no two lanes share a bank"),
     ),
     baselines=(Variant("cub", "cub::DeviceHistogram"), Variant("bincount", "torch.bincount")),

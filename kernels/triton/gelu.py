@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from xbackend.suite import Launch, Named, Scalar, cdiv
+from xbackend.suite import Launch, Named, Scalar, block_size, cdiv
 
 SQRT_2_OVER_PI = tl.constexpr(math.sqrt(2 / math.pi))
 CUBIC = tl.constexpr(0.044715)
@@ -39,11 +39,13 @@ def gelu_tuned(x: tl.tensor, y: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) ->
 
 
 def naive(p: Named, t: Named) -> Launch:
+    threads = block_size(p, 256)
     args = (t.x, t.y, Scalar(p.n, "int64"))
-    return Launch(gelu_naive, args, grid=cdiv(p.n, 256), block=256, constants={"BLOCK": 256})
+    return Launch(gelu_naive, args, grid=cdiv(p.n, threads), block=threads, constants={"BLOCK": threads})
 
 
 def tuned(p: Named, t: Named) -> Launch:
-    block = _THREADS * _VECTORS * 16 // t.x.item_bytes
+    threads = block_size(p, _THREADS)
+    block = threads * _VECTORS * 16 // t.x.item_bytes
     args = (t.x, t.y, Scalar(p.n, "int64"))
-    return Launch(gelu_tuned, args, grid=cdiv(p.n, block), block=_THREADS, constants={"BLOCK": block})
+    return Launch(gelu_tuned, args, grid=cdiv(p.n, block), block=threads, constants={"BLOCK": block})

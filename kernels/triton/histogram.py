@@ -1,7 +1,7 @@
 import triton
 import triton.language as tl
 
-from xbackend.suite import Launch, Named, PerSM, Scalar, cdiv
+from xbackend.suite import Launch, Named, PerSM, Scalar, block_size, cdiv
 
 from ..probes.histogram import aligned_parts
 
@@ -33,7 +33,7 @@ def histogram_privatized(x: tl.tensor, n: tl.tensor, counts: tl.tensor, BLOCK: t
     tl.atomic_add(counts + tl.arange(0, BINS), private.to(tl.int64), sem="relaxed")
 
 
-# Triton has no shared arrays, so the tuned kernel declares one in PTX. Inline PTX runs once for each
+# Triton has no shared arrays, so the next kernels declare one in PTX. Inline PTX runs once for each
 # element that a thread holds, and a block smaller than the thread count is held more than once:
 # whatever adds to the bins must be at least THREADS long.
 
@@ -58,15 +58,42 @@ def _read(address: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def _add(address: tl.tensor, amounts: tl.tensor) -> None:
+    asm: tl.constexpr = "red.shared.add.u32 [$1], $2; mov.u32 $0, 0;"
+    tl.inline_asm_elementwise(asm, "=r,r,r", [address, amounts], tl.int32, is_pure=False, pack=1)
+
+
+@triton.jit
+def histogram_per_warp(x: tl.tensor, n: tl.tensor, counts: tl.tensor, THREADS: tl.constexpr) -> None:
+    bins = _declare_bins()
+    _clear(bins + 4 * tl.arange(0, THREADS // LANES * BINS))
+    tl.debug_barrier()
+
+    thread = tl.arange(0, THREADS)
+    own = bins + 4 * BINS * (thread // LANES)
+    tiles = tl.cast(n // THREADS, tl.int32)
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        values = tl.load(x + tl.cast(tile, tl.int64) * THREADS + thread).to(tl.int32)
+        _add(own + 4 * values, tl.full([THREADS], 1, tl.int32))
+    if tl.program_id(0) == 0:
+        i = tiles.to(tl.int64) * THREADS + thread
+        _add(own + 4 * tl.load(x + i, mask=i < n, other=0).to(tl.int32), (i < n).to(tl.int32))
+    tl.debug_barrier()
+
+    rows = tl.arange(0, BINS)
+    totals = tl.zeros([BINS], tl.uint32)
+    for warp in tl.static_range(THREADS // LANES):
+        totals += _read(bins + 4 * (warp * BINS + rows))
+    tl.atomic_add(counts + rows, totals.to(tl.int64), sem="relaxed")
+
+
+@triton.jit
 def _count(bins: tl.tensor, values: tl.tensor, amounts: tl.tensor) -> None:
     """Lane k counts in column k, which is bank k, so the time does not depend on the data."""
     column = bins + 4 * tl.inline_asm_elementwise(
         "mov.u32 $0, %laneid;", "=r", [], tl.int32, is_pure=True, pack=1
     )
-    asm: tl.constexpr = "red.shared.add.u32 [$1], $2; mov.u32 $0, 0;"
-    tl.inline_asm_elementwise(
-        asm, "=r,r,r", [column + values * (4 * LANES), amounts], tl.int32, is_pure=False, pack=1
-    )
+    _add(column + values * (4 * LANES), amounts)
 
 
 @triton.jit
@@ -119,8 +146,9 @@ def histogram_tuned(
 
 
 def naive(p: Named, t: Named) -> Launch:
+    threads = block_size(p, 256)
     args = (t.x, Scalar(p.n, "int64"), t.counts)
-    return Launch(histogram_naive, args, cdiv(p.n, 256), 256, {"BLOCK": 256}, zeroed=(t.counts,))
+    return Launch(histogram_naive, args, cdiv(p.n, threads), threads, {"BLOCK": threads}, zeroed=(t.counts,))
 
 
 def privatized(p: Named, t: Named) -> Launch:
@@ -128,6 +156,12 @@ def privatized(p: Named, t: Named) -> Launch:
     return Launch(
         histogram_privatized, args, PerSM(8, cdiv(p.n, 4096)), 256, {"BLOCK": 4096}, zeroed=(t.counts,)
     )
+
+
+def per_warp(p: Named, t: Named) -> Launch:
+    args = (t.x, Scalar(p.n, "int64"), t.counts)
+    grid = PerSM(_BLOCKS_PER_SM, cdiv(p.n, _THREADS))
+    return Launch(histogram_per_warp, args, grid, _THREADS, {"THREADS": _THREADS}, zeroed=(t.counts,))
 
 
 def tuned(p: Named, t: Named) -> Launch:
