@@ -1,6 +1,7 @@
 from xbackend.suite import Launch, Named
 
-from ..probes._chains import WARP, arguments
+from ..probes._chains import arguments
+from ..probes._clock import WARP
 
 
 def _launch(link: str, p: Named, t: Named) -> Launch:
@@ -17,3 +18,7 @@ def controlled(p: Named, t: Named) -> Launch:
 
 def asm(p: Named, t: Named) -> Launch:
     return _launch("Asm", p, t)
+
+
+def unguarded(p: Named, t: Named) -> Launch:
+    return _launch("Unguarded<Controlled>", p, t)

@@ -1,3 +1,3 @@
-from ._chains import asm, controlled, expression
+from ._chains import asm, controlled, expression, unguarded
 
-__all__ = ["asm", "controlled", "expression"]
+__all__ = ["asm", "controlled", "expression", "unguarded"]

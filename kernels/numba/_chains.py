@@ -1,18 +1,18 @@
+from functools import partial
 from typing import Any
 
 from numba import cuda
-from numba.cuda.types import boolean, float32, int32, int64, uint32, void
+from numba.cuda.types import boolean, float32, uint32
 
 from xbackend.suite import Launch, Named
 
-from ..probes._chains import WARP, arguments
-from ._intrinsics import inline_ptx, unrolled
+from ..probes._chains import arguments, variants_from
+from ..probes._clock import WARP
+from ._clock import timed
+from ._intrinsics import unrolled
 
-_clock = inline_ptx("mov.u64 $0, %clock64;", int64, volatile=True)
-_keep_loop_rolled = inline_ptx('.pragma "nounroll";', void, volatile=True)
 
-
-def launch(link: Any, p: Named, t: Named) -> Launch:
+def _launch(link: Any, p: Named, t: Named, guarded: bool = True) -> Launch:
     count, depth = p.chains, p.depth
 
     # Unsigned indices, or Numba would check each for Python's negative wrap-around.
@@ -20,17 +20,14 @@ def launch(link: Any, p: Named, t: Named) -> Launch:
         x[chain] = seeds[uint32(chain * WARP + cuda.threadIdx.x)]
         negative[0] |= x[chain] < float32(0)
 
-    def advance(index: int, x: Any, scale: float, shift: float) -> None:
+    def advance(index: int, x: Any, scale: float, shift: float, trip: int) -> None:
         x[index % count] = link(x[index % count], scale, shift, index // count, depth)
 
     def store(chain: int, x: Any, results: Any) -> None:
         results[uint32(chain * WARP + cuda.threadIdx.x)] = x[chain]
 
-    load_all, one_trip, store_all = (
-        unrolled(count, load),
-        unrolled(count * depth, advance),
-        unrolled(count, store),
-    )
+    load_all, store_all = unrolled(count, load), unrolled(count, store)
+    all_trips = timed(unrolled(count * depth, advance), guarded)
 
     @cuda.jit
     def chains(seeds: Any, results: Any, cycles: Any, scale: float, shift: float, trips: int) -> None:
@@ -43,17 +40,13 @@ def launch(link: Any, p: Named, t: Named) -> Launch:
         if negative[0] or trips < 1:
             return
 
-        start = _clock()
-        # range() would count in 64 bits.
-        trip = int32(0)
-        while trip < trips:
-            _keep_loop_rolled()
-            one_trip(x, scale, shift)
-            trip = int32(trip + 1)
-        stop = _clock()
+        elapsed = all_trips(trips, x, scale, shift)
 
         store_all(x, results)
         if cuda.threadIdx.x == 0:
-            cycles[0] = stop - start
+            cycles[0] = elapsed
 
     return Launch(chains, arguments(p, t), block=WARP)
+
+
+variants = partial(variants_from, _launch)

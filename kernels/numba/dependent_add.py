@@ -1,10 +1,8 @@
 from numba import cuda
 from numba.cuda.types import float32
 
-from xbackend.suite import Launch, Named
-
 from ..probes import _chains as constants
-from ._chains import launch
+from ._chains import variants
 from ._intrinsics import inline_ptx
 
 _step_shift = cuda.jit(constants.step_shift, device=True)
@@ -12,28 +10,19 @@ _add = inline_ptx("add.rn.f32 $0, $1, $2;", float32, float32, float32, volatile=
 
 
 @cuda.jit(device=True)
-def _expression(x: float, scale: float, shift: float, step: int, depth: int) -> float:
+def expression_link(x: float, scale: float, shift: float, step: int, depth: int) -> float:
     # A bare constant would make this float64 arithmetic.
     return x + float32(_step_shift(step))
 
 
 @cuda.jit(device=True)
-def _controlled(x: float, scale: float, shift: float, step: int, depth: int) -> float:
+def controlled_link(x: float, scale: float, shift: float, step: int, depth: int) -> float:
     return x + shift
 
 
 @cuda.jit(device=True)
-def _asm(x: float, scale: float, shift: float, step: int, depth: int) -> float:
+def asm_link(x: float, scale: float, shift: float, step: int, depth: int) -> float:
     return _add(x, shift)
 
 
-def expression(p: Named, t: Named) -> Launch:
-    return launch(_expression, p, t)
-
-
-def controlled(p: Named, t: Named) -> Launch:
-    return launch(_controlled, p, t)
-
-
-def asm(p: Named, t: Named) -> Launch:
-    return launch(_asm, p, t)
+expression, controlled, asm, unguarded = variants(expression_link, controlled_link, asm_link)

@@ -1,17 +1,29 @@
 """One warp repeats `chains` chains of `depth` operations for `trips` trips, between two clock reads."""
 
-import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
-from xbackend.suite import Chains, Expected, Intent, Named, Parameter, Probe, Scalar, Tensor, Variant, Work
+from xbackend.suite import (
+    Chains,
+    Expected,
+    Intent,
+    Launch,
+    Named,
+    Parameter,
+    Probe,
+    Scalar,
+    Tensor,
+    Variant,
+    Work,
+)
 
-WARP = 32
+from ._clock import WARP, cycles_per_trip
+
 # The operands of the controlled forms. Kernels get them at run time, so that nothing folds.
 SCALE, SHIFT = 1 + 2**-20, 1.25
 # Beyond this many links, a float32 accumulator would grow too large to notice one.
 _MOST_LINKS = 2**20
-_CLOCK_SAMPLES = 5
 
 
 def step_scale(step: int, depth: int) -> float:
@@ -34,27 +46,39 @@ def arguments(p: Named, t: Named) -> tuple[Tensor | Scalar, ...]:
     )
 
 
-@lru_cache(maxsize=4)
-def _simulate(seeds: tuple[float, ...], links: tuple[tuple[float, float], ...], trips: int) -> list[float]:
+def variants_from(
+    launch: Callable[..., Launch], expression: Any, controlled: Any, asm: Any
+) -> tuple[Callable[[Named, Named], Launch], ...]:
+    """A frontend's function for each variant, in the probe's order, from its three kinds of link."""
+    guarded = (partial(launch, link) for link in (expression, controlled, asm))
+    return *guarded, partial(launch, controlled, guarded=False)
+
+
+def operands(depth: int, *, fused: bool, expression: bool) -> tuple[tuple[float, float], ...]:
+    """The factor and the addend of each step."""
+    steps = [
+        (step_scale(step, depth), step_shift(step)) if expression else (SCALE, SHIFT) for step in range(depth)
+    ]
+    return tuple((scale if fused else 1.0, shift) for scale, shift in steps)
+
+
+def simulate(seeds: Any, links: Sequence[tuple[Any, Any]], trips: int) -> Any:
     """Bit-exact: with these constants `x * scale + shift` fits a float64, so each link rounds once."""
     import numpy
 
-    x = numpy.array(seeds)
+    x = numpy.array(seeds, dtype=numpy.float64)
     for _ in range(trips):
         for scale, shift in links:
             x = (x * scale + shift).astype(numpy.float32).astype(numpy.float64)
-    return list(x)
+    return x
+
+
+_simulate_once = lru_cache(maxsize=4)(simulate)
 
 
 def _reference(p: Named, t: Named, *, fused: bool, expression: bool) -> Iterator[Expected]:
-    import numpy
-
-    steps = [
-        (step_scale(step, p.depth), step_shift(step)) if expression else (SCALE, SHIFT)
-        for step in range(p.depth)
-    ]
-    links = tuple((scale if fused else 1.0, shift) for scale, shift in steps)
-    yield Expected("results", numpy.array(_simulate(tuple(t.seeds.tolist()), links, p.trips)))
+    links = operands(p.depth, fused=fused, expression=expression)
+    yield Expected("results", _simulate_once(tuple(t.seeds.tolist()), links, p.trips).copy())
 
 
 def _fill(p: Named, t: Named) -> None:
@@ -63,13 +87,8 @@ def _fill(p: Named, t: Named) -> None:
 
 
 def _metrics(p: Named, execute: Callable[..., Named]) -> dict[str, float]:
-    """The slope between two trip counts cancels the clock reads and the way into the loop."""
-    short, long = (
-        statistics.median(int(execute(trips=trips).cycles) for _ in range(_CLOCK_SAMPLES))
-        for trips in (p.trips, 2 * p.trips)
-    )
-    cycles_per_trip = (long - short) / p.trips
-    return {"cycles_per_op": cycles_per_trip / (p.chains * p.depth), "cycles_per_trip": cycles_per_trip}
+    cycles = cycles_per_trip(p, execute)
+    return {"cycles_per_op": cycles / (p.chains * p.depth), "cycles_per_trip": cycles}
 
 
 def _objection(p: Named) -> str | None:
@@ -95,6 +114,7 @@ def chain_probe(summary: str, opcode: str, chains: int, depth: int) -> Probe:
             ),
             Variant("controlled", "plain source, with fixed operands"),
             Variant("asm", "inline PTX, with fixed operands"),
+            Variant("unguarded", "fixed operands, and nothing keeps the loop rolled", default=False),
         ),
         inputs=lambda p: (Tensor("seeds", "float32", (p.chains * WARP,)),),
         outputs=lambda p: (Tensor("results", "float32", (p.chains * WARP,)),),

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 import triton
@@ -5,12 +6,9 @@ import triton.language as tl
 
 from xbackend.suite import Launch, Named
 
-from ..probes._chains import WARP, arguments
-
-
-@triton.jit
-def _clock() -> tl.tensor:
-    return tl.inline_asm_elementwise("mov.u64 $0, %clock64;", "=l", [], tl.int64, is_pure=False, pack=1)
+from ..probes._chains import arguments, variants_from
+from ..probes._clock import WARP
+from ._clock import clock, keep_loop_rolled
 
 
 @triton.jit(do_not_specialize=["trips"])
@@ -24,6 +22,7 @@ def chains(
     LINK: tl.constexpr,
     CHAINS: tl.constexpr,
     DEPTH: tl.constexpr,
+    GUARDED: tl.constexpr,
 ) -> None:
     # A block's size is a power of two, so each chain is a block of its own, one element a thread.
     lanes = tl.arange(0, 32)
@@ -37,21 +36,22 @@ def chains(
     if tl.min(lowest) < 0 or trips < 1:
         return
 
-    start = _clock()
+    start = clock()
     for _ in range(trips):
-        # loop_unroll_factor=1 does not reach ptxas. The result stays unwritten: with a dead instruction
-        # after it, ptxas ignores the pragma.
-        tl.inline_asm_elementwise('.pragma "nounroll"; // $0', "=r", [], tl.int32, is_pure=False, pack=1)
+        if GUARDED:
+            keep_loop_rolled()
         for step in tl.static_range(DEPTH):
             xs = [LINK(x, scale, shift, step, DEPTH) for x in xs]
-    stop = _clock()
+    stop = clock()
 
     for chain in tl.static_range(CHAINS):
         tl.store(results + chain * 32 + lanes, xs[chain])
     tl.store(cycles, stop - start)
 
 
-def launch(link: Any, p: Named, t: Named) -> Launch:
-    return Launch(
-        chains, arguments(p, t), block=WARP, constants={"LINK": link, "CHAINS": p.chains, "DEPTH": p.depth}
-    )
+def _launch(link: Any, p: Named, t: Named, guarded: bool = True) -> Launch:
+    constants = {"LINK": link, "CHAINS": p.chains, "DEPTH": p.depth, "GUARDED": guarded}
+    return Launch(chains, arguments(p, t), block=WARP, constants=constants)
+
+
+variants = partial(variants_from, _launch)

@@ -1,27 +1,25 @@
 import triton
 import triton.language as tl
 
-from xbackend.suite import Launch, Named
-
-from ._chains import launch
+from ._chains import variants
 
 
 @triton.jit
-def _expression(
+def expression_link(
     x: tl.tensor, scale: tl.tensor, shift: tl.tensor, STEP: tl.constexpr, DEPTH: tl.constexpr
 ) -> tl.tensor:
     return x * (1 + (4 * STEP + 1 - 2 * DEPTH) / 2**22) + (1 + (STEP + 1) / 2**10)
 
 
 @triton.jit
-def _controlled(
+def controlled_link(
     x: tl.tensor, scale: tl.tensor, shift: tl.tensor, STEP: tl.constexpr, DEPTH: tl.constexpr
 ) -> tl.tensor:
     return x * scale + shift
 
 
 @triton.jit
-def _asm(
+def asm_link(
     x: tl.tensor, scale: tl.tensor, shift: tl.tensor, STEP: tl.constexpr, DEPTH: tl.constexpr
 ) -> tl.tensor:
     return tl.inline_asm_elementwise(
@@ -29,13 +27,4 @@ def _asm(
     )
 
 
-def expression(p: Named, t: Named) -> Launch:
-    return launch(_expression, p, t)
-
-
-def controlled(p: Named, t: Named) -> Launch:
-    return launch(_controlled, p, t)
-
-
-def asm(p: Named, t: Named) -> Launch:
-    return launch(_asm, p, t)
+expression, controlled, asm, unguarded = variants(expression_link, controlled_link, asm_link)

@@ -1,5 +1,5 @@
 """The same links; the probe asks for more chains."""
 
-from .dependent_add import asm, controlled, expression
+from .dependent_add import asm, controlled, expression, unguarded
 
-__all__ = ["asm", "controlled", "expression"]
+__all__ = ["asm", "controlled", "expression", "unguarded"]

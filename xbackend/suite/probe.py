@@ -96,7 +96,7 @@ class Variant:
 
     `reference` and `intent` replace the probe's, for a variant whose constants or whose job differ. One
     that is not `ranked`, such as a plain copy, is shown as a limit and never as the winner. It has no cell
-    for parameters to which it does not apply.
+    for parameters to which it does not apply. One that is not `default` is planned only when asked for.
     """
 
     name: str
@@ -105,6 +105,7 @@ class Variant:
     ranked: bool = True
     intent: Callable[[Named], Intent] | None = None
     applies: Callable[[Named], bool] = lambda p: True
+    default: bool = True
 
 
 @dataclass(frozen=True)
