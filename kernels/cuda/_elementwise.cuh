@@ -15,6 +15,8 @@ __device__ void map_tile(float* y, size_t n, Load load, Apply apply) {
   for (int k = 0; k < ITEMS; ++k) {
     if (first + k * THREADS < n) y[first + k * THREADS] = results[k];
   }
+  // Otherwise the last guard becomes an exit, and ptxas sinks a read-only load below the stores.
+  __syncwarp();
 }
 
 template <int STRIDE, int ITEMS, int THREADS>

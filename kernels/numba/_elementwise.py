@@ -44,6 +44,8 @@ def tile_map(
         fetch_all(inputs, loaded, first, y.size)
         compute_all(inputs, loaded, results)
         store_all(results, y, first)
+        # Otherwise the last guard becomes an exit, and ptxas sinks a read-only load below the stores.
+        cuda.syncwarp()
 
     return map_tile
 

@@ -9,8 +9,8 @@ from ..probes._elementwise import ITEMS
 from ._elementwise import tile_map, tiled
 from ._intrinsics import inline_ptx
 
-# Numba has no function for this hint. Unless it is volatile, one load sinks below the stores.
-_load_read_only = inline_ptx("ld.global.nc.f32 $0, [$1];", float32, int64, volatile=True)
+# Numba has no function for this hint.
+_load_read_only = inline_ptx("ld.global.nc.f32 $0, [$1];", float32, int64)
 
 
 @cuda.jit(device=True)

@@ -26,7 +26,7 @@ def as_loaded(p: Named, x: Tensor, byte_type: str) -> Tensor:
 
 
 def _input(p: Named) -> Tensor:
-    return Tensor("x", "uint8", ((p.n + WARP * (load_count(p) - 1)) * _BYTES_A_LOAD[p.loads],))
+    return Tensor("x", "uint8", ((p.n + WARP * load_count(p)) * _BYTES_A_LOAD[p.loads],))
 
 
 def _reference(p: Named, t: Named, *, signed: bool) -> Iterator[Expected]:

@@ -20,9 +20,11 @@ def sum_bytes(
     WIDTH: tl.constexpr,
 ) -> None:
     i = tile_indices(BLOCK)
+    # A masked byte load brings a PRMT of its own, so lanes past the end read the first window instead.
+    window = x + tl.where(i < n, i, 0)
     total = tl.zeros([BLOCK], tl.float32)
     for k in tl.static_range(LOADS):
-        loaded = tl.load(x + i + k * WARP, mask=i < n)
+        loaded = tl.load(window + k * WARP)
         for shift in tl.static_range(0, 8 * WIDTH, 8):
             total = tl.fma((loaded >> shift).to(BYTE).to(tl.float32), 0.5, total)
     tl.store(y + i, total, mask=i < n)
