@@ -120,6 +120,26 @@ def test_a_counter_may_count_down(decrement):
     assert verdict_of(text, "FFMA:1x16").grade == "stable"
 
 
+COUNTDOWNS = {
+    "predicated": ["IADD3 R1, R0, -0x1, RZ", "@!P0 IADD3 R1, R0, RZ, RZ", "MOV R0, R1"],
+    "selected": ["SEL R1, RZ, 0xffffffff, !P0", "IADD3 R0, R0, R1, RZ"],
+}
+
+
+@pytest.mark.parametrize("decrement", COUNTDOWNS.values(), ids=COUNTDOWNS)
+@pytest.mark.parametrize(("unroll", "wanted"), [(4, "stable"), (2, "lost")])
+def test_a_counter_may_stop_at_zero(decrement, unroll, wanted):
+    control = ["ISETP.GT.AND P0, PT, R0, RZ, PT", *decrement] * unroll
+    text = listing(["top:", *chains(1, 32), *control, "@P0 BRA `(top)", "EXIT"])
+    assert verdict_of(text, "FFMA:1x8").grade == wanted
+
+
+def test_a_value_that_halves_is_no_counter():
+    control = ["SHF.R.U32.HI R0, RZ, 0x1, R0", "ISETP.NE.AND P0, PT, R0, RZ, PT", "@P0 BRA `(top)"]
+    verdict = verdict_of(listing(["top:", *chains(1, 32), *control, "EXIT"]), "FFMA:1x32")
+    assert "no counter" in verdict.notes[0]
+
+
 def test_without_a_counter_one_trip_is_compared():
     control = ["CS2R R4, SR_CLOCKLO", "ISETP.GE.U32.AND P0, PT, R4, R6, PT", "@!P0 BRA `(top)"]
     verdict = verdict_of(listing(["top:", *chains(1, 8), *control, "EXIT"]), "FFMA:1x8")

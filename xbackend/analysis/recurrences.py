@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xbackend.analysis.cfg import ControlFlow, NaturalLoop
 from xbackend.analysis.components import cyclic_components
 from xbackend.analysis.dataflow import Dependencies, Node, dependencies
+from xbackend.analysis.stepping import step_of
 from xbackend.isa.instruction import Family, Function, Space
 from xbackend.isa.semantics import increment_of
 
@@ -75,6 +76,8 @@ def loop_region(function: Function, flow: ControlFlow, loop: NaturalLoop) -> Reg
                 steps.append(abs(sum(filter(None, increments))))
         elif _is_induction(cycle, graph, control):
             control.update(cycle.members)
+        elif deciding.issuperset(cycle.members) and (step := step_of([nodes[m] for m in cycle.members])):
+            steps.append(abs(step))
         else:
             chains.append(cycle)
     control.difference_update(member for chain in chains for member in chain.members)
