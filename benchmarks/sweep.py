@@ -47,7 +47,9 @@ def targets(scratch: Path) -> Iterator[Target]:
     small, large = (costs(scratch / str(cells), cells) for cells in (50, 500))
     for step in small:
         figures = f"{1e3 * large[step]:.1f} ms / {1e3 * small[step]:.1f} ms"
-        yield Target(f"{step}: a cell of 500 / a cell of 50 ({figures})", large[step] / small[step], high=_FLAT)
+        yield Target(
+            f"{step}: a cell of 500 / a cell of 50 ({figures})", large[step] / small[step], high=_FLAT
+        )
 
 
 if __name__ == "__main__":

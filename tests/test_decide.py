@@ -25,14 +25,20 @@ from xbackend.suite.loader import Suite
 
 
 def tried(probe="dependent_fma", design=one_axis_at_a_time, variants=("asm",), **settings):
-    return plan(Suite.open(), Selection([probe], ["cuda"], variants, (), settings, True), [Environment({})], design)
+    return plan(
+        Suite.open(), Selection([probe], ["cuda"], variants, (), settings, True), [Environment({})], design
+    )
 
 
 def test_it_tries_lengths_architectures_and_options_one_at_a_time():
     centre, *others = keys = tried()
     assert (centre.arch, centre.parameters["depth"], centre.changed_options) == ("sm_90", 128, {})
     assert {key.arch for key in keys} == set(TARGETS) and {8, 16} < {key.parameters["depth"] for key in keys}
-    assert {name for key in keys for name in key.changed_options} >= {"fast_math", "fma_contraction", "opt_level"}
+    assert {name for key in keys for name in key.changed_options} >= {
+        "fast_math",
+        "fma_contraction",
+        "opt_level",
+    }
     assert sum(len(line) - 1 for line in Sweep.of(keys).lines.values()) == len(others)
     assert {name for key in tried(opt_level=[0]) for name in key.changed_options} == {"opt_level"}
     assert len(tried(design=all_combinations, depth=[8, 16], fast_math=[True])) == 2 * 2 * len(TARGETS)
@@ -66,7 +72,9 @@ def test_where(broken, where):
 def test_a_break_that_needs_two_changes_is_found_by_a_full_sweep():
     keys = tried(design=all_combinations, depth=[8, 128], fast_math=[True])
     marked = {key.slug for key in keys if key.arch == "sm_80" and key.parameters["depth"] == 8}
-    assert Sweep.of(keys).where(marked) == ("with depth=8,architecture=sm_80 together and 1 more combination",)
+    assert Sweep.of(keys).where(marked) == (
+        "with depth=8,architecture=sm_80 together and 1 more combination",
+    )
 
 
 KEYS = tried(variants=("expression", "controlled", "asm"), depth=[8, 128], fast_math=[True])
@@ -76,7 +84,9 @@ EXAMPLE = xbackend.open_run(REFERENCE).cell("dependent_fma/cuda/asm")
 def made_up(key, grade=Grade.STABLE, status=Status.COMPILED):
     (artifact,) = EXAMPLE.artifacts
     verdict = replace(artifact.verdict, grade=grade, evidence=(Evidence(grade, f"because {grade}"),))
-    return replace(EXAMPLE, key=key, status=status, timing=None, artifacts=(replace(artifact, verdict=verdict),))
+    return replace(
+        EXAMPLE, key=key, status=status, timing=None, artifacts=(replace(artifact, verdict=verdict),)
+    )
 
 
 @given(st.dictionaries(st.integers(0, len(KEYS) - 1), st.sampled_from(Grade), max_size=5))
@@ -97,7 +107,9 @@ def test_the_choice_follows_the_grades(grades):
 
 
 def test_a_wrong_result_rules_a_form_out():
-    forms = forms_of([made_up(key, status=Status.WRONG_RESULT if key is KEYS[0] else Status.OK) for key in KEYS])
+    forms = forms_of(
+        [made_up(key, status=Status.WRONG_RESULT if key is KEYS[0] else Status.OK) for key in KEYS]
+    )
     assert (forms[0].correctness.wrong, choices_of(forms)[0].by_default) == (1, "controlled")
 
 
@@ -112,7 +124,13 @@ def test_it_finds_operand_set_up_and_unrolling_whatever_the_variants_are_called(
         path.write_text(path.read_text().replace("expression", "first").replace("unguarded", "second"))
     settings = {"depth": [2, 16], "fast_math": False}
     decision = xbackend.decide(
-        "dependent_fma", variants="first,second", archs="sm_90", settings=settings, suite=suite, gpu=False, out=tmp_path / "run"
+        "dependent_fma",
+        variants="first,second",
+        archs="sm_90",
+        settings=settings,
+        suite=suite,
+        gpu=False,
+        out=tmp_path / "run",
     )
     forms = found(decision)
     for backend in FRONTENDS:
@@ -125,7 +143,12 @@ def test_it_finds_operand_set_up_and_unrolling_whatever_the_variants_are_called(
 
 @pytest.mark.compiles
 def test_it_finds_tritons_packing_and_the_form_that_escapes_it(tmp_path):
-    arguments = ("--backend=triton", "--variant=controlled,asm", "--arch=sm_90,sm_100", "--set=depth=16,fast_math=true")
+    arguments = (
+        "--backend=triton",
+        "--variant=controlled,asm",
+        "--arch=sm_90,sm_100",
+        "--set=depth=16,fast_math=true",
+    )
     done = cli("decide", "independent_add", *arguments, "--no-gpu", "--out", tmp_path, "--json")
     answer = json.loads(done.stdout)
     (broken,) = answer["forms"][0]["breaks"]
@@ -141,11 +164,19 @@ def test_another_environments_triton_is_an_axis(tmp_path):
         pytest.skip("set XBACKEND_OTHER_PYTHON to an environment with another Triton")
     settings = {"depth": 8, "fast_math": False}
     decision = xbackend.decide(
-        "dependent_add", backends="triton", variants="asm", archs="sm_90", settings=settings, pythons=other, out=tmp_path
+        "dependent_add",
+        backends="triton",
+        variants="asm",
+        archs="sm_90",
+        settings=settings,
+        pythons=other,
+        out=tmp_path,
     )
     built_by = [record.artifacts[0].tools["triton"] for record in decision.run.records]
     assert len(set(built_by)) == 2 and not decision.run.failed
-    assert [form.compilers.partition("+")[0] for form in decision.forms] == [f"triton {each}" for each in built_by]
+    assert [form.compilers.partition("+")[0] for form in decision.forms] == [
+        f"triton {each}" for each in built_by
+    ]
 
 
 @pytest.mark.compiles
@@ -153,7 +184,12 @@ def test_an_environment_gets_none_of_this_ones_compilers(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     with pytest.warns(UserWarning, match="same versions"):
         run = xbackend.run(
-            suite=FAULTY, backends="triton", variants="good", pythons=[tmp_path / "bare"] * 2, gpu=False, out=tmp_path / "run"
+            suite=FAULTY,
+            backends="triton",
+            variants="good",
+            pythons=[tmp_path / "bare"] * 2,
+            gpu=False,
+            out=tmp_path / "run",
         )
     ours, theirs = run.records
     assert (ours.status, theirs.status, "triton" in theirs.versions) == ("compiled", "unavailable", False)

@@ -49,7 +49,7 @@ def arguments(p: Named, t: Named) -> tuple[Tensor | Scalar, ...]:
 def variants_from(
     launch: Callable[..., Launch], expression: Any, controlled: Any, asm: Any
 ) -> tuple[Callable[[Named, Named], Launch], ...]:
-    """A frontend's function for each variant, in the probe's order, from its three kinds of link."""
+    """A frontend's `expression`, `controlled`, `asm` and `unguarded`, from its three kinds of link."""
     guarded = (partial(launch, link) for link in (expression, controlled, asm))
     return *guarded, partial(launch, controlled, guarded=False)
 
@@ -103,7 +103,9 @@ def chain_probe(summary: str, opcode: str, chains: int, depth: int) -> Probe:
         summary=summary,
         parameters=(
             Parameter("chains", chains, "independent accumulators", minimum=1, maximum=64),
-            Parameter("depth", depth, "links of each chain in a trip", minimum=1, maximum=1024),
+            Parameter(
+                "depth", depth, "links of each chain in a trip", minimum=1, maximum=1024, tries=(4, 8, 16, 32)
+            ),
             Parameter("trips", 512, "times round the loop", minimum=1),
         ),
         variants=(
@@ -112,9 +114,9 @@ def chain_probe(summary: str, opcode: str, chains: int, depth: int) -> Probe:
                 "plain source, with other constants at each step",
                 reference=partial(_reference, fused=fused, expression=True),
             ),
+            Variant("unguarded", "fixed operands, and nothing keeps the loop rolled", default=False),
             Variant("controlled", "plain source, with fixed operands"),
             Variant("asm", "inline PTX, with fixed operands"),
-            Variant("unguarded", "fixed operands, and nothing keeps the loop rolled", default=False),
         ),
         inputs=lambda p: (Tensor("seeds", "float32", (p.chains * WARP,)),),
         outputs=lambda p: (Tensor("results", "float32", (p.chains * WARP,)),),

@@ -1,15 +1,14 @@
 """A run in the terminal: one table for each probe, with the backends side by side."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.hazard import Hazard
-from xbackend.model.key import CALLABLE, LIBRARY, Parameters, short_names
+from xbackend.model.key import CALLABLE, LIBRARY, short_names
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
@@ -22,8 +21,6 @@ from xbackend.report.profile_view import render_profiles
 from xbackend.report.text import count, graded, hanging, microseconds, percent, plain, table_of
 
 _METRIC_UNITS = {"cycles_per_op": "cycles/op"}
-
-
 
 
 def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
