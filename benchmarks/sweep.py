@@ -17,7 +17,7 @@ _FLAT = 1.2
 
 
 def costs(folder: Path, cells: int) -> dict[str, float]:
-    """Seconds for each cell. Building is timed from the first cell on, so that start-up does not flatter it."""
+    """Seconds for each cell. Building is timed from the first cell on, without the start-up."""
     os.environ["XBACKEND_CACHE"] = str(folder / "cache")
     seconds = {}
     for step in ("build", "cached", "resume"):
@@ -31,7 +31,7 @@ def costs(folder: Path, cells: int) -> dict[str, float]:
             jobs=1,
             out=folder / ("cached" if step == "resume" else step),
             resume=step == "resume",
-            progress=lambda *_, stamps=stamps: stamps.append(time.perf_counter()),  # type: ignore[misc]
+            progress=lambda *_, stamps=stamps: stamps.append(time.perf_counter()),
         )
         if run.failed:
             sys.exit(run.failed[0].cause)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.helpers import FAULTY, REFERENCE, cli, environment, loop_listing
+from tests.helpers import FAULTY, REFERENCE, ROOT, cli, environment, loop_listing
 
 BAD_INPUT = [
     (["run", "gelo"], "did you mean gelu?"),
@@ -66,15 +66,9 @@ def test_a_faulty_probe_file_is_named_with_its_line(tmp_path):
 
 def test_list():
     probes = {probe["name"]: probe for probe in json.loads(cli("list", "--json").stdout)["probes"]}
-    assert set(probes) == {
-        "dependent_add",
-        "dependent_fma",
-        "independent_add",
-        "independent_fma",
-        "gelu",
-        "histogram",
-    }
-    assert list(probes["histogram"]["variants"]) == ["naive", "privatized", "tuned"]
+    assert set(probes) == {path.stem for path in (ROOT / "kernels/probes").glob("[!_]*.py")}
+    assert (probes["histogram"]["group"], probes["matmul"]["group"]) == ("core", "tiling")
+    assert list(probes["histogram"]["variants"]) == ["naive", "privatized", "per_warp", "tuned"]
     assert "FFMA:8x16" in cli("list").stdout
 
 

@@ -18,6 +18,7 @@ from xbackend.model.ranking import is_tie, summarise
 from xbackend.model.record import Record, Status
 from xbackend.report.explain import explain
 from xbackend.report.run_tables import render_run
+from xbackend.runner.store import Store
 
 FORMAT_1 = ROOT / "tests/stored/format-1"
 
@@ -51,10 +52,15 @@ def test_the_reference_is_a_whole_timed_run(reference):
     assert len(frame) == 102 and set(frame.status) == {"ok"} and (frame.time_us > 0).all()
     assert (frame.grade.isna() == (frame.backend == "library")).all()
     assert {"hazards", "code_sha256", "depth", "chains", "dtype", "n", "data"} <= set(frame.columns)
+    store = Store(REFERENCE)
     files = [path for path in REFERENCE.rglob("*") if path.is_file()]
     assert sum(path.stat().st_size for path in files) < 5e6
     assert not [
-        path for path in files if re.search(r"""["\s=]/(?:home|root|tmp|opt|usr|work)/""", path.read_text())
+        path
+        for path in files
+        if re.search(
+            r"""["\s=]/(?:home|root|tmp|opt|usr|work)/""", store.read_text(str(path.relative_to(REFERENCE)))
+        )
     ]
 
 

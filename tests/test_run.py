@@ -32,7 +32,7 @@ def test_every_cell_is_compiled_and_none_timed(default_run):
     assert frame.groupby("probe").size().to_dict() == {
         **dict.fromkeys(CHAINS, 9),
         "gelu": 21,
-        "histogram": 27,
+        "histogram": 36,
     }
     assert (set(frame.backend), set(frame.status), set(frame.arch)) == (
         {*FRONTENDS, "inductor"},
@@ -41,7 +41,7 @@ def test_every_cell_is_compiled_and_none_timed(default_run):
     )
     assert frame.time_us.isna().all()
     assert "no GPU" in done.stdout and "nothing was verified or timed" in done.stdout
-    assert "compile 84/84" in done.stderr
+    assert "compile 93/93" in done.stderr
 
 
 def test_grades(default_run):

@@ -6,7 +6,7 @@ from numba.cuda.types import float32, int32, uint64
 
 from xbackend.suite import Launch, Named
 
-from ..probes._chains import WARP
+from ..probes._clock import WARP
 from ..probes.convert import VALUES, as_loaded
 from ._elementwise import each
 from ._intrinsics import unrolled

@@ -10,7 +10,7 @@ from functools import partial
 
 from xbackend.suite import Expected, Has, Named, Parameter, Probe, Tensor, Variant, Work
 
-from ._chains import WARP
+from ._clock import WARP
 from ._elementwise import floats, intent, size_parameter
 
 VALUES = 64

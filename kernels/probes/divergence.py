@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from xbackend.suite import Expected, Has, Lacks, Named, Parameter, Probe, Tolerance, Variant, Work
 
-from ._chains import WARP
+from ._clock import WARP
 from ._elementwise import floats, intent, mapped, size_parameter
 
 # SHIFT is negative, so nothing cancels and a relative tolerance holds.

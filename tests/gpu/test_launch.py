@@ -30,7 +30,7 @@ def test_code_compiled_without_a_gpu_is_the_code_that_launches(backend, tmp_path
     )
     assert done.returncode == 0, done.stderr[-3000:]
     loaded = json.loads(done.stdout.splitlines()[-1])
-    assert len(run.records) == 21
+    assert len(run.records) == 22
     assert not [str(r.key) for r in run.records if r.artifacts[0].code_sha256 not in loaded[str(r.key)]]
 
 

@@ -33,9 +33,10 @@ def render_decision(
         yield Text()
         yield Text.assemble(plain(f"{_frontend(choice)}: ", "bold"), plain(_advice(choice, records)))
         own = _forms_of(choice, forms)
-        for form in own:
-            for change in _changes(form):
-                yield hanging(plain(f"  {form.variant}"), change)
+        rows = [(form.variant, change) for form in own for change in _changes(form)]
+        width = max((len(variant) for variant, _ in rows), default=0)
+        for variant, change in rows:
+            yield hanging(plain(f"  {variant:<{width}} "), change)
         for why in dict.fromkeys(why for form in own for why in form.not_tried):
             yield hanging(Text("  not tried", "dim"), plain(why, "dim"))
     yield Text()

@@ -97,7 +97,8 @@ class Variant:
 
     `reference` and `intent` replace the probe's, for a variant whose constants or whose job differ. One
     that is not `ranked`, such as a plain copy, is shown as a limit and never as the winner. It has no cell
-    for parameters to which it does not apply. One that is not `default` is planned only when asked for.
+    for parameters to which it does not apply. One that is no `default` runs when it is named, with `--all`,
+    and in `decide`, which takes the first variant that keeps the shape as the cheapest.
     """
 
     name: str
