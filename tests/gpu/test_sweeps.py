@@ -24,7 +24,8 @@ def test_options_launch_the_code_that_was_analysed(settings, tmp_path):
     timed = [record for record in run.records if record.status != "unsupported"]
     assert {record.key.backend for record in timed if record.key.changed_options} == set(FRONTENDS)
     for record in timed:
-        assert record.launches[0].code_sha256 == record.artifacts[0].code_sha256
+        # Numba's debug builds also clear and read an error flag.
+        assert [each.code_sha256 for each in record.launches if each.grid] == [record.artifacts[0].code_sha256]
     frame = xbackend.load(run)
     assert list(frame.relative_time.notna()) == [
         record.status == "ok" and not record.key.options.get("debug") for record in run.records
