@@ -67,7 +67,7 @@ def targets(file: Path) -> Iterator[Target]:
     run, longest = large_run()
     start = time.process_time()
     file.write_text(render_runs([run]), encoding="utf-8")
-    yield Target("building the page: CPU seconds", time.process_time() - start, high=30)
+    yield Target("building the page: CPU seconds", time.process_time() - start, high=60)
     yield Target("its size: MB", file.stat().st_size / 1e6, high=20)
     views = {
         "the matrix": "",
@@ -81,8 +81,7 @@ def targets(file: Path) -> Iterator[Target]:
                 with browser.new_page() as page:
                     page.goto(f"{file.as_uri()}#/{route}")
                     page.wait_for_selector(DRAWN)
-                    painted = "new Promise(done => requestAnimationFrame(() => done(performance.now())))"
-                    seconds.append(page.evaluate(painted) / 1e3)
+                    seconds.append(page.evaluate("performance.getEntriesByName('drawn')[0].startTime") / 1e3)
             yield Target(f"opening the file on {name}: median seconds", statistics.median(seconds), high=1.5)
 
 

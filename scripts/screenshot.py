@@ -1,8 +1,11 @@
 """Make the README's picture from the reference run: python -m scripts.screenshot [CELL]."""
 
+import io
 import sys
 import tempfile
 from pathlib import Path
+
+from PIL import Image
 
 import xbackend
 from benchmarks.browser import DRAWN, chromium
@@ -22,12 +25,10 @@ def main(cell: str = DEFAULT_CELL) -> None:
         page.wait_for_selector(DRAWN)
         code = page.locator(".stages").bounding_box()
         assert code is not None
-        whole = code["y"] + code["height"] + 12
-        page.screenshot(
-            path=ROOT / "docs/report.png",
-            full_page=True,
-            clip={"x": 0, "y": 0, "width": 1366, "height": whole},
-        )
+        picture = Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("RGB")
+    picture = picture.crop((0, 0, picture.width, round(code["y"] + code["height"]) + 12))
+    # A palette makes the file a third as large.
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(ROOT / "docs/report.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from xbackend.model.record import Status
 from xbackend.model.verdict import Grade
 from xbackend.report.stored import StoredRun
 
+_CHAINS = {"dependent_fma": (1, 128), "independent_fma": (8, 16)}
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}<!--\u202e\x1b\ud800"
 # As the page spells it.
 HOSTILE_SHOWN = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}<!--\\u202e\\x1b\\ud800"
@@ -21,7 +22,14 @@ HOSTILE_SHOWN = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}<!--\\u202e
 
 @cache
 def reference():
-    return stored_runs([REFERENCE])[0]
+    """Without its sweeps, so that the tests neither change nor slow down as it grows."""
+    (run,) = stored_runs([REFERENCE])
+
+    def is_usual(key):
+        chains = (key.parameters.get("chains"), key.parameters.get("depth"))
+        return not key.changed_options and chains == _CHAINS.get(key.probe, chains)
+
+    return replace(run, records=tuple(each for each in run.records if is_usual(each.key)))
 
 
 def cell(probe, backend, variant):

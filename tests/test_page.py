@@ -158,6 +158,16 @@ def test_inlined_ptx_names_its_caller_only_if_there_is_one():
     }
 
 
+def test_analyze_sets_a_kernels_ptx_beside_its_sass(tmp_path):
+    ptx = ".version 8.0\n.target sm_90\n.entry kernel() {\nadd.f32 %f1, %f1, %f2;\nret;\n}\n"
+    dump = f"Fatbin elf code:\n{loop_listing(['FADD R2, R2, R3'])}\nFatbin ptx code:\n{ptx}"
+    (tmp_path / "both.txt").write_text(dump)
+    xbackend.analyze(tmp_path / "both.txt", html=tmp_path / "page.html")
+    page = Page((tmp_path / "page.html").read_text())
+    assert page.payloads[page.stages("")["ptx"]]["texts"] == ["add.f32 %f1, %f1, %f2", "ret"]
+    assert "FADD R2, R2, R3" in page.payloads[page.stages("")["sass"]]["texts"]
+
+
 def test_a_page_that_is_full_says_which_code_it_leaves_out(tmp_path, monkeypatch):
     one = loop_listing(["FADD R2, R2, R3"])
     (tmp_path / "two.sass").write_text(one + one.replace(": kernel", ": other"))

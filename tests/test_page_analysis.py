@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import listing, loop_listing, sass_function
+from tests.helpers import counted_loop, listing, loop_listing, sass_function
 from tests.page_helpers import cell, reference
 from xbackend.analysis.code import study
 from xbackend.analysis.graph import dependency_graph
@@ -45,6 +45,13 @@ def test_code_without_a_loop_has_its_chain_and_a_graph():
     graph = dependency_graph(code, None)
     assert [each.inputs for each in graph.vertices] == [(), (), (0, 1)]
     assert (graph.critical, graph.is_loop) == ((0, 2), False)
+
+
+def test_a_short_tail_is_not_the_main_loop():
+    tail = counted_loop(["STG.E [R4.64], R2"])
+    for straight, is_main in ((2, True), (40, False)):
+        code = studied(listing([*["FMUL R2, R2, R3"] * straight, *tail, "EXIT"]))
+        assert (roles_of(code).main is code.loops[0]) == is_main
 
 
 def test_an_unknown_architecture_gets_no_claims():

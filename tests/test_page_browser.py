@@ -1,17 +1,23 @@
 """The page in Chromium. Every test also fails on a console error, a dialog or a request."""
 
+# ruff: noqa: E402
 import os
 import re
 from contextlib import ExitStack
 from dataclasses import fields, replace
 
 import pytest
+
+IS_REQUIRED = os.environ.get("XBACKEND_REQUIRE_BROWSER") == "1"
+if not IS_REQUIRED:
+    pytest.importorskip("playwright", reason="needs Playwright, from the dev extra")
+
 from playwright.sync_api import Error, expect
 from typer.testing import CliRunner
 
 import xbackend
 from benchmarks.browser import DRAWN, chromium
-from tests.helpers import FRONTENDS, REFERENCE, loop_listing
+from tests.helpers import FRONTENDS, loop_listing
 from tests.page_helpers import HOSTILE_SHOWN, cell, hostile_run, reference, route_of, run_of, swept
 from xbackend.api.fusion import Fusion
 from xbackend.cli.app import app
@@ -32,7 +38,7 @@ def tab():
         try:
             browser = stack.enter_context(chromium())
         except Error as error:
-            if os.environ.get("XBACKEND_REQUIRE_BROWSER") == "1":
+            if IS_REQUIRED:
                 raise
             cause = error.message.partition("\n")[0]
             pytest.skip(f"needs Chromium, on PATH or in XBACKEND_CHROMIUM: {cause}")
@@ -268,6 +274,14 @@ def test_hostile_text_stays_text(visit, tmp_path):
     assert HOSTILE_SHOWN in page.locator(".source .line").first.text_content()
 
 
+def test_a_file_that_was_cut_short_says_so(visit, report, tmp_path):
+    (tmp_path / "cut.html").write_bytes(report.read_bytes()[:100_000])
+    page = visit(tmp_path / "cut.html", f"2/{route_of(swept()[0])}")
+    assert "cut short" in page.locator("main").text_content()
+    assert len(page.faults) == 1
+    page.faults.clear()
+
+
 def test_the_policy_refuses_a_request(visit, report):
     page = visit(report)
     refused = """new Promise(done => {
@@ -289,10 +303,12 @@ def written(tmp_path, command, *arguments, status=0):
 
 def test_analyze_shows_sass_and_ptx(visit, tmp_path):
     files = CHAIN.artifacts[0].files
-    page = visit(written(tmp_path, "analyze", REFERENCE / files["sass"], "--expect=FFMA:1x128", status=1))
+    for stage in ("sass", "ptx"):
+        (tmp_path / stage).write_text(reference().read(files[stage]))
+    page = visit(written(tmp_path, "analyze", tmp_path / "sass", "--expect=FFMA:1x128", status=1))
     assert page.locator("h1 .badge").text_content() == "▲ transformed"
     assert page.locator(".sass .inserted").count() == 128
-    page = visit(written(tmp_path, "analyze", REFERENCE / files["ptx"]))
+    page = visit(written(tmp_path, "analyze", tmp_path / "ptx"))
     assert page.locator(".ptx .chain").count() == 128
 
 

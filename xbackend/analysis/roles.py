@@ -11,6 +11,8 @@ from xbackend.analysis.recurrences import COPY, Recurrence, Region
 from xbackend.analysis.straight import straight_region
 from xbackend.model.intent import Chains
 
+_LEAST_MAIN_SHARE = 0.2
+
 
 class Role(StrEnum):
     LINK = "link"
@@ -29,7 +31,7 @@ class Roles:
     roles: Mapping[int, Role]
     # Numbered within their loop. A packed instruction lies on two.
     chains: Mapping[int, tuple[int, ...]]
-    # The loop that the first wish is graded on, or the one with the most links.
+    # The code that the first wish is graded on, or else the busiest loop.
     main: Region | None
 
 
@@ -52,8 +54,15 @@ def roles_of(code: Code, wishes: Sequence[Chains] = ()) -> Roles:
         others = (m for m in region.besides(meant) if not (code.is_ptx and nodes[m].op.name == COPY))
         roles |= dict.fromkeys(_positions(region, others if meant else ()), Role.INSERTED)
     roles |= {position: Role.SPILL for position, op in enumerate(code.ops) if op.spills}
-    busiest = max(code.loops, key=lambda loop: sum(len(chain.links) for chain in loop.chains), default=None)
-    return Roles(roles, chains, graded[0][0] if graded else busiest)
+    return Roles(roles, chains, graded[0][0] if graded else _busiest(code))
+
+
+def _busiest(code: Code) -> Region | None:
+    """A short loop without chains is likely a tail, beside work that is straight code."""
+    if any(loop.chains for loop in code.loops):
+        return max(code.loops, key=lambda loop: sum(len(chain.links) for chain in loop.chains))
+    largest = max(code.loops, key=lambda loop: len(loop.own), default=None)
+    return largest if largest and len(largest.members) >= _LEAST_MAIN_SHARE * len(code.ops) else None
 
 
 def _graded_regions(code: Code, wishes: Sequence[Chains]) -> list[tuple[Region, Chains]]:

@@ -75,12 +75,6 @@ def inspect(
         found = inspect_script(file, args or (), sys.stderr if as_json or stage else None)
     _save(found, out)
     shown = replace(found, kernels=tuple(found.named(kernel))) if kernel else found
-    if as_json:
-        print_json(inspection_json(shown.kernels, shown.exit_status, shown.notes))
-    elif stage or kernel:
-        _print_kernels(shown.kernels, stage)
-    else:
-        print_all(found.renderables())
     if html is not None:
         from xbackend.report.page import render_inspection
 
@@ -88,6 +82,12 @@ def inspect(
         save_page(
             html, render_inspection(shared_name(file), shown.kernels, shown.notes, shown.exit_status, sources)
         )
+    if as_json:
+        print_json(inspection_json(shown.kernels, shown.exit_status, shown.notes))
+    elif stage or kernel:
+        _print_kernels(shown.kernels, stage)
+    else:
+        print_all(found.renderables())
     raise typer.Exit(0 if shown.holds else 1)
 
 
@@ -126,16 +126,16 @@ def fusion(
         target, *inputs or (), backward=backward, dynamic=dynamic, arch=arch, mode=mode, gpu=not no_gpu
     )
     _save(found, out)
+    if html is not None:
+        from xbackend.report.page import render_fusion
+
+        save_page(html, render_fusion(found))
     if as_json:
         print_json(fusion_json(found))
     elif stage or kernel:
         _print_kernels(found.named(kernel) if kernel else found.builds, stage)
     else:
         print_all(found.renderables())
-    if html is not None:
-        from xbackend.report.page import render_fusion
-
-        save_page(html, render_fusion(found))
     raise typer.Exit(1 if check and not found.fused else 0)
 
 

@@ -12,7 +12,15 @@ from xbackend.report.kernel_view import Row
 # JSON. Inline content is a string, one of the first few dictionaries here, or a list of those.
 Data = dict[str, Any]
 Inline = str | Data | list[Any]
-_TONES = {"yellow": "warn", "magenta": "warn", "red": "bad", "green": "good", "dim": "dim", "bold": "bold"}
+_TONES = {
+    "yellow": "warn",
+    "magenta": "warn",
+    "red": "bad",
+    "green": "good",
+    "dim": "dim",
+    "bold": "bold",
+    "code": "code",
+}
 
 
 def toned(text: str, tone: str) -> Data:

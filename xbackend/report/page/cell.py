@@ -158,12 +158,12 @@ def _metrics(record: Record) -> Iterator[Data | None]:
             ]
             for name, value in values.items()
         ]
-        yield blocks.table([family or "metric", "value"], rows)  # type: ignore[arg-type]
+        yield blocks.table([family or "metric", "value"], rows)
 
 
 def _build_rows(artifact: Artifact) -> Iterator[Row]:
     yield from other_verdict_rows(artifact)
-    yield "flags", plain(" ".join(artifact.flags))
+    yield "flags", plain(" ".join(artifact.flags), "code")
     yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
     yield "code hash", plain(artifact.code_sha256[:16], "dim")
 

@@ -59,4 +59,4 @@ def _comparison(comparison: Comparison) -> list[Data | None]:
 
 
 def _side(site: Site | None) -> tuple[int, str, str | None, str | None] | None:
-    return site and (site.address, site.text, site.control, site.source)
+    return (site.address, site.text, site.control, site.source) if site else None

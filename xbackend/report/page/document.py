@@ -50,7 +50,9 @@ class Document:
         self._routes[route] = self.embed(view)
 
     def html(self) -> str:
-        script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split())
+        script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS.split())])
+        index = self.embed(sorted(self._routes.items(), key=lambda item: item[0] != HOME))
+        in_order = dict.fromkeys((self._routes[HOME], index, *self._payloads))
         style = "\n".join(_asset(f"{name}.css") for name in _STYLES.split())
         template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
             _asset("page.html")
@@ -62,8 +64,8 @@ class Document:
             script_hash=_policy_hash(script),
             style=style,
             style_hash=_policy_hash(style),
-            index=self.embed(sorted(self._routes.items(), key=lambda item: item[0] != HOME)),
-            payloads=self._payloads,
+            index=index,
+            payloads=[(name, self._payloads[name]) for name in in_order],
         )
 
 

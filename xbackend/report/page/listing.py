@@ -8,6 +8,7 @@ from xbackend.analysis.graph import Graph, dependency_graph
 from xbackend.analysis.recurrences import Region
 from xbackend.analysis.roles import roles_of
 from xbackend.isa.control import decode_control
+from xbackend.isa.instruction import Family
 from xbackend.model.intent import Chains
 from xbackend.report.page.blocks import Data
 
@@ -21,7 +22,9 @@ def listing_data(code: Code, wishes: Sequence[Chains], callers: Mapping[str, Seq
     instructions = function.instructions
     found = roles_of(code, wishes)
     positions = range(len(instructions))
-    places = {place: n for n, place in enumerate(dict.fromkeys(each.source for each in instructions))}
+    # Padding inherits the last line's place, but is no part of its work.
+    sources = [None if each.op.family is Family.NOP else each.source for each in instructions]
+    places = {place: number for number, place in enumerate(dict.fromkeys(sources))}
     targets = {target for op in code.ops for target in op.targets}
     graph = None if code.is_ptx else dependency_graph(code, found.main)
     return {
@@ -32,7 +35,7 @@ def listing_data(code: Code, wishes: Sequence[Chains], callers: Mapping[str, Seq
             "" if each.control is None else str(decode_control(each.control)) for each in instructions
         ],
         "places": [[place, *callers.get(place, ())] if place else [] for place in places],
-        "placeOf": [places[each.source] for each in instructions],
+        "placeOf": [places[source] for source in sources],
         "roles": [found.roles.get(position, "") for position in positions],
         "chains": [found.chains.get(position, 0) for position in positions],
         "depths": [

@@ -8,7 +8,7 @@ from xbackend.report.conditions import caveats, limits_text
 from xbackend.report.findings import findings
 from xbackend.report.overview import LEGEND
 from xbackend.report.page import blocks, matrices
-from xbackend.report.page.blocks import Data
+from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.cell import Cells
 from xbackend.report.page.document import HOME, Document
 from xbackend.report.page.names import Names
@@ -66,12 +66,12 @@ def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
     )
     yield blocks.paragraph(f"{LEGEND} {_PIPS}{''.join(roofs)}", "dim")
     yield blocks.sentences(caveats(records), "warn")
-    failed = [
+    failed: list[list[Inline]] = [
         [blocks.link(str(each.key), names.cell(each)), blocks.toned(each.status.value, "bad"), each.cause]
         for each in records
         if each.status.failed
     ]
-    yield blocks.section("Failed cells", blocks.table(("cell", "status", "cause"), failed))  # type: ignore[arg-type]
+    yield blocks.section("Failed cells", blocks.table(("cell", "status", "cause"), failed))
 
 
 def _add_probe(document: Document, records: Sequence[Record], names: Names, cells: Cells, run: str) -> None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Keyword, Name, Number, String
+from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
 from xbackend.isa.text import source_position
 
@@ -35,7 +35,7 @@ def highlighted(name: str, text: str) -> list[list[str]]:
     lexer = get_lexer_by_name("python" if name.endswith(".py") else "cuda", stripnl=False)
     lines: list[list[str]] = [[]]
     for token, value in lexer.get_tokens(text):
-        kind = next((kind for parent, kind in _CLASSES if token in parent), "")
+        kind = next((kind for parent, kind in _CLASSES if is_token_subtype(token, parent)), "")
         for number, piece in enumerate(value.split("\n")):
             lines += [[]] * bool(number)
             if lines[-1][-2:-1] == [kind]:

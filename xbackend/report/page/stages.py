@@ -77,9 +77,8 @@ class Stages:
             is_ptx = language is Language.PTX
             functions = parse_ptx(text) if is_ptx else parse_sass(text.splitlines())
             own = next((each for each in functions if each.name == kernel.name and each.instructions), None)
-            self._listings[key] = own and self._listing(
-                study(own), wishes, callers_in(text) if is_ptx else {}
-            )
+            callers = callers_in(text) if is_ptx else {}
+            self._listings[key] = self._listing(study(own), wishes, callers) if own else None
         return self._listings[key]
 
     def _listing(self, code: Code, wishes: Sequence[Chains], callers: Mapping[str, list[str]]) -> _Listing:

@@ -26,21 +26,24 @@ def sweeps(records: Sequence[Record], names: Names) -> list[Sweep]:
     axes = dict.fromkeys(
         name for each in records for name in (*each.key.parameters, *each.key.changed_options)
     )
-    common = list(common_settings(records))
     found: dict[frozenset[int], Sweep] = {}
-    for axis in axes:
-        placed = [each for each in records if _value(each, axis) is not None and _measures(each)]
-        free = [axis, *_followers(placed, axis), *common]
-        for held, own in grouped(placed, lambda each, free=free: names.case(each, free)).items():  # type: ignore[misc]
-            curves = {
-                label: sorted(curve, key=lambda each: _value(each, axis) or 0)
-                for label, curve in grouped(own, lambda each, axis=axis: _curve(each, axis)).items()  # type: ignore[misc]
-                if len({_value(each, axis) for each in curve}) >= _FEWEST_VALUES
-            }
-            if members := tuple(each for curve in curves.values() for each in curve):
-                sweep = Sweep(members, _plot(axis, held, curves, names))
-                found.setdefault(frozenset(map(id, members)), sweep)
+    for sweep in (each for axis in axes for each in _along(axis, records, names)):
+        found.setdefault(frozenset(map(id, sweep.records)), sweep)
     return list(found.values())
+
+
+def _along(axis: str, records: Sequence[Record], names: Names) -> Iterator[Sweep]:
+    placed = [each for each in records if _value(each, axis) is not None and _measures(each)]
+    placed.sort(key=lambda each: _value(each, axis) or 0)
+    free = [axis, *_followers(placed, axis), *common_settings(records)]
+    for held, own in grouped(placed, lambda each: names.case(each, free)).items():
+        curves = {
+            label: curve
+            for label, curve in grouped(own, lambda each: _curve(each, axis)).items()
+            if len({_value(each, axis) for each in curve}) >= _FEWEST_VALUES
+        }
+        if members := tuple(each for curve in curves.values() for each in curve):
+            yield Sweep(members, _plot(axis, held, curves, names))
 
 
 def _value(record: Record, axis: str) -> float | None:
@@ -106,10 +109,14 @@ def _plot(axis: str, held: str, curves: dict[tuple[str, str], list[Record]], nam
     # The fullest first, so that an untimed cell does not decide the order.
     ordered = sorted(values.values(), key=len, reverse=True)
     measures = dict.fromkeys(name for own in ordered for name, value in own.items() if value)
+    # The first one is shown, so those that stay flat go last.
+    labels = sorted(
+        measures or ordered[0], key=lambda name: len({own[name] for own in ordered if name in own}) < 2
+    )
     return {
         "type": "plot",
         "title": f"By {axis}",
         "note": held,
         "x": axis,
-        "measures": [{"label": name, "series": list(series(name))} for name in measures or ordered[0]],
+        "measures": [{"label": name, "series": list(series(name))} for name in labels],
     }

@@ -14,6 +14,8 @@ from xbackend.report.page.names import Names
 from xbackend.report.text import microseconds, percent
 
 _MOST_DOTS = 48
+# Times the best. One very slow rival would otherwise flatten all the other bars.
+_LONGEST_BAR = 12
 _HEADINGS = ("cell", "grade", "median µs", "against best", "samples", "spread", "warm µs", "host µs")
 _NUMBERS = ("against best", "spread", "warm µs", "host µs", "regs")
 
@@ -27,6 +29,7 @@ def rival_times(rivals: Sequence[Record], names: Names) -> Data | None:
     if not timings:
         return None
     best, longest = fastest(rivals), max(each.median_us for each in timings) or 1
+    longest = min(longest, _LONGEST_BAR * time_of(best)) if best else longest
     rows = []
     for record in sorted(rivals, key=time_of):
         timing, place, held, main = record.timing, roofline(record), record.occupancy, record.main_artifact

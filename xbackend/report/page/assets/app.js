@@ -3,7 +3,6 @@
 const main = document.querySelector("main");
 const pageTitle = document.title;
 const scrolledTo = new Map();
-// Not awaited here, so that no change of the address goes unheard.
 const index = payload(document.body.dataset.index).then((routes) => new Map(routes));
 let latest = 0;
 
@@ -12,12 +11,25 @@ function missingView(route) {
   return { title: "No such view", trail: [], blocks };
 }
 
+function brokenView(error) {
+  const content = `The file may be cut short, or this browser may be from before 2024 (${error.message}).`;
+  return { title: "This view cannot be shown", trail: [], blocks: [{ type: "paragraph", content }] };
+}
+
+async function drawnView(route) {
+  const routes = await index;
+  const view = routes.has(route) ? await payload(routes.get(route)) : missingView(route);
+  return [view, await drawBlocks(view.blocks), [...routes.keys()]];
+}
+
 async function showView() {
   const turn = ++latest;
   const { route } = address();
-  const routes = await index;
-  const view = routes.has(route) ? await payload(routes.get(route)) : missingView(route);
-  const blocks = await drawBlocks(view.blocks);
+  const [view, blocks, order] = await drawnView(route).catch(async (error) => {
+    console.error(error);
+    const broken = brokenView(error);
+    return [broken, await drawBlocks(broken.blocks), []];
+  });
   if (turn !== latest) return;
 
   scrolledTo.set(main.dataset.route, scrollY);
@@ -27,7 +39,6 @@ async function showView() {
   show(byId("trail"), inline(view.trail));
   document.title = route ? `${title.firstChild?.textContent.trim()} · ${pageTitle}` : pageTitle;
   Object.assign(byId("filter"), { value: "", hidden: filteredRows().length < 2 });
-  const order = [...routes.keys()];
   for (const [id, step] of [["previous", -1], ["next", 1]]) {
     const target = order[order.indexOf(route) + step];
     Object.assign(byId(id), { disabled: target === undefined, onclick: () => (location.hash = hrefOf(target)) });
@@ -37,6 +48,7 @@ async function showView() {
   history.replaceState("visited", "");
   main.focus({ preventScroll: true });
   main.dataset.route = route;
+  performance.mark("drawn");
 }
 
 const theme = withStorage((storage) => storage.getItem(THEME_KEY));

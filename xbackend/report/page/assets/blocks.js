@@ -35,7 +35,7 @@ async function tabsBlock({ tabs }) {
 }
 
 function preformattedBlock({ text, copyable }) {
-  const pre = el("pre", null, text);
+  const pre = el("pre", null, copyable ? words(text) : text);
   async function copy({ currentTarget: button }) {
     getSelection().selectAllChildren(pre);
     try {

@@ -1,6 +1,7 @@
 // The dependency graph: time runs to the right, and each chain keeps a lane of its own.
 
 const NODE = { width: 54, height: 20, column: 72, lane: 30, margin: 16 };
+const LARGE_GRAPH = 400;
 
 function graphNodes(listing) {
   const { graph } = listing;
@@ -37,8 +38,8 @@ function layOut(nodes) {
     taken.add(`${node.level},${node.lane}`);
   }
   const chained = nodes.filter((node) => node.chain !== null);
-  const fed = chained.filter((node) => node.inputs.some((input) => input.chain === null));
-  const stride = fed.length * 4 > chained.length ? 2 : 1;
+  const feeders = others.filter((node) => node.users.some((user) => user.chain !== null));
+  const stride = feeders.length * 4 > chained.length ? 2 : 1;
   for (const node of chained) place(node, node.chain * stride);
   const lanesOf = (some) => some.map((node) => node.lane).filter((lane) => lane !== undefined);
   const below = Math.max(-1, ...lanesOf(chained)) + stride;
@@ -93,7 +94,7 @@ function dependencyGraph(listing, lines) {
   const about = `Critical path: ${graph.criticalLength} dependent of ${counted(graph.size, "operation")}`;
   const edges = Object.entries(paths).map(([kind, d]) => svg("path", { class: kind, d }));
   const drawing = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": about }, edges, boxes);
-  const frame = el("div", { class: "graph", tabindex: 0 }, drawing);
+  const frame = el("div", { class: classes("graph", nodes.length > LARGE_GRAPH && "large"), tabindex: 0 }, drawing);
   const note = [
     `${about}, drawn heavy.`,
     graph.isLoop && "Dashed edges carry a value to the next trip.",

@@ -42,7 +42,7 @@ function tile({ tile: route, backend, label, grade, rank, best, speed, detail, a
 }
 
 function meter({ meter: share, text, wide }) {
-  const bar = el("span", { class: "bar", "--share": Math.min(share, 1) });
+  const bar = el("span", { class: classes("bar", wide && share > 1 && "beyond"), "--share": Math.min(share, 1) });
   return el("span", { class: classes("meter", wide && "wide") }, el("span", null, text), bar);
 }
 
@@ -57,6 +57,10 @@ function dots({ dots: distances, tip }, reach = 5) {
   );
 }
 
+/** Lines break between the words, and not at a flag's hyphens. */
+const words = (text) =>
+  el("span", { class: "words" }, text.split(/( )/).map((word) => (word === " " ? word : el("span", null, word))));
+
 function inline(content) {
   if (Array.isArray(content)) return content.map(inline);
   if (typeof content !== "object" || content === null) return content;
@@ -67,5 +71,6 @@ function inline(content) {
   if ("dots" in content) return dots(content);
   if ("route" in content) return el("a", { href: hrefOf(content.route) }, content.text);
   if ("at" in content) return el("button", { class: "site", "data-at": content.at, "data-tip": content.tip }, content.text);
+  if (content.tone === "code") return words(content.text);
   return el("span", { class: content.tone, "data-tip": content.tip }, content.text);
 }

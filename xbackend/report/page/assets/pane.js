@@ -55,7 +55,7 @@ class Pane {
     this.scroller.pane = this;
     const watcher = new IntersectionObserver(
       (entries) => entries.forEach((entry) => entry.isIntersecting && this.#colour(entry.target)),
-      { root: this.scroller, rootMargin: "400px" },
+      { root: this.scroller, rootMargin: "200px" },
     );
     chunks.forEach((chunk) => watcher.observe(chunk));
     this.linked = el("span", { class: "linked-count" });
@@ -65,6 +65,7 @@ class Pane {
   }
 
   #colour(chunk) {
+    chunk.classList.add("near");
     for (const row of chunk.rows.splice(0)) {
       if (!row.fill) continue;
       row.element.replaceChildren();

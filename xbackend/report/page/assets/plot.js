@@ -19,11 +19,12 @@ function spelledNumber(value) {
   return `${Number((value / unit).toPrecision(4))}${suffix}`;
 }
 
-/** Logarithmic if the values are all positive and lie more than `widest` times apart. */
+/** Logarithmic if the values are powers of two, or all positive and more than `widest` times apart. */
 function scale(values, from, to, { widest, round }) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
-  const isLog = low > 0 && high / low > widest;
   let ticks = [...new Set(values)].sort((a, b) => a - b);
+  const doubles = !round && ticks.length > 2 && ticks.every((tick) => Number.isInteger(Math.log2(tick)));
+  const isLog = low > 0 && (doubles || high / low > widest);
   if (round && isLog) {
     const factors = high / low > 300 ? [1] : [1, 2, 5];
     ticks = [];

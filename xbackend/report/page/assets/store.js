@@ -1,15 +1,19 @@
 // Payloads, inflated on first use; and the address, which names a view and its state.
 
 const inflated = new Map();
+const wholeFileRead = new Promise((done) => addEventListener("DOMContentLoaded", done));
+
+async function inflate(name) {
+  // An element is complete once something follows it.
+  if (!byId(`p${name}`)?.nextSibling) await wholeFileRead;
+  const binary = atob(byId(`p${name}`).textContent);
+  const bytes = new Uint8Array(binary.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
 
 function payload(name) {
-  if (!inflated.has(name)) {
-    const binary = atob(byId(`p${name}`).textContent);
-    const bytes = new Uint8Array(binary.length);
-    for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
-    const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-    inflated.set(name, new Response(stream).json());
-  }
+  if (!inflated.has(name)) inflated.set(name, inflate(name));
   return inflated.get(name);
 }
 
