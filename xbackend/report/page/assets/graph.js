@@ -1,7 +1,6 @@
 // The dependency graph: time runs to the right, and each chain keeps a lane of its own.
 
 const NODE = { width: 54, height: 20, column: 72, lane: 30, margin: 16 };
-const LARGE_GRAPH = 400;
 
 function graphNodes(listing) {
   const { graph } = listing;
@@ -94,7 +93,7 @@ function dependencyGraph(listing, lines) {
   const about = `Critical path: ${graph.criticalLength} dependent of ${counted(graph.size, "operation")}`;
   const edges = Object.entries(paths).map(([kind, d]) => svg("path", { class: kind, d }));
   const drawing = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": about }, edges, boxes);
-  const frame = el("div", { class: classes("graph", nodes.length > LARGE_GRAPH && "large"), tabindex: 0 }, drawing);
+  const frame = el("div", { class: "graph", tabindex: 0 }, drawing);
   const note = [
     `${about}, drawn heavy.`,
     graph.isLoop && "Dashed edges carry a value to the next trip.",
