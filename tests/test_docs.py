@@ -9,9 +9,9 @@ import typer
 import xbackend
 from tests.helpers import COMMAND, REFERENCE, ROOT, environment
 from xbackend.analysis.hazards import RULES
-from xbackend.model.record import Status
 from xbackend.cli.app import app
 from xbackend.model.options import OPTIONS
+from xbackend.model.record import Status
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,7 +36,9 @@ def test_the_example_probe_runs(tmp_path):
 
 
 def test_every_probe_option_and_page_is_listed():
-    assert not [probe.name for probe in xbackend.list_probes() if f"`{probe.name}`" not in page("catalogue.md")]
+    assert not [
+        probe.name for probe in xbackend.list_probes() if f"`{probe.name}`" not in page("catalogue.md")
+    ]
     assert re.findall(r"^\| `(\w+)`", page("sweeps.md"), re.M) == list(OPTIONS)
     assert not [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in PAGES[0].read_text()]
 
@@ -47,14 +49,18 @@ def test_links_lead_somewhere(path):
         target = path.parent / file if file else path
         assert target.exists(), file
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ]
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_synopses_name_real_commands_and_flags(path):
     """An indented command is a synopsis, or needs a GPU, a cluster or the reader's own files."""
     commands = typer.main.get_command(app).commands
-    for name, rest in re.findall(r"^    (?:scripts/)?xbackend (\w+)(.*(?:\n {8,}.*)*)", path.read_text(), re.M):
+    for name, rest in re.findall(
+        r"^    (?:scripts/)?xbackend (\w+)(.*(?:\n {8,}.*)*)", path.read_text(), re.M
+    ):
         flags = {flag for parameter in commands[name].params for flag in parameter.opts}
         assert set(re.findall(r"--[a-z-]+", rest)) <= flags, name
 
@@ -76,7 +82,11 @@ def test_commands_run_and_print_what_is_shown(path, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for command, shown in steps(path):
         variables = environment(CUDA_VISIBLE_DEVICES="")
-        done = subprocess.run(command, shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        done = subprocess.run(
+            command, shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
         assert done.returncode == 0, command + done.stdout + done.stderr
         printed = " ".join(done.stdout.split())
-        assert [line for line in shown if line != "..." and " ".join(line.split()) not in printed] == [], done.stdout
+        assert [line for line in shown if line != "..." and " ".join(line.split()) not in printed] == [], (
+            done.stdout
+        )

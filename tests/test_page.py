@@ -113,6 +113,14 @@ def test_the_roofline_places_a_cell_by_its_work_and_time():
     assert plot["roofs"] == {"slope": record.limits.copy_gb_s, "peaks": {"FP32": record.limits.fp32_gflops}}
 
 
+def test_the_first_view_has_all_probes_on_one_roofline():
+    records = [cell("gelu", "cuda", "tuned"), changed(cell("relu_scale", "cuda", "fused"), 200)]
+    (plot,) = page_of(*records).blocks("", "plot")
+    assert [point["route"] for point in plot["measures"][0]["series"][0]["points"]] == list(
+        map(route_of, records)
+    )
+
+
 def test_a_stored_run_of_the_first_format_has_its_code_and_commands():
     (run,) = stored_runs([ROOT / "tests/stored/format-1"])
     page = Page(render_runs([run]))
@@ -183,5 +191,5 @@ def test_a_page_that_is_full_says_which_code_it_leaves_out(tmp_path, monkeypatch
 def test_a_page_that_cannot_be_written_is_a_usage_error(tmp_path):
     (tmp_path / "a.sass").write_text(loop_listing(["FADD R2, R2, R3"]))
     for target in (tmp_path, "-"):
-        with pytest.raises(UsageError, match="cannot write the page"):
+        with pytest.raises(UsageError, match="cannot write"):
             xbackend.analyze(tmp_path / "a.sass", html=target)

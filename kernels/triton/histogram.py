@@ -4,6 +4,7 @@ import triton.language as tl
 from xbackend.suite import Launch, Named, PerSM, Scalar, block_size, cdiv
 
 from ..probes.histogram import aligned_parts
+from ._shared_words import declare_words, read_word, write_word
 
 BINS = tl.constexpr(256)
 LANES = tl.constexpr(32)
@@ -39,25 +40,6 @@ def histogram_privatized(x: tl.tensor, n: tl.tensor, counts: tl.tensor, BLOCK: t
 
 
 @triton.jit
-def _declare_bins() -> tl.tensor:
-    asm: tl.constexpr = ".shared .align 16 .b32 bins[8192]; mov.u32 $0, bins;"
-    return tl.inline_asm_elementwise(asm, "=r", [], tl.int32, is_pure=False, pack=1)
-
-
-@triton.jit
-def _clear(address: tl.tensor) -> None:
-    asm: tl.constexpr = "st.shared.u32 [$1], 0; mov.u32 $0, 0;"
-    tl.inline_asm_elementwise(asm, "=r,r", [address], tl.int32, is_pure=False, pack=1)
-
-
-@triton.jit
-def _read(address: tl.tensor) -> tl.tensor:
-    return tl.inline_asm_elementwise(
-        "ld.shared.u32 $0, [$1];", "=r,r", [address], tl.uint32, is_pure=False, pack=1
-    )
-
-
-@triton.jit
 def _add(address: tl.tensor, amounts: tl.tensor) -> None:
     asm: tl.constexpr = "red.shared.add.u32 [$1], $2; mov.u32 $0, 0;"
     tl.inline_asm_elementwise(asm, "=r,r,r", [address, amounts], tl.int32, is_pure=False, pack=1)
@@ -65,8 +47,8 @@ def _add(address: tl.tensor, amounts: tl.tensor) -> None:
 
 @triton.jit
 def histogram_per_warp(x: tl.tensor, n: tl.tensor, counts: tl.tensor, THREADS: tl.constexpr) -> None:
-    bins = _declare_bins()
-    _clear(bins + 4 * tl.arange(0, THREADS // LANES * BINS))
+    bins = declare_words(BINS * LANES)
+    write_word(bins + 4 * tl.arange(0, THREADS // LANES * BINS), 0)
     tl.debug_barrier()
 
     thread = tl.arange(0, THREADS)
@@ -83,7 +65,7 @@ def histogram_per_warp(x: tl.tensor, n: tl.tensor, counts: tl.tensor, THREADS: t
     rows = tl.arange(0, BINS)
     totals = tl.zeros([BINS], tl.uint32)
     for warp in tl.static_range(THREADS // LANES):
-        totals += _read(bins + 4 * (warp * BINS + rows))
+        totals += read_word(bins + 4 * (warp * BINS + rows))
     tl.atomic_add(counts + rows, totals.to(tl.int64), sem="relaxed")
 
 
@@ -120,8 +102,8 @@ def histogram_tuned(
     THREADS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    bins = _declare_bins()
-    _clear(bins + 4 * tl.arange(0, BINS * LANES))
+    bins = declare_words(BINS * LANES)
+    write_word(bins + 4 * tl.arange(0, BINS * LANES), 0)
     tl.debug_barrier()
 
     tiles = tl.cast(word_count // BLOCK, tl.int32)
@@ -141,7 +123,7 @@ def histogram_tuned(
     totals = tl.zeros([BINS], tl.uint32)
     # Each thread starts at its own column, which keeps a warp's reads in different banks.
     for k in tl.static_range(LANES):
-        totals += _read(bins + 4 * (rows * LANES + ((rows ^ k) & (LANES - 1))))
+        totals += read_word(bins + 4 * (rows * LANES + ((rows ^ k) & (LANES - 1))))
     tl.atomic_add(counts + rows, totals.to(tl.int64), sem="relaxed")
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from xbackend.errors import UsageError
+from xbackend.toolchain.files import write_target
 from xbackend.toolchain.inputs import STANDARD_INPUT
 
 
@@ -25,10 +26,4 @@ def own_source(file: Path) -> list[tuple[str, str]]:
 def save_page(file: str | os.PathLike[str], page: str) -> None:
     if os.fspath(file) == STANDARD_INPUT:
         raise UsageError("cannot write the page to standard output, which holds the result; name a file")
-    try:
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(
-            f"cannot write the page to {os.fspath(file)}: {error.strerror}; choose another file"
-        ) from error
+    write_target(os.fspath(file), page)

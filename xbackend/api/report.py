@@ -12,7 +12,7 @@ from xbackend.report.csv_table import render_csv
 from xbackend.report.markdown import render_markdown
 from xbackend.report.stored import StoredRun
 from xbackend.runner.store import Store
-from xbackend.toolchain.files import why_unreadable, write_atomically
+from xbackend.toolchain.files import checked_target, write_target
 
 STANDARD_OUTPUT = "-"
 _DEFAULT_NAMES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv"}
@@ -65,7 +65,8 @@ def stored_runs(folders: Sequence[Folder]) -> list[StoredRun]:
 def write_runs(runs: Sequence[StoredRun], targets: Mapping[str, str]) -> dict[str, Path]:
     """Nothing is written until every path is checked and every text is made."""
     places = {
-        kind: None if target == STANDARD_OUTPUT else _checked(target) for kind, target in targets.items()
+        kind: None if target == STANDARD_OUTPUT else checked_target(target)
+        for kind, target in targets.items()
     }
     if len(set(places.values())) < len(places):
         raise UsageError("two formats would go to the same place; give each its own file")
@@ -73,11 +74,8 @@ def write_runs(runs: Sequence[StoredRun], targets: Mapping[str, str]) -> dict[st
     for kind, path in places.items():
         if path is None:
             _print(texts[kind])
-            continue
-        try:
-            write_atomically(path, texts[kind])
-        except OSError as error:
-            raise UsageError(f"cannot write {targets[kind]}: {error.strerror}") from error
+        else:
+            write_target(targets[kind], texts[kind])
     return {kind: Path(targets[kind]) for kind, path in places.items() if path}
 
 
@@ -97,22 +95,3 @@ def _render(kind: str, runs: Sequence[StoredRun]) -> str:
 
         return render_runs(runs)
     return render_csv(runs) if kind == "csv" else render_markdown(runs)
-
-
-def _checked(target: str) -> Path:
-    """Where a link leads, since an atomic write would replace the link itself."""
-    try:
-        path = Path(target).resolve()
-        if target.endswith(os.sep) or path.is_dir():
-            problem = "it is a folder"
-        elif Path(target).exists() and not path.is_file():
-            problem = "it is no ordinary file"
-        elif not path.parent.is_dir():
-            problem = "its folder does not exist"
-        elif not os.access(path.parent, os.W_OK):
-            problem = "its folder is read-only"
-        else:
-            return path
-    except (OSError, RuntimeError, ValueError) as error:
-        problem = why_unreadable(error)
-    raise UsageError(f"cannot write {target!r}: {problem}; name another file, or - for standard output")

@@ -72,6 +72,8 @@ def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
         if each.status.failed
     ]
     yield blocks.section("Failed cells", blocks.table(("cell", "status", "cause"), failed))
+    if len(by_probe(records)) > 1:
+        yield blocks.section("All probes", blocks.beside(*rooflines(records, names)))
 
 
 def _add_probe(document: Document, records: Sequence[Record], names: Names, cells: Cells, run: str) -> None:

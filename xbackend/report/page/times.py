@@ -92,9 +92,10 @@ def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
 def _point(record: Record, names: Names) -> Data:
     place = roofline(record)
     assert place is not None
+    cell = f"{record.key.probe} {record.key.form} {names.case(record)}"
     return {
         "x": place.intensity,
         "y": float(f"{record.work.flops / time_of(record) / 1e3:.5g}"),
         "route": names.cell(record),
-        "tip": f"{record.key.form} {names.case(record)}\n{percent(place.share)} of the {place.roof} limit",
+        "tip": f"{cell}\n{percent(place.share)} of the {place.roof} limit",
     }
