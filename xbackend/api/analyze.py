@@ -13,7 +13,8 @@ from xbackend.model.names import short_name
 from xbackend.model.occupancy import occupancy, without_reserved
 from xbackend.model.profile import Profile
 from xbackend.model.reading import Analysis, KernelReading
-from xbackend.runner.share import Found, Query, read_all, read_function
+from xbackend.runner.query import Found, Query, read_function
+from xbackend.runner.share import read_all
 from xbackend.toolchain.demangle import demangle
 from xbackend.toolchain.inputs import Input, open_input
 
@@ -53,7 +54,7 @@ def analyze(
     profiles = _profiles(source, kernel)
     only_counters = not source.seen and source.launches and expect is None
     found = [] if only_counters else _selected(source, found, query)
-    readings = tuple(_with_occupancy(each.reading, block, arch) for each in found)
+    readings = tuple(_with_occupancy(each.reading, block, arch) if block else each.reading for each in found)
     if block and readings and not any(each.occupancy for each in readings):
         raise UsageError(
             "occupancy needs a register count and a supported architecture, and this input lacks one; "
@@ -79,16 +80,14 @@ def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
     return tuple(profile_of(each.kernel, each.values) for each in launches)
 
 
-def _with_occupancy(reading: KernelReading, block: int | None, arch: str | None) -> KernelReading:
+def _with_occupancy(reading: KernelReading, block: int, arch: str | None) -> KernelReading:
     """A file knows only of static shared memory."""
     used, arch = reading.resources, reading.arch or arch
     # ptxas's report is the only source of spill counts.
     shared = (
         used.shared_bytes if used.spill_store_bytes is not None else without_reserved(used.shared_bytes, arch)
     )
-    return replace(
-        reading, occupancy=occupancy(arch, block or 0, used.registers, shared, reading.shape.barriers)
-    )
+    return replace(reading, occupancy=occupancy(arch, block, used.registers, shared, reading.shape.barriers))
 
 
 def read_file(file: str | os.PathLike[str], query: Query) -> list[Found]:

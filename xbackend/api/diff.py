@@ -16,7 +16,7 @@ from xbackend.model.difference import Change, Comparison, Diff
 from xbackend.model.key import matching_cells, short_names
 from xbackend.model.reading import KernelReading
 from xbackend.model.record import Record
-from xbackend.runner.share import Query
+from xbackend.runner.query import Query
 from xbackend.runner.store import DEFAULT_PARENT, Store
 from xbackend.toolchain.inputs import STANDARD_INPUT
 
