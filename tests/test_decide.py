@@ -15,6 +15,8 @@ import xbackend
 from tests.helpers import FAULTY, FRONTENDS, REFERENCE, ROOT, cli
 from xbackend.analysis.decision import choices_of, forms_of
 from xbackend.analysis.sweeps import Sweep
+from xbackend.api.decide import Decision
+from xbackend.errors import UsageError
 from xbackend.model.arch import TARGETS
 from xbackend.model.record import Status
 from xbackend.model.verdict import Evidence, Grade
@@ -75,6 +77,7 @@ def test_a_break_that_needs_two_changes_is_found_by_a_full_sweep():
     assert Sweep.of(keys).where(marked) == (
         "with depth=8,architecture=sm_80 together and 1 more combination",
     )
+    assert Sweep.of(keys).where({key.slug for key in keys} - marked)[-1].startswith("but not with depth=8,")
 
 
 KEYS = tried(variants=("expression", "controlled", "asm"), depth=[8, 128], fast_math=[True])
@@ -111,6 +114,56 @@ def test_a_wrong_result_rules_a_form_out():
         [made_up(key, status=Status.WRONG_RESULT if key is KEYS[0] else Status.OK) for key in KEYS]
     )
     assert (forms[0].correctness.wrong, choices_of(forms)[0].by_default) == (1, "controlled")
+
+
+def unbuilt(key, status):
+    return replace(made_up(key), status=status, artifacts=(), cause="why")
+
+
+def said(records):
+    forms = forms_of(records)
+    return " ".join(str(Decision(forms, choices_of(forms), xbackend.Run(ROOT, records))).split())
+
+
+def test_a_centre_that_did_not_compile_stays_the_centre():
+    centre, *others = tried()
+    grades = [
+        Grade.LOST if key.arch == "sm_100" or key.options["fast_math"] else Grade.STABLE for key in others
+    ]
+    (form,) = forms_of([unbuilt(centre, Status.COMPILE_ERROR), *map(made_up, others, grades)])
+    assert form.breaks[0].where == ("on sm_100", "with fast_math=True")
+
+
+def test_nothing_is_said_of_cells_that_were_not_built():
+    keys = tried()
+    blank = {
+        key.slug for key in keys if (key.arch < "sm_90" and key.arch >= "sm_80") or key.options["fast_math"]
+    }
+    marked = {key.slug for key in keys if key.parameters["depth"] > 4} - blank
+    assert Sweep.of(keys, blank).where(marked) == ("from depth=8", "on sm_90, sm_100, sm_120")
+    for status in (Status.UNSUPPORTED, Status.UNAVAILABLE):
+        assert "cuda: no form was built" in said([unbuilt(key, status) for key in keys])
+
+
+def test_wrong_results_are_not_blamed_on_the_shape():
+    text = said([made_up(key, status=Status.WRONG_RESULT) for key in KEYS])
+    assert "no form works and keeps the shape" in text and "Nothing was launched" not in text
+
+
+def test_two_gpus_of_one_name_are_weighed_apart():
+    records = [made_up(replace(key, environment=name)) for name in ("one", "two") for key in KEYS]
+    assert [each.compilers for each in choices_of(forms_of(records))] == [
+        "environment one",
+        "environment two",
+    ]
+
+
+def test_a_variant_that_cannot_tell_where_it_applies_is_explained(monkeypatch):
+    probe = Suite.open().probe("gelu")
+    faulty = replace(probe, variants=(replace(probe.variants[0], applies=lambda p: p.missing),))
+    monkeypatch.setattr(Suite, "probe", lambda self, name: faulty)
+    with pytest.raises(UsageError, match="there is no 'missing' here"):
+        tried("gelu", variants=())
 
 
 def found(decision):

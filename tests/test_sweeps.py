@@ -77,6 +77,16 @@ def test_a_parameter_hides_the_option_of_its_name():
     } == {(64, False)}
 
 
+def test_one_probes_parameter_is_no_option_for_another():
+    keys = planned("block_size", "gelu", settings={"block": [64]})
+    assert [key for key in keys if key.probe == "gelu"] == planned("gelu")
+
+
+def test_a_cell_is_named_as_its_option_was_set():
+    keys = planned("dependent_add", settings={"fast_math": ["true", "false"]})
+    assert select_cell("dependent_add/cuda/asm,fast_math=true", keys).changed_options == {"fast_math": True}
+
+
 def test_a_huge_sweep_is_refused_without_being_listed(tmp_path):
     with pytest.raises(UsageError, match="up to 9,000,000,000 cells, and the limit is 2,000"):
         planned(
@@ -229,7 +239,7 @@ def test_equal_code_is_disassembled_and_analysed_once(tmp_path, monkeypatch):
 def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
     suite, seen = shutil.copytree(FAULTY, tmp_path / "suite"), []
 
-    def resumed(stop_after=None):
+    def resumed(stop_after=None, sizes=(16, 32, 48)):
         def progress(phase, done, due, record):
             seen.append(record.key.parameters["n"])
             if done == stop_after:
@@ -240,7 +250,7 @@ def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
             suite=suite,
             backends="triton",
             variants="good",
-            settings={"n": [16, 32, 48]},
+            settings={"n": sizes},
             gpu=False,
             jobs=1,
             out=tmp_path / "run",
@@ -251,6 +261,7 @@ def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         resumed(stop_after=2)
     assert [record.key.parameters["n"] for record in resumed().records] == [16, 32, 48] and seen == [48]
-    assert len(resumed().records) == 3 and seen == []
+    assert len(resumed(sizes=(48, 32, 16)).records) == 3 and seen == []
+    assert list(xbackend.load(tmp_path / "run").n) == [48, 32, 16]
     (suite / "triton/double.py").write_text("")
     assert {record.status for record in resumed().records} == {"unsupported"} and len(seen) == 3

@@ -25,7 +25,9 @@ def test_options_launch_the_code_that_was_analysed(settings, tmp_path):
     assert {record.key.backend for record in timed if record.key.changed_options} == set(FRONTENDS)
     for record in timed:
         # Numba's debug builds also clear and read an error flag.
-        assert [each.code_sha256 for each in record.launches if each.grid] == [record.artifacts[0].code_sha256]
+        assert [each.code_sha256 for each in record.launches if each.grid] == [
+            record.artifacts[0].code_sha256
+        ]
     frame = xbackend.load(run)
     assert list(frame.relative_time.notna()) == [
         record.status == "ok" and not record.key.options.get("debug") for record in run.records

@@ -52,8 +52,10 @@ def _compilers(record: Record, examples: Sequence[Record]) -> str:
         ):
             told.append(f"{name} {record.versions[name]}")
             others = [each for each in others if each.versions.get(name) == record.versions[name]]
-    if others:
-        told.append(record.device.name if record.device else record.key.environment)
+    if others and (own := record.device) and all(not o.device or o.device.name != own.name for o in others):
+        told.append(own.name)
+    elif others:
+        told.append(f"environment {record.key.environment}")
     return ", ".join(told)
 
 
@@ -61,9 +63,9 @@ def _form(records: Sequence[Record], compilers: str) -> Form:
     tried = [each for each in records if each.status is not Status.UNSUPPORTED]
     graded = [each for each in tried if each.grade]
     artifacts = [artifact for each in graded for artifact in each.artifacts]
-    sweep = Sweep.of([each.key for each in graded or records])
+    sweep = Sweep.of([each.key for each in records], {each.key.slug for each in records if not each.grade})
     by_slug = {each.key.slug: each for each in graded}
-    ordered = [by_slug[key.slug] for key in sweep.in_order() if key.slug in by_slug]
+    ordered = [by_slug[key.slug] for key in sweep.in_order()]
     kept = {each.key.slug for each in graded if each.grade and each.grade.holds}
     registers = [each.resources.registers for each in artifacts if each.resources.registers]
     statuses = Counter(each.status for each in tried)

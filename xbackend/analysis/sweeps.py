@@ -1,7 +1,7 @@
 """Where in a sweep something happens, in words."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xbackend.model.arch import arch_number
@@ -19,9 +19,11 @@ class Sweep:
     centre: CellKey
     # For each axis, the cells that differ from the centre in it alone, and the centre, in rising order.
     lines: Mapping[str, Sequence[CellKey]]
+    # The slugs of cells that tell nothing, such as one that did not compile. Even the centre may be one.
+    blank: Collection[str]
 
     @classmethod
-    def of(cls, keys: Sequence[CellKey]) -> "Sweep":
+    def of(cls, keys: Sequence[CellKey], blank: Collection[str] = ()) -> "Sweep":
         """The centre has the most usual values; among equals, the first in the plan."""
         tally = Counter(setting for key in keys for setting in _place(key).items())
         centre = max(
@@ -36,21 +38,26 @@ class Sweep:
             for axis in _place(centre)
             if axis in lines
         }
-        return cls(keys, centre, ordered)
+        return cls(keys, centre, ordered, blank)
 
     def in_order(self) -> list[CellKey]:
         """Along each line in turn, then those that lie on none."""
         ordered = (*(key for line in self.lines.values() for key in line), *self.keys)
-        return list({key.slug: key for key in ordered}.values())
+        return self._known({key.slug: key for key in ordered}.values())
+
+    def _known(self, keys: Iterable[CellKey]) -> list[CellKey]:
+        return [key for key in keys if key.slug not in self.blank]
 
     def axes_that_change(self, marked: Collection[str]) -> tuple[str, ...]:
         """Those along which some cells are marked and some are not. Cells are marked by slug."""
         return tuple(
-            axis for axis, line in self.lines.items() if len({key.slug in marked for key in line}) > 1
+            axis
+            for axis, line in self.lines.items()
+            if len({key.slug in marked for key in self._known(line)}) > 1
         )
 
     def where(self, marked: Collection[str]) -> tuple[str, ...]:
-        if all(key.slug in marked for key in self.keys):
+        if all(key.slug in marked for key in self._known(self.keys)):
             return ("in every cell",)
         at_centre = self.centre.slug in marked
         phrases = [
@@ -58,7 +65,9 @@ class Sweep:
             for axis, line in self.lines.items()
             if axis not in self._options and (phrase := self._along(axis, line, marked))
         ]
-        options = [key for axis in self._options for key in self.lines[axis] if key is not self.centre]
+        options = [
+            key for axis in self._options for key in self._known(self.lines[axis]) if key is not self.centre
+        ]
         # Beside a marked centre, the news is what is not marked.
         if others := [format_settings(k.changed_options) for k in options if (k.slug in marked) != at_centre]:
             phrases.append(f"{'but not ' * at_centre}with {', '.join(others)}")
@@ -88,21 +97,16 @@ class Sweep:
         return f"at {axis}={', '.join(map(str, hit))}"
 
     def _off_the_lines(self, marked: Collection[str]) -> Iterator[str]:
-        """Combinations that are marked though none of their settings is so alone."""
-        alone = {
-            setting
-            for line in self.lines.values()
-            for key in line
-            if key.slug in marked
-            for setting in _offset(key, self.centre).items()
-        }
-        offsets = (_offset(key, self.centre) for key in self.keys if key.slug in marked)
+        """Combinations that differ from the centre, though none of their settings does so alone."""
+        at_centre = self.centre.slug in marked
+        offsets = [_offset(k, self.centre) for k in self._known(self.keys) if (k.slug in marked) != at_centre]
+        alone = {setting for each in offsets if len(each) == 1 for setting in each.items()}
         joint = sorted(
             (each for each in offsets if len(each) > 1 and alone.isdisjoint(each.items())), key=len
         )
-        if joint and self.centre.slug not in marked:
+        if joint:
             more = f" and {len(joint) - 1} more combination{'s' * (len(joint) > 2)}" * (len(joint) > 1)
-            yield f"with {format_settings(joint[0])} together{more}"
+            yield f"{'but not ' * at_centre}with {format_settings(joint[0])} together{more}"
 
 
 def _place(key: CellKey) -> dict[str, Value]:

@@ -111,6 +111,9 @@ def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
             raise unknown_choice(
                 "parameter", attribute, {name: 0 for key in matches for name in key.settings}
             )
+        if value not in found and value in ("true", "false"):
+            # As --set takes them.
+            value = value.title()
         if value not in found:
             raise unknown_choice(attribute, value, dict.fromkeys(filter(None, found)))
         matches = [key for key, own in zip(matches, found, strict=True) if own == value]

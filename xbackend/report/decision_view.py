@@ -31,8 +31,8 @@ def render_decision(
     yield table
     for choice in choices:
         yield Text()
-        yield Text.assemble(plain(f"{_frontend(choice)}: ", "bold"), plain(_advice(choice, records)))
         own = _forms_of(choice, forms)
+        yield Text.assemble(plain(f"{_frontend(choice)}: ", "bold"), plain(_advice(choice, own, records)))
         rows = [(form.variant, change) for form in own for change in _changes(form)]
         width = max((len(variant) for variant, _ in rows), default=0)
         for variant, change in rows:
@@ -42,10 +42,13 @@ def render_decision(
     yield Text()
     for cause in dict.fromkeys(f"{r.key.name}: {r.status}, {r.cause}" for r in records if r.status.failed):
         yield hanging(Text("failed", "red"), plain(cause))
+    is_checked = any(form.correctness.verified or form.correctness.wrong for form in forms)
     yield Text(
         "Shape is kept where the grade is stable or locally_stable, and dependencies unless it is lost or "
         "unknown. The risk names the axes along which the shape comes or goes. The cheapest form is the "
-        "first that the probe lists." + " Nothing was launched, so no result was verified." * (not is_timed),
+        "first that the probe lists."
+        + " Nothing was launched, so no result was verified."
+        * (not is_checked),
         "dim",
     )
 
@@ -103,11 +106,15 @@ def _share(part: int, whole: int) -> Text:
     return Text(f"{part} of {whole}", "green" if part == whole else "yellow" if part else "red")
 
 
-def _advice(choice: Choice, records: Sequence[Record]) -> str:
+def _advice(choice: Choice, forms: Sequence[Form], records: Sequence[Record]) -> str:
+    if not any(form.graded for form in forms):
+        return "no form was built, so nothing is known of its shape."
+    is_faulty = any(form.correctness.wrong or form.correctness.failed for form in forms)
+    holds = f"{'works and ' * is_faulty}keeps the shape"
     if choice.by_default is None:
         closest = f"; {choice.closest} comes closest" if choice.closest else ""
-        return f"no form keeps the shape throughout{closest}."
-    start = f"the cheapest form that keeps the shape is {choice.by_default}"
+        return f"no form {holds} throughout{closest}."
+    start = f"the cheapest form that {holds} is {choice.by_default}"
     if not any(record.key.changed_options for record in records):
         return f"{start}."
     if choice.under_every_option == choice.by_default:

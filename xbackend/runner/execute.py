@@ -58,6 +58,11 @@ class _Run:
 
     def complete(self, keys: Sequence[CellKey], stored: Sequence[Record]) -> dict[str, Record]:
         kept = finished(keys, stored, self._build_of, self._setup.ncu)
+        for slug, record in kept.items():
+            # The sweep may have grown since.
+            if record.order != self._order[slug]:
+                kept[slug] = replace(record, order=self._order[slug])
+                self._setup.store.save(kept[slug])
         keys = [key for key in keys if key.slug not in kept]
         launched = [key for key in keys if self._device and key.arch == self._device.arch]
         with ExitStack() as stack:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
@@ -96,7 +96,12 @@ def plan(
     probes = _probes(suite, selection)
     _check(selection, list(probes.values()), environments)
     sweeps = [
-        (name, probe, environment, *design(probe, selection, _native(environment)))
+        (
+            name,
+            probe,
+            environment,
+            *design(probe, _own(selection, probe, probes.values()), _native(environment)),
+        )
         for name, probe in probes.items()
         for environment in environments
     ]
@@ -119,6 +124,13 @@ def plan(
             "and a variant may apply to some parameters alone"
         )
     return keys
+
+
+def _own(selection: Selection, probe: Probe, probes: Iterable[Probe]) -> Selection:
+    """The name of one probe's parameter is no option for the others."""
+    foreign = {each.name for other in probes for each in other.parameters}
+    foreign -= {each.name for each in probe.parameters}
+    return replace(selection, settings={k: v for k, v in selection.settings.items() if k not in foreign})
 
 
 def _native(environment: Environment) -> str | None:

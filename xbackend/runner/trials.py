@@ -7,7 +7,7 @@ from xbackend.model.arch import DEFAULT_TARGET, TARGETS
 from xbackend.model.key import Value
 from xbackend.model.options import DEFAULTS
 from xbackend.runner.plan import Axes, Axis, Point, Selection, axes_of, product
-from xbackend.suite.probe import Named, Parameter, Probe
+from xbackend.suite.probe import Named, Parameter, Probe, Variant
 
 # Level 0 and debug builds keep no shape in any frontend, so they would decide nothing.
 _OPTIONS: dict[str, Axis] = {
@@ -28,7 +28,7 @@ def one_axis_at_a_time(probe: Probe, selection: Selection, native: str | None) -
         for value in values
     ] or [centre]
     # A variant that does not apply at the centre, as tensor cores do not to float32, gets its own.
-    firsts = (next((p for p in line if each.applies(Named(p.parameters))), centre) for each in probe.variants)
+    firsts = (next((p for p in line if _applies(each, p)), centre) for each in probe.variants)
     centres = {repr(each): each for each in (centre, *firsts)}
     points = [*line, *(point for each in centres.values() for point in _around(each, axes))]
     return points, len(points)
@@ -37,6 +37,14 @@ def one_axis_at_a_time(probe: Probe, selection: Selection, native: str | None) -
 def all_combinations(probe: Probe, selection: Selection, native: str | None) -> tuple[Iterator[Point], int]:
     axes = _axes(probe, selection, native)
     return product(axes), axes.size
+
+
+def _applies(variant: Variant, point: Point) -> bool:
+    try:
+        return variant.applies(Named(point.parameters))
+    # The plan asks again, and explains it.
+    except Exception:
+        return False
 
 
 def _around(centre: Point, axes: Axes) -> Iterator[Point]:
