@@ -5,14 +5,20 @@ import json
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from unittest.mock import Mock
 
 import pytest
 
 import xbackend
 from tests.helpers import FAULTY, ROOT, cli, environment
+from xbackend.errors import ToolError, UsageError
+from xbackend.runner.cluster import tasks
+from xbackend.runner.environment import Environment
+from xbackend.suite.loader import Suite
 
 pytestmark = [pytest.mark.compiles, pytest.mark.process]
 distributed = pytest.importorskip("distributed")
+cluster_site = pytest.importorskip("xbackend.runner.cluster.site")
 SIZES = list(range(16, 112, 16))
 
 
@@ -80,6 +86,11 @@ def test_every_cell_appears_once_though_a_worker_is_killed(tmp_path, monkeypatch
 
         run = sweep(address, tmp_path, progress, variants="good,broken")
         assert workers[0].poll() is not None and workers[1].poll() is None
+        with cluster_site.cluster_sites(address, Suite.open(FAULTY), False, 1) as (site,):
+            # As the client does by itself once its scheduler is gone.
+            site.client.close()
+            with pytest.raises(ToolError, match="the cluster was lost"):
+                next(site.compile([None]))
     assert len(told) == len(set(told))
     frame = xbackend.load(tmp_path / "run")
     assert sorted(zip(frame.variant, frame.n, strict=True)) == [
@@ -112,6 +123,19 @@ def test_a_timing_holds_one_gpu_and_starts_again_if_its_worker_is_lost(tmp_path)
     for gpu in ("one", "two"):
         spans = sorted(each["span"] for each in timings if each["gpu"] == gpu)
         assert all(before[1] <= after[0] for before, after in itertools.pairwise(spans))
+
+
+def test_workers_may_differ_in_their_paths_and_not_in_their_flags():
+    def checked(*variables):
+        members = {
+            f"worker {number}": tasks.Member(Environment({}, variables=own), tasks.own_code(), None)
+            for number, own in enumerate(variables)
+        }
+        return cluster_site._checked_members(Mock(run=lambda task: members))
+
+    assert len(checked({"CUDA_HOME": "/one"}, {"CUDA_HOME": "/two"})) == 2
+    with pytest.raises(UsageError, match="differ in NVCC_APPEND_FLAGS"):
+        checked({}, {"NVCC_APPEND_FLAGS": "-G"})
 
 
 def test_an_address_without_a_scheduler_is_refused(tmp_path):

@@ -45,7 +45,7 @@ def cluster_sites(address: str, suite: Suite, gpu: bool, kernel_seconds: float) 
         members = _checked_members(client)
         first = members[min(members)]
         files = tasks.suite_files(suite.root) if suite.name else None
-        context = tasks.Context(files, first.environment.versions, first.own_code, kernel_seconds)
+        context = tasks.Context(files, first.compilers, first.own_code, kernel_seconds)
         devices = [each.environment.device for each in members.values() if gpu and each.gpu]
         try:
             yield [
@@ -53,8 +53,10 @@ def cluster_sites(address: str, suite: Suite, gpu: bool, kernel_seconds: float) 
                 for device in sorted(set(devices), key=repr) or [None]
             ]
         finally:
-            with suppress(OSError):
-                client.run(tasks.release, on_error="ignore")
+            # Spare processes also end by themselves.
+            with suppress(Exception):
+                if client.status == "running":
+                    client.run(tasks.release, on_error="ignore")
 
 
 def _checked_members(client: Any) -> dict[str, tasks.Member]:
@@ -74,10 +76,10 @@ def _checked_members(client: Any) -> dict[str, tasks.Member]:
             raise UsageError(
                 f"the worker {address} has another xbackend, or other calibrations; install the same"
             )
-        here, there = member.environment.versions, members[first].environment.versions
+        here, there = member.compilers, members[first].compilers
         if differing := sorted({name for name, _ in set(here.items()) ^ set(there.items())}):
             raise UsageError(
-                f"the workers {first} and {address} differ in {', '.join(differing)}; install the same on all"
+                f"the workers {first} and {address} differ in {', '.join(differing)}; make them all alike"
             )
     return members
 
@@ -160,8 +162,12 @@ class _ClusterSite:
                             jobs[number],
                             result or Failure(Status.CRASHED, "each cluster worker that ran it was lost"),
                         )
-        except (OSError, distributed.client.ClosedClientError) as error:
-            raise ToolError(f"the cluster was lost ({error}); run again with --resume") from None
+        # A client without a scheduler raises errors of any kind.
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, OSError):
+                raise
+            why = error if isinstance(error, OSError) else "its scheduler no longer answers"
+            raise ToolError(f"the cluster was lost ({why}); run again with --resume") from None
         finally:
             flying.clear()
 
@@ -188,6 +194,8 @@ def _result(future: Any) -> list[tuple[Any, Any]]:
         return [(future, None)]
     # Whatever the task raised, such as a full disk.
     except Exception as error:
+        if future.status != "error":
+            raise
         return [
             (future, Failure(Status.CRASHED, f"the cluster's task failed: {type(error).__name__}: {error}"))
         ]

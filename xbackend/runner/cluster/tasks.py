@@ -39,6 +39,12 @@ class Member:
     own_code: str
     gpu: str | None
 
+    @property
+    def compilers(self) -> dict[str, str]:
+        """Their versions, and the variables that steer them. Where files lie may differ between machines."""
+        variables = {k: v for k, v in self.environment.variables.items() if not v.startswith("/")}
+        return {**self.environment.versions, **variables}
+
 
 @dataclass(frozen=True)
 class Context:
@@ -46,7 +52,7 @@ class Context:
 
     # Its files; None for the built-in suite.
     suite: Mapping[str, bytes] | None
-    versions: Mapping[str, str]
+    compilers: Mapping[str, str]
     own_code: str
     kernel_seconds: float
 
@@ -106,7 +112,12 @@ def suite_files(root: Path) -> dict[str, bytes]:
 
 
 def own_code() -> str:
-    return digest(analysis_digest(), suite_files(builtin_root()))
+    """The code that verifies and times counts too, though no build depends on it."""
+    package = Path(__file__).parents[2]
+    rest = (path for part in ("runner", "measure", "capture") for path in (package / part).rglob("*.py"))
+    return digest(
+        analysis_digest(), [path.read_bytes() for path in sorted(rest)], suite_files(builtin_root())
+    )
 
 
 @cache
@@ -168,10 +179,10 @@ def _start_gpu() -> Gpu:
 
 def _mismatch(context: Context) -> Failure | None:
     member = describe()
-    if (member.environment.versions, member.own_code) == (context.versions, context.own_code):
+    if (member.compilers, member.own_code) == (context.compilers, context.own_code):
         return None
     return Failure(
-        Status.UNAVAILABLE, "a worker with other versions joined the cluster; remove it and resume"
+        Status.UNAVAILABLE, "a worker with other compilers joined the cluster; remove it and resume"
     )
 
 
