@@ -99,6 +99,9 @@ def test_a_huge_sweep_is_refused_without_being_listed(tmp_path):
                 "num_stages": range(1, 6),
             },
         )
+    with pytest.raises(UsageError, match="the limit is 2,000"):
+        # Without a GPU, none of these is a cell.
+        planned("matmul", variants=["cublas"], settings=dict.fromkeys("mnk", range(256, 2**14, 256)))
     with pytest.raises(UsageError, match="more values than the limit"):
         xbackend.run("gelu", settings={"n": range(10**12)}, out=tmp_path / "run")
     assert not any(tmp_path.iterdir())
@@ -128,6 +131,16 @@ def test_runs_from_two_gpus_are_ranked_apart_unless_asked(tmp_path):
     assert len(apart) == 2 * len(records) and apart.run.nunique() == 2
     assert apart.groupby("gpu").relative_time.min().to_dict() == {"fast": 1, "slow": 1}
     assert together.groupby("gpu").relative_time.min().to_dict() == {"fast": 1, "slow": 2}
+
+
+def test_diff_pairs_cells_by_their_options(tmp_path):
+    example = replace(xbackend.open_run(REFERENCE).cell("dependent_add/cuda/asm"), artifacts=())
+    for arch, values in (("sm_90", [True, False]), ("sm_100", [False, True])):
+        keys = planned("dependent_add", archs=[arch], variants=["asm"], settings={"fast_math": values})
+        for order, key in enumerate(keys):
+            Store.create(tmp_path / arch).save(replace(example, key=key, order=order))
+    pairs = xbackend.diff(tmp_path / "sm_90", tmp_path / "sm_100").comparisons
+    assert len(pairs) == 6 and all(each.before.replace("sm_90", "sm_100") == each.after for each in pairs)
 
 
 @pytest.mark.parametrize(

@@ -101,8 +101,12 @@ def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item
     def item(record: Record) -> _Item:
         key = record.key
         case = (key.probe, key.variant, repr(sorted(key.parameters.items())))
+        options = repr(sorted(key.changed_options.items()))
         identities = (
-            (*case, key.backend, key.arch, repr(key.options)),
+            (*case, key.backend, key.arch, options),
+            (*case, key.backend, options),
+            (*case, key.arch, options),
+            (*case, key.backend, key.arch),
             (*case, key.backend),
             (*case, key.arch),
         )
@@ -138,14 +142,14 @@ def _pairs(left: list[_Item], right: list[_Item]) -> list[tuple[_Item | None, _I
     if len(left) == len(right) == 1:
         return [(left[0], right[0])]
     partner: dict[int, int] = {}
-    for level in range(3):
+    for level in range(max((len(item.identities) for item in left), default=0)):
         free: dict[Hashable, list[int]] = {}
         for index in sorted(set(range(len(right))) - set(partner.values())):
             free.setdefault(right[index].identities[level], []).append(index)
         for index, item in enumerate(left):
             if index not in partner and free.get(item.identities[level]):
                 partner[index] = free[item.identities[level]].pop(0)
-        # Looser pairings are for sides that differ throughout, in their architecture or their backend.
+        # Looser pairings are for sides that differ throughout, in architecture, backend or options.
         if partner and left[0].record:
             break
     if not partner:

@@ -111,9 +111,11 @@ def plan(
         for key in _cells(suite, name, probe, selection, points, environment)
         if _is_needed(key, environment, environments)
     )
-    keys = list(itertools.islice(cells, selection.most_cells + 1))
-    if len(keys) > selection.most_cells:
-        most = sum(size * len(list(_variants(probe, selection))) for _, probe, _, _, size in sweeps)
+    # Points that give no cell take time too.
+    is_vast = any(size > selection.most_cells for *_, size in sweeps)
+    keys = [] if is_vast else list(itertools.islice(cells, selection.most_cells + 1))
+    if is_vast or len(keys) > selection.most_cells:
+        most = sum(size * (len(list(_variants(probe, selection))) or 1) for _, probe, _, _, size in sweeps)
         raise UsageError(
             f"that sweep has up to {most:,} cells, and the limit is {selection.most_cells:,}; "
             "narrow it, or raise --max-cells"
