@@ -77,6 +77,16 @@ def test_a_parameter_hides_the_option_of_its_name():
     } == {(64, False)}
 
 
+def test_one_probes_parameter_is_no_option_for_another():
+    keys = planned("block_size", "gelu", settings={"block": [64]})
+    assert [key for key in keys if key.probe == "gelu"] == planned("gelu")
+
+
+def test_a_cell_is_named_as_its_option_was_set():
+    keys = planned("dependent_add", settings={"fast_math": ["true", "false"]})
+    assert select_cell("dependent_add/cuda/asm,fast_math=true", keys).changed_options == {"fast_math": True}
+
+
 def test_a_huge_sweep_is_refused_without_being_listed(tmp_path):
     with pytest.raises(UsageError, match="up to 9,000,000,000 cells, and the limit is 2,000"):
         planned(
@@ -89,6 +99,9 @@ def test_a_huge_sweep_is_refused_without_being_listed(tmp_path):
                 "num_stages": range(1, 6),
             },
         )
+    with pytest.raises(UsageError, match="the limit is 2,000"):
+        # Without a GPU, none of these is a cell.
+        planned("matmul", variants=["cublas"], settings=dict.fromkeys("mnk", range(256, 2**14, 256)))
     with pytest.raises(UsageError, match="more values than the limit"):
         xbackend.run("gelu", settings={"n": range(10**12)}, out=tmp_path / "run")
     assert not any(tmp_path.iterdir())
@@ -118,6 +131,16 @@ def test_runs_from_two_gpus_are_ranked_apart_unless_asked(tmp_path):
     assert len(apart) == 2 * len(records) and apart.run.nunique() == 2
     assert apart.groupby("gpu").relative_time.min().to_dict() == {"fast": 1, "slow": 1}
     assert together.groupby("gpu").relative_time.min().to_dict() == {"fast": 1, "slow": 2}
+
+
+def test_diff_pairs_cells_by_their_options(tmp_path):
+    example = replace(xbackend.open_run(REFERENCE).cell("dependent_add/cuda/asm"), artifacts=())
+    for arch, values in (("sm_90", [True, False]), ("sm_100", [False, True])):
+        keys = planned("dependent_add", archs=[arch], variants=["asm"], settings={"fast_math": values})
+        for order, key in enumerate(keys):
+            Store.create(tmp_path / arch).save(replace(example, key=key, order=order))
+    pairs = xbackend.diff(tmp_path / "sm_90", tmp_path / "sm_100").comparisons
+    assert len(pairs) == 6 and all(each.before.replace("sm_90", "sm_100") == each.after for each in pairs)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +252,7 @@ def test_equal_code_is_disassembled_and_analysed_once(tmp_path, monkeypatch):
 def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
     suite, seen = shutil.copytree(FAULTY, tmp_path / "suite"), []
 
-    def resumed(stop_after=None):
+    def resumed(stop_after=None, sizes=(16, 32, 48)):
         def progress(phase, done, due, record):
             seen.append(record.key.parameters["n"])
             if done == stop_after:
@@ -240,7 +263,7 @@ def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
             suite=suite,
             backends="triton",
             variants="good",
-            settings={"n": [16, 32, 48]},
+            settings={"n": sizes},
             gpu=False,
             jobs=1,
             out=tmp_path / "run",
@@ -251,6 +274,7 @@ def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         resumed(stop_after=2)
     assert [record.key.parameters["n"] for record in resumed().records] == [16, 32, 48] and seen == [48]
-    assert len(resumed().records) == 3 and seen == []
+    assert len(resumed(sizes=(48, 32, 16)).records) == 3 and seen == []
+    assert list(xbackend.load(tmp_path / "run").n) == [48, 32, 16]
     (suite / "triton/double.py").write_text("")
     assert {record.status for record in resumed().records} == {"unsupported"} and len(seen) == 3

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
@@ -96,7 +96,12 @@ def plan(
     probes = _probes(suite, selection)
     _check(selection, list(probes.values()), environments)
     sweeps = [
-        (name, probe, environment, *design(probe, selection, _native(environment)))
+        (
+            name,
+            probe,
+            environment,
+            *design(probe, _own(selection, probe, probes.values()), _native(environment)),
+        )
         for name, probe in probes.items()
         for environment in environments
     ]
@@ -106,9 +111,11 @@ def plan(
         for key in _cells(suite, name, probe, selection, points, environment)
         if _is_needed(key, environment, environments)
     )
-    keys = list(itertools.islice(cells, selection.most_cells + 1))
-    if len(keys) > selection.most_cells:
-        most = sum(size * len(list(_variants(probe, selection))) for _, probe, _, _, size in sweeps)
+    # Points that give no cell take time too.
+    is_vast = any(size > selection.most_cells for *_, size in sweeps)
+    keys = [] if is_vast else list(itertools.islice(cells, selection.most_cells + 1))
+    if is_vast or len(keys) > selection.most_cells:
+        most = sum(size * (len(list(_variants(probe, selection))) or 1) for _, probe, _, _, size in sweeps)
         raise UsageError(
             f"that sweep has up to {most:,} cells, and the limit is {selection.most_cells:,}; "
             "narrow it, or raise --max-cells"
@@ -119,6 +126,13 @@ def plan(
             "and a variant may apply to some parameters alone"
         )
     return keys
+
+
+def _own(selection: Selection, probe: Probe, probes: Iterable[Probe]) -> Selection:
+    """The name of one probe's parameter is no option for the others."""
+    foreign = {each.name for other in probes for each in other.parameters}
+    foreign -= {each.name for each in probe.parameters}
+    return replace(selection, settings={k: v for k, v in selection.settings.items() if k not in foreign})
 
 
 def _native(environment: Environment) -> str | None:
