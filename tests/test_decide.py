@@ -166,6 +166,15 @@ def test_a_variant_that_cannot_tell_where_it_applies_is_explained(monkeypatch):
         tried("gelu", variants=())
 
 
+def test_a_form_that_one_architecture_cannot_run_is_not_the_cheapest():
+    missing = next(key for key in KEYS if key.arch == "sm_80")
+    records = [
+        replace(made_up(key), status=Status.UNSUPPORTED, artifacts=()) if key is missing else made_up(key)
+        for key in KEYS
+    ]
+    assert (missing.variant, choices_of(forms_of(records))[0].by_default) == ("expression", "controlled")
+
+
 def found(decision):
     return {(form.backend, form.variant): form for form in decision.forms}
 

@@ -72,6 +72,9 @@ def _form(records: Sequence[Record], compilers: str) -> Form:
     counted = [statuses[each] for each in (Status.OK, Status.WRONG_RESULT, Status.COMPILED)]
     centre = by_slug.get(sweep.centre.slug)
 
+    # A missing switch rules no form out, but an architecture that cannot run it does.
+    plain = [each for each in records if not each.key.changed_options]
+
     def hold(cells: Sequence[Record]) -> bool:
         return bool(cells) and all(each.key.slug in kept and not each.status.failed for each in cells)
 
@@ -90,8 +93,8 @@ def _form(records: Sequence[Record], compilers: str) -> Form:
         loops_to_read=max((len(each.shape.loops) for each in artifacts), default=0),
         breaks=tuple(_breaks(ordered, sweep)),
         unrolling=tuple(_unrolling(ordered, sweep)),
-        holds_by_default=hold([each for each in tried if not each.key.changed_options]),
-        holds_everywhere=hold(tried),
+        holds_by_default=hold(plain),
+        holds_everywhere=hold([*plain, *tried]),
         not_tried=tuple(dict.fromkeys(each.cause for each in records if each.status is Status.UNSUPPORTED)),
         time_us=centre.timing.median_us if centre and centre.timing and centre.ranked else None,
     )

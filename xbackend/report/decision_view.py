@@ -7,6 +7,7 @@ from rich.text import Text
 
 from xbackend.model.decision import Choice, Correctness, Form
 from xbackend.model.record import Record
+from xbackend.report.cases import cases_of
 from xbackend.report.text import count, graded, hanging, microseconds, plain, table_of
 
 _STAGES = {
@@ -42,6 +43,8 @@ def render_decision(
     yield Text()
     for cause in dict.fromkeys(f"{r.key.name}: {r.status}, {r.cause}" for r in records if r.status.failed):
         yield hanging(Text("failed", "red"), plain(cause))
+    if _intents_differ(records):
+        yield Text("The variants have different intents, and each is graded on its own.", "yellow")
     is_checked = any(form.correctness.verified or form.correctness.wrong for form in forms)
     yield Text(
         "Shape is kept where the grade is stable or locally_stable, and dependencies unless it is lost or "
@@ -51,6 +54,11 @@ def render_decision(
         * (not is_checked),
         "dim",
     )
+
+
+def _intents_differ(records: Sequence[Record]) -> bool:
+    cases = cases_of(records).values()
+    return any(len({each.verdict.intent for each in rivals if each.verdict}) > 1 for rivals in cases)
 
 
 def _frontend(choice: Choice) -> str:
@@ -115,7 +123,8 @@ def _advice(choice: Choice, forms: Sequence[Form], records: Sequence[Record]) ->
         closest = f"; {choice.closest} comes closest" if choice.closest else ""
         return f"no form {holds} throughout{closest}."
     start = f"the cheapest form that {holds} is {choice.by_default}"
-    if not any(record.key.changed_options for record in records):
+    built = (each for each in records if each.key.backend == choice.backend and each.grade)
+    if not any(record.key.changed_options for record in built):
         return f"{start}."
     if choice.under_every_option == choice.by_default:
         return f"{start}, under every option tried."

@@ -129,4 +129,6 @@ def to_frame(runs: Runs, across_gpus: bool = False) -> "pandas.DataFrame":
 
     if not (rows := to_rows(runs, across_gpus)):
         return pandas.DataFrame(columns=list(_FIXED))
-    return pandas.DataFrame(rows).astype(dict.fromkeys(_MEASURES, float))
+    frame = pandas.DataFrame(rows).astype(dict.fromkeys(_MEASURES, float))
+    is_untimed = frame["relative_time"].isna().all()
+    return frame.astype({"relative_time": float}) if is_untimed else frame

@@ -187,7 +187,7 @@ class _ClusterSite:
 def _result(future: Any) -> list[tuple[Any, Any]]:
     """Nothing yet, if the result was lost with its worker and is being made again."""
     try:
-        return [(future, future.result(timeout=_CONNECT_SECONDS))]
+        return [(future, future.result(timeout=_PATIENCE_SECONDS))]
     except TimeoutError:
         return []
     except (distributed.KilledWorker, distributed.CancelledError):
