@@ -17,14 +17,15 @@ from xbackend.model.occupancy import occupancy
 from xbackend.model.options import stated
 from xbackend.model.profile import Profile, Symptom
 from xbackend.model.ranking import summarise
-from xbackend.model.record import Limits, Reassembly, Status, Work
+from xbackend.model.record import Check, Limits, Reassembly, Status, Work
 from xbackend.model.shape import Access, IdiomUse
-from xbackend.model.verdict import Evidence, Grade, Verdict
+from xbackend.model.verdict import Evidence, Grade, Site, Verdict
 from xbackend.report.cases import cases_of
 from xbackend.report.causes import causes
 from xbackend.report.explain import explain
 from xbackend.report.findings import findings
 from xbackend.report.markdown import render_markdown
+from xbackend.report.orderings import family_table
 from xbackend.report.overview import entries
 from xbackend.report.stored import StoredRun
 from xbackend.report.subsets import _boxes, name_of
@@ -71,7 +72,7 @@ def test_the_winner_follows_the_times(a, b, winner, ratio):
     text = said([cell("cuda/a", a), cell("cuda/b", b)])
     assert f"Fastest, at 10.0 us (100 GB/s): {winner}." in text
     assert f"worth up to {ratio}: {winner} in place" in text and f"{ratio} as long as {winner}" in text
-    assert "reaches 10% of the measured memory roof, which leaves room" in text
+    assert "reaches 10% of the measured memory roof." in text
 
 
 def test_no_sentence_depends_on_a_name():
@@ -125,19 +126,21 @@ def test_an_unsupported_cell_says_why():
 @pytest.mark.parametrize(
     ("times", "course"),
     [
-        ((10, 10, 20, 40, 40), "10.0 us at k=1 to 40.0 us at k=16, and is level up to k=2 and from k=8 on."),
-        ((40, 20, 10, 20, 30), "to 30.0 us at k=16, and is lowest (10.0 us at k=4) in between."),
-        ((10, 10.1, 10, 10, 10), "stays at 10.0 to 10.1 us from k=1 to 16."),
+        ((10, 10, 20, 40, 40), "is 10.0 us at k=1 to 2, 20.0 at 4 and 40.0 at 8 to 16."),
+        ((233, 183, 173, 175), "is 233.0 us at k=1, 183.0 at 2 and 173.0 at 4 to 8, to within 2%."),
+        ((10, 10, 10), "is 10.0 us at k=1 to 4."),
+        ((90, 80, 70, 60, 10, 20, 30, 40, 50), "to 50.0 at 256, and is lowest (10.0 at 16) in between."),
     ],
 )  # fmt: skip
-def test_a_sweep_is_told_by_its_ends_and_its_turn(times, course):
+def test_a_sweep_is_told_by_its_levels_or_else_its_ends_and_its_turn(times, course):
     records = [cell(f"{name}/a", us, {"k": 2**i}) for name in FRONTENDS for i, us in enumerate(times)]
     assert said(records, OBSERVATION).count(course) == 1
+    assert not re.search("Fastest|tie", said(records, OBSERVATION))
 
 
 def test_unequal_work_is_compared_by_its_rate():
     records = [cell("cuda/a", 10 * n, {"n": n}, work=Work(10**6 * n)) for n in (1, 2, 4)]
-    assert "The bandwidth of every cell stays at 100 GB/s from n=1 to 4." in said(records)
+    assert "The bandwidth of every cell is 100 GB/s at n=1 to 4." in said(records)
 
 
 def pressure(name, live):
@@ -159,7 +162,8 @@ def test_a_sweep_of_a_hundred_cells_stays_short_and_says_where_things_change():
     assert len(records) > 100 and len(text.splitlines()) < 36 and max(map(len, text.splitlines())) < 260
     assert "The shape is lost at live=256 to 384" in text
     assert "Hazard spill at live=256 to 384" in text and "4 to 516 bytes" in text
-    assert "occupancy of every cell falls from 100% at live=32 to 12% at live=384" in text
+    assert "occupancy of every cell is 100% at live=32, 50% at 64" in text
+    assert "The intended shape holds only at live=32 to 224." in text
     assert "The grade changes with live" in text and "keep fewer values" in text
     assert len(explain(cases_of(records))) < 20
 
@@ -170,7 +174,7 @@ def test_numeric_options_are_axes_and_their_cells_are_rivals():
         for block, us in ((32, 40), (64, 20), (128, 10), (256, 15))
     ]
     text = said(records)
-    assert "lowest (10.0 us at block=128)" in text and "4.00x; block=128 is fastest throughout" in text
+    assert "10.0 at 128 and 15.0 at 256" in text and "4.00x; block=128 is fastest throughout" in text
     (sentence,) = explain({"": records})
     assert sentence.startswith("a,block=32 takes 4.00x as long as a,block=128")
 
@@ -208,10 +212,11 @@ def test_a_metric_over_a_text_parameter_is_told_by_its_levels():
     assert "latency is 4 at op=add and fma; 8 at op=dadd; 40 at op=sqrt." in said(records)
 
 
-def test_the_hosts_cost_is_told_only_where_it_exceeds_the_devices():
+def test_the_hosts_cost_is_told_only_where_it_dwarfs_a_short_kernel():
     records = [cell("cuda/a", 2, host_us=5.0), cell("numba/a", 2, host_us=40.0)]
     assert "5.00 us in cuda and 40.0 us in numba" in said(records)
     assert "host" not in said([replace(each, host_us=1.0) for each in records])
+    assert "host" not in said([cell("numba/a", 20, host_us=80.0)])
 
 
 def test_a_matrix_multiply_is_held_against_its_library():
@@ -241,12 +246,31 @@ def test_controls_and_counters_are_reported():
 
 SHARED = (Access(Family.LOAD, Space.SHARED, 32, 1),)
 WIDE = {"hazards": (Hazard("wide-index", "", "", 1, ()),)}
+SKIPS_L1 = {"shape": {"idioms": (IdiomUse("", "", "LDG.STRONG.GPU", 4, ""),)}}
+
+
+def straight(**shape):
+    return {"shape": {"loops": (), "instructions": 200, "families": {Family.FP32: 150}, **shape}}
+
+
+def tiled(ffmas):
+    return {"shape": {"accesses": SHARED, "opcodes": {"FFMA": ffmas}}}
+
+
 SPILLS = {"resources": replace(BASE.artifacts[0].resources, spill_store_bytes=64)}
 
 
 @pytest.mark.parametrize(
     ("slow", "fast", "cause"),
     [
+        (SKIPS_L1, {}, "loads that skip L1"),
+        (
+            straight(opcodes={"I2F": 64}, pipes={"xu": 64}),
+            straight(pipes={}),
+            "slow XU pipe (I2F) against none",
+        ),
+        (straight(opcodes={}), straight(opcodes={"BSSY": 1}), "all 150 FP32 instructions to run"),
+        (tiled(1), tiled(16), "1.0 FFMAs for each shared load against 16.0"),
         ({"code": WIDE}, {}, "64-bit index arithmetic"),
         ({"code": SPILLS}, {}, "64 bytes of spilled registers against none"),
         (
@@ -267,6 +291,79 @@ def test_a_cause_is_on_one_side_only(slow, fast, cause):
 
     assert is_found(slow, fast)
     assert not (is_found(fast, slow) or is_found(slow, slow) or is_found(fast, fast))
+
+
+LOOP = replace(STORED["dependent_fma"].artifacts[0].shape.main_loop, start=16, end=1600, instructions=100)
+
+
+@pytest.mark.parametrize(("length", "address", "is_cause"), [(500, 0, False), (110, 32, True)])
+def test_what_may_lie_outside_the_loops_is_no_cause(length, address, is_cause):
+    shape = {"loops": (LOOP,), "instructions": length}
+    hazard = Hazard("bank-conflict", "", "", 1, (Site(address, "LDS"),))
+    slow = cell("cuda/a", 20, shape={**shape, "families": {Family.WARP: 32}}, code={"hazards": (hazard,)})
+    found = causes(slow, cell("cuda/b", 10, shape=shape))
+    assert found == ["32 warp votes and shuffles against 0", "bank conflicts"] * is_cause
+
+
+@pytest.mark.parametrize(("other", "is_cause"), [(2, False), (20, True)])
+def test_a_loop_must_be_longer_by_more_than_a_trifle(other, is_cause):
+    slow, fast = (cell("cuda/a", 10, shape={"loops": (replace(LOOP, other=n),)}) for n in (other, 0))
+    assert any("besides its chains" in each for each in causes(slow, fast)) == is_cause
+
+
+def test_a_few_instructions_on_a_slow_pipe_are_no_cause():
+    slow = cell("cuda/a", 20, **straight(opcodes={"I2F": 4}, pipes={"xu": 4}))
+    assert causes(slow, cell("cuda/b", 10, **straight(opcodes={}, pipes={}))) == []
+
+
+def test_variants_are_compared_within_a_frontend_and_small_differences_get_no_cause():
+    def loads(bits, hinted=False):
+        own = {"accesses": (Access(Family.LOAD, Space.GLOBAL, bits, 1),), "idioms": ()}
+        return own | (SKIPS_L1["shape"] if hinted else {})
+
+    records = [
+        cell("cuda/a", 102, shape=loads(32)),
+        cell("triton/a", 100, shape=loads(128)),
+        cell("cuda/b", 300, shape=loads(32, hinted=True)),
+        cell("triton/b", 300, shape=loads(128, hinted=True)),
+    ]
+    assert explain({"": records}) == [
+        "b takes 3.00x as long as a: it has loads that skip L1 (LDG.STRONG.GPU).",
+        "The frontends are within 5% of each other on a and b.",
+    ]
+    records[0] = cell("cuda/a", 150, shape=loads(32))
+    assert explain({"": records})[0].startswith("In triton, b takes 3.00x")
+
+
+def test_data_that_changes_the_time_of_the_same_code_is_told():
+    def text(**other):
+        return said([cell("cuda/a", 10, {"data": "x"}), cell("cuda/a", 20, {"data": "y"}, **other)])
+
+    assert "The same code takes longer at data=y than at data=x: 2.00x in a." in text()
+    assert "same code" not in text(code={"code_sha256": "other"}) + text(work=Work(2 * 10**6))
+
+
+def test_only_like_values_of_a_family_share_a_sentence_and_other_families_are_a_table():
+    def race(name, n, first):
+        metrics = {"f.a": first, "f.b": 5 * n, "g.a": 1, "g.b": n}
+        return cell(name, 10, {"n": n}, metrics=metrics, ranked=False)
+
+    records = [race(f"{name}/v", n, 90 if name == "numba" else 70 + n) for n in (1, 2) for name in FRONTENDS]
+    sentences = [each for each in explain(cases_of(records)) if " > " in each]
+    assert len(sentences) == 4 and "f in v in cuda and triton at n=2: a (72) > b (10)." in sentences
+    caption, headings, rows = family_table(records, skip=1)
+    assert (caption, headings, rows[-1]) == (
+        "g, for a and b in turn:",
+        ["cell", "g"],
+        ["numba/v n=2", "1 / 2"],
+    )
+
+
+def test_the_error_is_relative_and_a_roof_can_be_passed():
+    text = said([cell("cuda/a", 0.99, check=Check(0.13, 2e-4, 1, 0))])
+    assert (
+        "within 2.0e-04 (relative L2 error)" in text and "level with the measured memory roof (101%)" in text
+    )
 
 
 def test_a_subset_is_named_by_what_sets_it_apart():

@@ -1,19 +1,35 @@
 """What in two records' code could make one slower. Causes follow from shapes, never from names."""
 
 import math
+from collections import Counter
 
 from xbackend.isa.instruction import Family, Space
+from xbackend.isa.pipes import pipe_of
+from xbackend.model.hazard import Hazard
 from xbackend.model.ranking import time_of
 from xbackend.model.record import Artifact, Record
 from xbackend.model.shape import Loop, Shape
 from xbackend.report.text import count, listed
 
 _MARKEDLY = 1.2
+# So small a share of the instructions explains nothing.
+_SLIGHT = 0.05
+# The XU pipe takes one warp's instruction in the time that a scheduler issues this many.
+_XU_CYCLES = 8
+# With fewer FFMAs than this for each load, shared memory cannot feed the arithmetic.
+_FFMAS_FOR_A_LOAD = 4
+_HINTS = {
+    "LDG.STRONG.GPU": "loads that skip L1",
+    "LDG.EF": "streaming loads",
+    "LDG.LU": "last-use loads",
+    "STG.EF": "streaming stores",
+}
 _COSTLY_HAZARDS = {
     "contended-atomic": "all lanes' atomics on one address",
     "uncoalesced": "uncoalesced accesses",
-    "bank-conflict": "bank conflicts",
 }
+# These can be a small part of a loop, so what can be counted goes first.
+_LESSER_HAZARDS = {"bank-conflict": "bank conflicts", "wide-index": "64-bit index arithmetic"}
 
 
 def causes(slow: Record, fast: Record) -> list[str]:
@@ -21,19 +37,36 @@ def causes(slow: Record, fast: Record) -> list[str]:
     found = [_launch_count(slow, fast), _idle_multiprocessors(slow, fast)]
     if (ours := slow.main_artifact) and (theirs := fast.main_artifact):
         found += [_tensor_cores(ours.shape, theirs.shape), _spills(ours, theirs)]
-        rules = {hazard.rule for hazard in ours.hazards} - {hazard.rule for hazard in theirs.hazards}
+        rules = {hazard.rule for hazard in ours.hazards if _is_hot(hazard, ours.shape)}
+        rules -= {hazard.rule for hazard in theirs.hazards}
         found += [cause for rule, cause in _COSTLY_HAZARDS.items() if rule in rules]
         found += [compare(ours.shape, theirs.shape) for compare in _COMPARISONS]
-        found += ["64-bit index arithmetic" if "wide-index" in rules else None]
-        found += [
-            _divergence(ours.shape, theirs.shape) if time_of(slow) > _MARKEDLY * time_of(fast) else None
-        ]
+        found += [cause for rule, cause in _LESSER_HAZARDS.items() if rule in rules]
+        if not any(found) and time_of(slow) > _MARKEDLY * time_of(fast):
+            found += [_branches(ours.shape, theirs.shape)]
     return [cause for cause in (*found, _occupancy(slow, fast)) if cause]
+
+
+def _is_hot(hazard: Hazard, shape: Shape) -> bool:
+    """Beside loops, what runs once costs little."""
+    inside = (loop.start <= site.address <= loop.end for site in hazard.sites for loop in shape.loops)
+    return not (shape.loops and hazard.sites) or any(inside)
+
+
+def _traffic(shape: Shape) -> Counter[tuple[Family, int]]:
+    return Counter(
+        (each.kind, each.bits) for each in shape.accesses_of(Space.GLOBAL) for _ in range(each.count)
+    )
+
+
+def _is_same_job(slow: Shape, fast: Shape) -> bool:
+    """Only without loops is the length of the code the length of a thread's work."""
+    return not (slow.loops or fast.loops) and _traffic(slow) == _traffic(fast)
 
 
 def _occupancy(slow: Record, fast: Record) -> str | None:
     here, there = slow.occupancy, fast.occupancy
-    if here and there and here.share <= min(0.5, there.share / 1.5):
+    if here and there and here.share < 0.5 and here.share <= there.share / 1.5:
         return (
             f"{here.share:.0%} occupancy against {there.share:.0%}, limited by {listed(list(here.limiters))}"
         )
@@ -64,7 +97,7 @@ def _fp64(slow: Shape, fast: Shape) -> str | None:
 
 def _spills(slow: Artifact, fast: Artifact) -> str | None:
     here, there = (each.resources.spill_store_bytes or 0 for each in (slow, fast))
-    if here > 1.5 * there:
+    if here > _MARKEDLY * there:
         return f"{here:,} bytes of spilled registers against {f'{there:,}' if there else 'none'}"
     uses, other_uses = (each.shape.widest(Family.STORE, Space.LOCAL) for each in (slow, fast))
     return "values in local memory" if uses and not other_uses else None
@@ -79,7 +112,15 @@ def _tensor_cores(slow: Shape, fast: Shape) -> str | None:
     return f"{listed(here)} against {listed(there)}" if here and there and here != there else None
 
 
+def _ffmas_for_a_load(shape: Shape) -> float:
+    loads = sum(each.count for each in shape.accesses_of(Space.SHARED) if each.kind == Family.LOAD)
+    return shape.opcodes.get("FFMA", 0) / loads if loads and Family.TENSOR not in shape.families else 0
+
+
 def _staging(slow: Shape, fast: Shape) -> str | None:
+    here, there = map(_ffmas_for_a_load, (slow, fast))
+    if 0 < here < _FFMAS_FOR_A_LOAD and there > max(2 * here, _FFMAS_FOR_A_LOAD):
+        return f"less reuse in registers, with {here:.1f} FFMAs for each shared load against {there:.1f}"
     if Family.ASYNC_COPY in fast.families and Family.ASYNC_COPY not in slow.families:
         return "no asynchronous copies" if slow.accesses_of(Space.SHARED) else "no tiles in shared memory"
     # Shared atomics are a histogram's stage, which `_atomics` speaks of.
@@ -88,12 +129,33 @@ def _staging(slow: Shape, fast: Shape) -> str | None:
     return "no tiles in shared memory" if is_tiled and rereads else None
 
 
-def _divergence(slow: Shape, fast: Shape) -> str | None:
+def _branches(slow: Shape, fast: Shape) -> str | None:
     """BSSY opens a region where lanes may part. Bounds checks have them too, so all else must be equal."""
+    if _traffic(slow) != _traffic(fast):
+        return None
     here, there = (shape.opcodes.get("BSSY", 0) for shape in (slow, fast))
-    if here and not there and slow.accesses_of(Space.GLOBAL) == fast.accesses_of(Space.GLOBAL):
+    if here and not there:
         return f"{count(here, 'branch', 'branches')} where a warp's lanes can diverge, against none"
+    work, other = (shape.families.get(Family.FP32, 0) for shape in (slow, fast))
+    if here < there and 2 * work > slow.instructions and math.isclose(work, other, rel_tol=_SLIGHT):
+        return f"all {work} FP32 instructions to run, where the other has a branch that skips some"
     return None
+
+
+def _cache_hints(slow: Shape, fast: Shape) -> str | None:
+    """Only where the accesses are otherwise the same."""
+    own = {use.sass for use in slow.idioms} - {use.sass for use in fast.idioms}
+    hints = [f"{words} ({sass})" for sass, words in _HINTS.items() if sass in own]
+    return listed(hints) if _traffic(slow) == _traffic(fast) else None
+
+
+def _slow_pipe(slow: Shape, fast: Shape) -> str | None:
+    """Only where that pipe needs longer than it takes to issue all the code."""
+    here, there = (shape.pipes.get("xu", 0) for shape in (slow, fast))
+    if not _is_same_job(slow, fast) or here <= _MARKEDLY * there or _XU_CYCLES * here < slow.instructions:
+        return None
+    more = [op for op, uses in slow.opcodes.items() if pipe_of(op) == "xu" and uses > fast.opcodes.get(op, 0)]
+    return f"{here} instructions on the slow XU pipe ({', '.join(more)}) against {there or 'none'}"
 
 
 def _atomics(slow: Shape, fast: Shape) -> str | None:
@@ -103,8 +165,10 @@ def _atomics(slow: Shape, fast: Shape) -> str | None:
 
 
 def _warp_traffic(slow: Shape, fast: Shape) -> str | None:
+    """Not if they could all lie outside the loops."""
     here, there = (shape.families.get(Family.WARP, 0) for shape in (slow, fast))
-    return f"{here} warp votes and shuffles against {there}" if here > max(2 * there, 8) else None
+    outside = slow.instructions - max((loop.instructions for loop in slow.loops), default=slow.instructions)
+    return f"{here} warp votes and shuffles against {there}" if here > max(2 * there, 8, outside) else None
 
 
 def _fences(slow: Shape, fast: Shape) -> str | None:
@@ -140,15 +204,15 @@ def _loop_overhead(slow: Shape, fast: Shape) -> str | None:
     if here is None or there is None:
         return None
     extra, least = ((loop.other + loop.control) / loop.unroll for loop in (here, there))
-    return f"{extra:g} instructions a trip besides its chains, against {least:g}" if extra > least else None
+    if extra - least <= _SLIGHT * there.instructions / there.unroll:
+        return None
+    return f"{extra:g} instructions a trip besides its chains, against {least:g}"
 
 
 def _length(slow: Shape, fast: Shape) -> str | None:
-    """Only without loops is the length of the code the length of a thread's work."""
-    if slow.loops or fast.loops or slow.accesses_of(Space.GLOBAL) != fast.accesses_of(Space.GLOBAL):
-        return None
     here, there = (shape.instructions - shape.families.get(Family.NOP, 0) for shape in (slow, fast))
-    return f"{here} instructions against {there}" if here > there else None
+    is_longer = _is_same_job(slow, fast) and here - there > _SLIGHT * there
+    return f"{here} instructions against {there}" if is_longer else None
 
 
 def _work_for_each_byte(slow: Shape, fast: Shape) -> str | None:
@@ -164,6 +228,8 @@ _COMPARISONS = (
     _warp_traffic,
     _fences,
     _fp64,
+    _slow_pipe,
+    _cache_hints,
     _staging,
     _load_width,
     _passes,

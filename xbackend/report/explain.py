@@ -17,8 +17,9 @@ from xbackend.report.text import count, listed, span, times, without_figures
 
 Cases = Mapping[str, Sequence[Record]]
 STAGE_WORDS = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
-_MOST_CAUSES = 3
-_MOST_NAMED_CASES = 3
+# Times nearer than this share are not worth a sentence of their own, and get no cause.
+CLOSE = 0.05
+_MOST_CAUSES = 2
 _MOST_RIDDLES = 3
 _ARITHMETIC_OPTIONS = ("fast_math", "fma_contraction")
 
@@ -38,16 +39,16 @@ def explain(cases: Cases) -> list[str]:
 
     def remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
         forms = _forms(rivals)
-        yield from _on_times(rivals) if any(map(fastest, forms.values())) else _on_grades(forms)
+        yield from _on_times(rivals, cases) if any(map(fastest, forms.values())) else _on_grades(forms)
         yield from _on_arithmetic(rivals)
 
     every = [record for rivals in cases.values() for record in rivals]
-    return [*_merged(cases, remarks), *orderings(every)]
+    return [*_merged(cases, remarks), *_on_data(cases), *orderings(every)]
 
 
-def explain_times(cases: Cases, close: float, most: int) -> list[str]:
-    """The `most` largest differences. Those within the share `close` that have no cause are summed up."""
-    return _merged(cases, partial(_on_times, close=close), most)
+def explain_times(cases: Cases, most: int) -> list[str]:
+    """The `most` largest differences between rivals, then those that the data makes."""
+    return [*_merged(cases, partial(_on_times, cases=cases), most), *_on_data(cases)]
 
 
 def explain_arithmetic(cases: Cases, most: int) -> list[str]:
@@ -92,8 +93,6 @@ def _sentence(remarks: Mapping[str, _Remark], cases: Cases) -> str:
     case, worst = max(remarks.items(), key=lambda each: each[1].ratio or 1)
     if len(remarks) == len(cases):
         scope = ""
-    elif len(remarks) <= _MOST_NAMED_CASES:
-        scope = f"[{'; '.join(remarks)}] "
     else:
         scope = f"[{where([cases[name][0] for name in remarks], [each[0] for each in cases.values()])}] "
     ratios = span((remark.ratio for remark in remarks.values() if remark.ratio), times)
@@ -114,40 +113,87 @@ def _slower(subject: str, slow: Record, other: str, fast: Record) -> _Remark:
     return _Remark(f"{subject} takes ", time_of(slow) / time_of(fast), end, why)
 
 
-def _on_times(rivals: Sequence[Record], close: float = 0.0) -> Iterator[_Remark]:
-    def is_slower(record: Record, other: Record) -> bool:
-        return bool(record.timing) and time_of(record) > time_of(other) and not ties(record, other)
+def _is_notable(record: Record, other: Record) -> bool:
+    return bool(record.timing) and time_of(record) > (1 + CLOSE) * time_of(other) and not ties(record, other)
 
-    def is_notable(record: Record, other: Record) -> bool:
-        is_far = time_of(record) > (1 + close) * time_of(other)
-        return is_slower(record, other) and (is_far or bool(causes(record, other)))
 
+def _on_times(rivals: Sequence[Record], cases: Cases) -> Iterator[_Remark]:
     forms = _forms(rivals)
     # Among those that tie, the first in the table leads, so that noise does not change the wording.
     leaders = [leader for records in forms.values() if (leader := _leader(records))]
     if (best := _leader(leaders)) is None:
         return
     leaders = _without_inner_points(leaders, best)
-    baselines = [each for each in rivals if each.key.backend == LIBRARY and causes(each, best)]
-    for record in (*leaders, *baselines):
-        if is_notable(record, best):
-            yield _slower(record.key.form, record, best.key.form, best)
-    if (outright := fastest(rivals)) and outright.key.backend == LIBRARY and is_notable(best, outright):
+    for leader in leaders:
+        yield from _on_variant(forms[leader.key.form], leader, forms[best.key.form], best)
+    for baseline in rivals:
+        if baseline.key.backend == LIBRARY and _is_notable(baseline, best) and causes(baseline, best):
+            yield _slower(baseline.key.form, baseline, best.key.form, best)
+    if (outright := fastest(rivals)) and outright.key.backend == LIBRARY and _is_notable(best, outright):
         yield _slower(best.key.form, best, outright.key.form, outright)
-    tied: list[str] = []
-    near: list[str] = []
+    near = []
     for leader in leaders:
         name = leader.key.form
-        timed = [record for record in forms[name] if record.timing]
-        slower = [each for each in timed if is_notable(each, leader)]
+        slower = [each for each in forms[name] if _is_notable(each, leader)]
         for record in slower:
             yield _slower(f"{name}: {record.key.backend}", record, leader.key.backend, leader)
-        if len(timed) > 1 and not slower:
-            (near if any(is_slower(each, leader) for each in timed) else tied).append(name)
+        if not slower and sum(bool(each.timing) for each in forms[name]) > 1:
+            near.append(name)
     if near:
-        yield _Remark(f"The frontends are within {close:.0%} of each other on {listed(near + tied)}.")
-    elif tied:
-        yield _Remark(f"The frontends tie on {listed(tied)}.")
+        agree = "tie" if _near_means_tie(cases) else f"are within {CLOSE:.0%} of each other"
+        yield _Remark(f"The frontends {agree} on {listed(near)}.")
+
+
+def _near_means_tie(cases: Cases) -> bool:
+    """One wording for all cases lets them share a sentence."""
+    return all(
+        ties(record, leader)
+        for rivals in cases.values()
+        for records in _forms(rivals).values()
+        if (leader := _leader(records)) and not any(_is_notable(each, leader) for each in records)
+        for record in records
+        if record.timing
+    )
+
+
+def _on_variant(
+    own: Sequence[Record], leader: Record, others: Sequence[Record], best: Record
+) -> Iterator[_Remark]:
+    """Within one frontend if any has both, so that the cause lies in the variant."""
+    pairs = {
+        slow.key.backend: (slow, fast)
+        for slow in own
+        for fast in others
+        if slow.key.backend == fast.key.backend and fastest([slow]) and fastest([fast])
+    }
+    slow, fast = pairs.get(best.key.backend) or next(iter(pairs.values()), (leader, best))
+    if _is_notable(slow, fast):
+        ratios = [time_of(first) / time_of(second) for first, second in pairs.values()]
+        is_general = not ratios or max(ratios) <= (1 + CLOSE) * min(ratios)
+        yield _slower(
+            f"In {slow.key.backend}, " * (not is_general) + slow.key.form, slow, fast.key.form, fast
+        )
+
+
+def _on_data(cases: Cases) -> Iterator[str]:
+    """Where a parameter that is no number changes the time, but neither the code nor the work."""
+
+    def job(record: Record) -> str:
+        key, code = record.key, [each.code_sha256 for each in record.artifacts]
+        sizes = [value for value in key.parameters.values() if is_number(value)]
+        return repr((key.backend, key.form, key.arch, key.environment, sizes, code, record.work))
+
+    # A probe with metrics of its own measures those, not its time.
+    timed = [(r, case) for case, rivals in cases.items() for r in rivals if fastest([r]) and not r.metrics]
+    lines = grouped((each for each in timed if each[0].artifacts), lambda each: job(each[0])).values()
+    ordered = [sorted(line, key=lambda each: time_of(each[0])) for line in lines]
+    ends = [(*line[-1], *line[0]) for line in ordered if _is_notable(line[-1][0], line[0][0])]
+    for (high, low), same in grouped(ends, lambda each: (each[1], each[3])).items():
+        ratios = [
+            f"{span((time_of(slow) / time_of(fast) for slow, _, fast, _ in own), times)} in {form}"
+            for form, own in grouped(same, lambda each: each[0].key.form).items()
+        ]
+        yield f"The same code takes longer at {high} than at {low}: {listed(ratios)}."
 
 
 def _without_inner_points(leaders: Sequence[Record], best: Record) -> list[Record]:

@@ -13,6 +13,7 @@ from xbackend.report.explain import standing
 from xbackend.report.findings import findings
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
 from xbackend.report.markup import bullets, escaped, table
+from xbackend.report.orderings import family_table
 from xbackend.report.overview import LEGEND, Entry, overview
 from xbackend.report.stored import StoredRun
 from xbackend.report.text import count, listed, microseconds, percent, size
@@ -40,6 +41,7 @@ def _run(run: StoredRun, is_alone: bool) -> Iterator[str]:
     for probe, own in probes.items():
         yield f"## {escaped(probe)}"
         yield from _cells(own)
+        yield from _families(own)
         for title, sentences in findings(own).parts:
             yield f"### {title}"
             yield bullets(sentences)
@@ -90,9 +92,19 @@ def _cells(records: Sequence[Record]) -> Iterator[str]:
         ),
         numbers=set(columns) - set(_WORDS),
     )
-    if len(rows) > _MOST_OPEN_ROWS:
-        text = f"<details><summary>{count(len(rows), 'cell')}</summary>\n\n{text}\n\n</details>"
-    yield text
+    yield _folded(text, len(rows))
+
+
+def _families(records: Sequence[Record]) -> Iterator[str]:
+    caption, headings, rows = family_table(records)
+    if rows:
+        yield escaped(caption)
+        yield _folded(table(headings, ([*map(escaped, row)] for row in rows)), len(rows))
+
+
+def _folded(text: str, cells: int) -> str:
+    is_long = cells > _MOST_OPEN_ROWS
+    return f"<details><summary>{count(cells, 'cell')}</summary>\n\n{text}\n\n</details>" if is_long else text
 
 
 def _figures(
@@ -145,14 +157,8 @@ def _environment(records: Sequence[Record]) -> Iterator[str]:
         yield f"Roofs, as measured: {limits_text(limits)}."
     versions = dict.fromkeys(f"{name} {version}" for r in records for name, version in r.versions.items())
     yield f"Versions: {', '.join(versions)}."
-    assemblers = dict.fromkeys(
-        f"{each.tools['ptxas']} for {record.key.backend}"
-        for record in records
-        for each in record.artifacts
-        if "ptxas" in each.tools
-    )
-    if assemblers:
-        yield f"Assemblers: {listed(list(assemblers))}."
+    if assemblers := list(_assemblers(records)):
+        yield f"Assemblers: {listed(assemblers)}."
     for method, l2 in dict.fromkeys((r.timing.method, r.timing.l2) for r in records if r.timing):
         yield (
             f"Method: the median device time of one call, from {_TIMERS.get(method, method)}, with a {l2} "
@@ -162,3 +168,13 @@ def _environment(records: Sequence[Record]) -> Iterator[str]:
     yield from caveats(records)
     days = sorted(record.created[:10] for record in records)
     yield f"Recorded: {' to '.join(dict.fromkeys((days[0], days[-1])))}."
+
+
+def _assemblers(records: Sequence[Record]) -> Iterator[str]:
+    """A backend that used several has the probes of each."""
+    used = [(r.key, each.tools["ptxas"]) for r in records for each in r.artifacts if "ptxas" in each.tools]
+    for backend, own in grouped(used, lambda each: each[0].backend).items():
+        versions = grouped(own, lambda each: each[1])
+        for version, same in versions.items():
+            probes = ", ".join(dict.fromkeys(key.probe for key, _ in same))
+            yield f"{version} for {backend}" + f" (in {probes})" * (len(versions) > 1)

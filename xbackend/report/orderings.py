@@ -1,17 +1,19 @@
 """Metrics named `family.member`, stated as an order within the family."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from statistics import median_low
 from typing import TypeVar
 
 from xbackend.model.record import Record
-from xbackend.report.cases import grouped
-from xbackend.report.subsets import place_of
-from xbackend.report.text import count, figure, span
+from xbackend.report.cases import cases_of, grouped
+from xbackend.report.subsets import label, place_of
+from xbackend.report.text import count, figure, listed
 
 T = TypeVar("T")
 Order = tuple[tuple[str, ...], ...]
 EQUAL_WITHIN = 0.01
-_MOST_ORDERS = 6
+_MOST_ORDERS = 12
 
 
 def tiers(items: Iterable[T], value: Callable[[T], float], within: float = EQUAL_WITHIN) -> list[list[T]]:
@@ -36,19 +38,68 @@ def families(record: Record) -> dict[str, dict[str, float]]:
 
 
 def orderings(records: Sequence[Record]) -> list[str]:
-    """Of one probe. Cells with the same order share a sentence."""
-    measured = [record for record in records if not record.status.failed]
-    found = [(family, r, values) for r in measured for family, values in families(r).items()]
-    alike = grouped(found, lambda each: (each[0], _order(each[2])))
-    sentences = []
-    for (family, order), same in list(alike.items())[:_MOST_ORDERS]:
-        ranks = (
-            " ~ ".join(f"{name} ({span((values[name] for *_, values in same), figure)})" for name in tier)
-            for tier in order
+    """Of one probe's first family. A variant's frontends share a sentence where order and values agree."""
+    measured = [record for record in records if not record.status.failed and families(record)]
+    if not measured:
+        return []
+    family = next(iter(families(measured[0])))
+    measured = [record for record in measured if family in families(record)]
+
+    def values(record: Record) -> dict[str, float]:
+        return families(record)[family]
+
+    def agree(first: Record, second: Record) -> bool:
+        here, there = values(first), values(second)
+        return _order(here) == _order(there) and all(
+            math.isclose(here[name], there[name], rel_tol=EQUAL_WITHIN) for name in here
         )
-        sentences.append(f"{family} {place_of([each[1] for each in same], measured)}: {' > '.join(ranks)}.")
+
+    variants = grouped(_in_table_order(measured), lambda record: (record.key.rivalry, record.key.form))
+    alike = [same for own in variants.values() for same in clusters(own, agree)]
+    sentences = []
+    for same in alike[:_MOST_ORDERS]:
+        ranks = (
+            " ~ ".join(f"{name} ({figure(median_low(values(r)[name] for r in same))})" for name in tier)
+            for tier in _order(values(same[0]))
+        )
+        sentences.append(f"{family} {place_of(same, measured)}: {' > '.join(ranks)}.")
     left = len(alike) - len(sentences)
     return sentences + [f"That leaves out {count(left, 'further order')}."] * bool(left)
+
+
+def clusters(items: Iterable[T], agree: Callable[[T, T], bool]) -> list[list[T]]:
+    """Each item joins the first group whose first item it agrees with."""
+    groups: list[list[T]] = []
+    for item in items:
+        if same := next((each for each in groups if agree(item, each[0])), None):
+            same.append(item)
+        else:
+            groups.append([item])
+    return groups
+
+
+def family_table(records: Sequence[Record], skip: int = 0) -> tuple[str, list[str], list[list[str]]]:
+    """A caption, headings and a row for each cell, with a column for each family after the first `skip`."""
+    measured = _in_table_order([r for r in records if not r.status.failed and families(r)])
+    members = {family: tuple(values) for r in measured for family, values in families(r).items()}
+    shown = list(members)[skip:]
+    cases = {rivals[0].key.rivalry: case for case, rivals in cases_of(records).items()}
+
+    def entry(record: Record, family: str) -> str:
+        own = families(record).get(family, {})
+        return " / ".join(figure(own[name]) if name in own else "-" for name in members[family])
+
+    rows = [
+        [f"{label(r)} {cases[r.key.rivalry]}".strip(), *(entry(r, each) for each in shown)] for r in measured
+    ]
+    alike = grouped(shown, members.__getitem__)
+    caption = " ".join(f"{listed(same)}, for {listed(list(names))} in turn:" for names, same in alike.items())
+    return caption, ["cell", *shown], rows if shown else []
+
+
+def _in_table_order(records: Sequence[Record]) -> list[Record]:
+    forms = (grouped(rivals, lambda record: record.key.form) for rivals in cases_of(records).values())
+    return [record for each in forms for same in each.values() for record in same]
 
 
 def _order(values: dict[str, float]) -> Order:

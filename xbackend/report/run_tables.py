@@ -17,6 +17,7 @@ from xbackend.report.compare_view import render_comparison
 from xbackend.report.conditions import caveats, limits_text
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import Quoted, hazard_notes
+from xbackend.report.orderings import families, family_table
 from xbackend.report.profile_view import render_profiles
 from xbackend.report.text import count, graded, hanging, microseconds, percent, plain, table_of
 
@@ -50,9 +51,21 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
     yield table
     for sentence in explain(cases):
         yield hanging(Text("-"), plain(sentence))
+    yield from _other_families(records)
     yield from _unsupported(records)
     yield from _hazard_notes(records)
     yield from render_profiles(records)
+
+
+def _other_families(records: Sequence[Record]) -> Iterator[RenderableType]:
+    """The sentences give the first."""
+    caption, headings, rows = family_table(records, skip=1)
+    if rows:
+        table = table_of(*headings)
+        for row in rows:
+            table.add_row(*map(plain, row))
+        yield plain(caption, "dim")
+        yield table
 
 
 def _unsupported(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -133,9 +146,9 @@ def _cell(record: Record, best: Record | None) -> Text:
 
 
 def _cycles(record: Record) -> list[str]:
-    """A bound is shown only beside a measurement."""
+    """A bound is shown only beside a measurement. A family times several loops, and this is of one."""
     measured, predicted = record.metrics.get("cycles_per_trip"), record.predicted_cycles
-    if predicted is None or (predicted[1] and measured is None):
+    if predicted is None or families(record) or (predicted[1] and measured is None):
         return []
     model = f"{'at least' if predicted[1] else 'predicted'} {predicted[0]:.0f}"
     return [f"{model} cycles/trip" if measured is None else f"{measured:.0f}/trip, {model}"]

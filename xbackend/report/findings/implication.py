@@ -7,10 +7,11 @@ from xbackend.model.options import OPTIONS
 from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record, Status
 from xbackend.report.cases import cases_of, grouped
+from xbackend.report.explain import CLOSE
 from xbackend.report.findings.sweeps import lines_along, setting, varying_axes
-from xbackend.report.findings.wording import CLOSE, at_most, own_artifacts, written
+from xbackend.report.findings.wording import at_most, own_artifacts, written
 from xbackend.report.overview import relative_time
-from xbackend.report.subsets import name_of
+from xbackend.report.subsets import name_of, place_of
 from xbackend.report.text import listed, span, times
 
 
@@ -34,7 +35,12 @@ def _keeping_the_shape(built: Sequence[Record]) -> Iterator[str]:
     if len(safe) == len(graded):
         yield "Everything that was graded keeps the intended shape."
     elif not safe:
-        yield "Nothing that was graded keeps the intended shape throughout, so check its SASS before use."
+        kept = [record for record in graded if record.grade and record.grade.holds]
+        yield (
+            f"The intended shape holds only {place_of(kept, graded)}."
+            if kept
+            else "Nothing that was graded keeps the intended shape, so check its SASS before use."
+        )
     else:
         yield f"Where the shape matters, choose from those that keep it throughout: {name_of(safe, graded)}."
         others = dict.fromkeys(r.key.backend for r in graded).keys() - {r.key.backend for r in safe}

@@ -8,10 +8,11 @@ from xbackend.model.ranking import fastest
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import cases_of, grouped
-from xbackend.report.explain import explain_times
+from xbackend.report.explain import CLOSE, explain_times
 from xbackend.report.findings.sweeps import Quantity, course, position, sweeps
-from xbackend.report.findings.wording import CLOSE, at_most, written
-from xbackend.report.subsets import name_of, place_of
+from xbackend.report.findings.wording import at_most, written
+from xbackend.report.orderings import families
+from xbackend.report.subsets import name_of, place_of, where
 from xbackend.report.text import figure, listed, percent, span
 
 _NEAR_ROOF = 0.8
@@ -22,7 +23,7 @@ def interpretation(records: Sequence[Record]) -> Iterator[str]:
     built = written(records)
     if not any(record.timing for record in records):
         yield "Nothing was timed, so this rests on the code alone."
-    yield from explain_times(cases_of(records), CLOSE, most=7)
+    yield from explain_times(cases_of(records), most=7)
     yield from _roofs(records)
     yield from at_most(3, _cycle_model(built), "prediction")
     yield from at_most(3, _occupancy(built), "trend in occupancy")
@@ -42,20 +43,22 @@ def _roofs(records: Sequence[Record]) -> Iterator[str]:
     places = [(place, best) for best in bests if _fills_the_gpu(best) and (place := roofline(best))]
     for roof, same in grouped(places, lambda each: each[0].roof).items():
         shares = [place.share for place, _ in same]
-        scope = "" if len(same) == len(bests) else f" in {len(same)} of {len(bests)} cases"
+        scope = "" if len(same) == len(bests) else f"[{where([best for _, best in same], bests)}] "
+        reach = f"reaches {span(shares, percent)} of the measured {roof} roof"
         if min(shares) >= _NEAR_ROOF:
-            meaning = ", so that is what limits it"
-        else:
-            meaning = ", which leaves room" if max(shares) < _NEAR_ROOF else ""
-        yield f"The fastest{scope} reaches {span(shares, percent)} of the measured {roof} roof{meaning}."
+            # The roof is another kernel's speed, which a good kernel can pass.
+            is_level = round(max(shares), 2) > 1 and max(shares) <= 1 + CLOSE
+            reach = f"is level with the measured {roof} roof ({span(shares, percent)})" if is_level else reach
+            reach += ", so that is what limits it" * (max(shares) <= 1 + CLOSE)
+        yield f"{scope}The fastest {reach}."
 
 
 def _cycle_model(built: Sequence[Record]) -> Iterator[str]:
-    """A lower bound says little, and is left out."""
+    """A lower bound says little, and so does one loop of the several that a family times."""
     found = [
         (record, loop.prediction.limiter, cycles[0])
         for record in built
-        if (cycles := record.predicted_cycles) and not cycles[1] and cycles[0]
+        if (cycles := record.predicted_cycles) and not cycles[1] and cycles[0] and not families(record)
         if (artifact := record.main_artifact) and (loop := artifact.shape.main_loop) and loop.prediction
     ]
     for limiter, same in grouped(found, lambda each: each[1]).items():

@@ -1,5 +1,6 @@
 """What happened: which cells ran, who was fastest, and how the figures move along each axis."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,15 +9,19 @@ from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record, Status
 from xbackend.report.cases import cases_of, grouped
 from xbackend.report.conditions import caveats
+from xbackend.report.explain import CLOSE
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of, sweeps, trends
 from xbackend.report.findings.wording import at_most
-from xbackend.report.orderings import orderings, tiers
-from xbackend.report.subsets import has_short_name, label, name_of, place_of
+from xbackend.report.orderings import clusters, orderings, tiers
+from xbackend.report.subsets import has_short_name, label, name_of, place_of, where
 from xbackend.report.text import count, listed, microseconds, percent, span
 
 _HOST = Quantity("host cost", "us", lambda record: record.host_us, microseconds)
 _MOST_LEVELS = 12
 _LEVEL_WITHIN = 0.03
+_MOST_CONTESTS = 3
+# For a longer kernel, the host's cost is left to the table.
+_SHORT_US = 5
 
 
 def observation(records: Sequence[Record]) -> Iterator[str]:
@@ -24,14 +29,14 @@ def observation(records: Sequence[Record]) -> Iterator[str]:
     yield from _census(records, timed)
     yield from at_most(4, _absences(records), "cause")
     swept = sweeps(timed)
-    yield from _winners(timed, is_swept=bool(swept))
-    yield from at_most(2, _against_baselines(timed), "baseline")
     for axis, series in swept.items():
         yield from at_most(6 if len(swept) == 1 else 3, trends(axis, series, timed), f"trend along {axis}")
     if not swept:
         yield from (_levels(metric, timed) for metric in metrics_of(timed)[:1])
+    yield from _winners(timed, is_swept=bool(swept))
+    yield from at_most(2, _against_baselines(timed), "baseline")
     yield from orderings(timed)
-    yield from _host_cost(timed)
+    yield from at_most(3, _host_cost(timed), "variant")
     yield from caveats(records)
 
 
@@ -43,9 +48,12 @@ def _census(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]
         yield f"{_some(built, records)} compiled for {archs}. Nothing was timed{why}."
         return
     devices = listed(sorted({record.device.name for record in timed if record.device})) or "a GPU"
-    errors = [record.check.max_abs_error for record in timed if record.check]
-    result = f"within {max(errors):.1e} (absolute)" if any(errors) else "exactly"
-    checked = f", and matched the reference {result}" if len(errors) == len(timed) else ""
+    checks = [record.check for record in timed if record.check]
+    relative = max((check.relative_l2_error for check in checks), default=0)
+    absolute = max((check.max_abs_error for check in checks), default=0)
+    error = f"{relative:.1e} (relative L2 error)" if relative else f"{absolute:.1e} (absolute)"
+    result = f"within {error}" if absolute else "exactly"
+    checked = f", and matched the reference {result}" if len(checks) == len(timed) else ""
     yield f"{_some(timed, records)} ran on {devices}{checked}."
     if unranked := [record for record in timed if not record.ranked]:
         is_all = len(unranked) == len(timed)
@@ -69,24 +77,43 @@ def _absences(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _winners(timed: Sequence[Record], is_swept: bool) -> Iterator[str]:
+    """Only cases that take about as long share their figures. Along a sweep, the trend gives them."""
     ranked = [record for record in timed if fastest([record])]
-    contests = [(rivals, best) for rivals in cases_of(ranked).values() if (best := fastest(rivals))]
-    if not contests:
+    cases = list(cases_of(ranked).values())
+    if is_swept and len({record.key.form for record in ranked}) == 1:
         return
-    winners = [record for rivals, best in contests for record in rivals if ties(record, best)]
-    figures = TIME.over(winners)
+    alike = clusters(
+        cases, lambda a, b: math.isclose(min(map(time_of, a)), min(map(time_of, b)), rel_tol=CLOSE)
+    )
+    if len(alike) > (1 if is_swept else _MOST_CONTESTS):
+        yield from _contest(cases, ())
+        return
     # A probe with metrics of its own measures those, not a rate.
-    if not winners[0].metrics and (rate := rate_of(winners)):
-        figures += f" ({rate.over(winners)})"
-    if all(len(rivals) == 1 for rivals, _ in contests):
-        yield from [f"A call takes {figures}."] * (not is_swept)
+    rate = None if any(record.metrics for record in ranked) else rate_of(ranked)
+    quantities = (TIME, rate) if rate else (TIME,)
+    for same in alike:
+        scope = f"[{where([rivals[0] for rivals in same], ranked)}] " if len(alike) > 1 else ""
+        yield from (scope + sentence for sentence in _contest(same, quantities))
+
+
+def _contest(cases: Sequence[Sequence[Record]], quantities: Sequence[Quantity]) -> Iterator[str]:
+    ranked = [record for rivals in cases for record in rivals]
+    winners = [record for rivals in cases for record in rivals if ties(record, min(rivals, key=time_of))]
+    is_close = all(max(map(time_of, rivals)) <= (1 + CLOSE) * min(map(time_of, rivals)) for rivals in cases)
+    values = [each.over(ranked if is_close else winners) for each in quantities]
+    figures = " ".join([*values[:1], *(f"({rate})" for rate in values[1:])])
+    at = f", at {figures}" * bool(figures)
+    if len(ranked) == len(cases):
+        yield from [f"A call takes {figures}."] * bool(figures)
     elif len(winners) == len(ranked):
-        yield f"All rivals tie, at {figures}."
+        yield f"All rivals tie{at}."
+    elif is_close:
+        yield f"All rivals are within {CLOSE:.0%} of each other{at}."
     elif has_short_name(winners, ranked):
-        yield f"Fastest, at {figures}: {name_of(winners, ranked)}."
+        yield f"Fastest{at}: {name_of(winners, ranked)}."
     else:
         wins = [f"{name} in {number}" for name, number in Counter(map(label, winners)).most_common(3)]
-        yield f"Fastest most often in {count(len(contests), 'case')}, ties included: {listed(wins)}."
+        yield f"Fastest most often in {count(len(cases), 'case')}, ties included: {listed(wins)}."
 
 
 def _against_baselines(timed: Sequence[Record]) -> Iterator[str]:
@@ -118,10 +145,9 @@ def _levels(metric: Quantity, timed: Sequence[Record]) -> str:
 
 
 def _host_cost(timed: Sequence[Record]) -> Iterator[str]:
-    if bound := [record for record in timed if (record.host_us or 0) > time_of(record)]:
-        by_backend = grouped(bound, lambda record: record.key.backend)
-        costs = [f"{_HOST.over(own)} in {backend}" for backend, own in by_backend.items()]
-        yield (
-            f"A call costs the host more than the device ({TIME.over(bound)}) {place_of(bound, timed)}: "
-            f"{listed(costs) if len(costs) > 1 else _HOST.over(bound)}."
-        )
+    bound = [r for r in timed if time_of(r) < _SHORT_US and (r.host_us or 0) > 2 * time_of(r)]
+    for form, same in grouped(bound, lambda record: record.key.form).items():
+        costs = [
+            f"{_HOST.over(own)} in {name}" for name, own in grouped(same, lambda r: r.key.backend).items()
+        ]
+        yield f"A call of {form} takes the device {TIME.over(same)}, and the host {listed(costs)}."

@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import grouped
-from xbackend.report.findings.wording import CLOSE
-from xbackend.report.orderings import families
+from xbackend.report.explain import CLOSE
+from xbackend.report.orderings import clusters, families
 from xbackend.report.subsets import BACKEND, VARIANT, is_number, name_of, point_of
-from xbackend.report.text import figure, microseconds, span
+from xbackend.report.text import figure, listed, microseconds, span
 
 _FEWEST_POINTS = 3
 # Series that stay this near each other share a sentence.
 _ALIKE = 0.15
+# Neighbouring points this near each other are one level.
+_LEVEL = 0.03
+_MOST_LEVELS = 8
 
 
 @dataclass(frozen=True)
@@ -105,32 +109,40 @@ def trends(axis: str, series: Sequence[Sequence[Record]], among: Sequence[Record
 
 
 def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) -> str:
-    """Its ends, and any point between that lies well beyond both. The series share their positions."""
-    columns = list(zip(*series, strict=True))
-    means = [sum(quantity.of(record) or 0 for record in column) / len(column) for column in columns]
+    """Each level if they are few; or else its ends, and any turn. The series share their positions."""
+    levels: list[tuple[list[Record], list[float]]] = []
+    before = math.nan
+    for column in zip(*series, strict=True):
+        values = [quantity.of(record) or 0 for record in column]
+        if not _is_near(median_low(values), before, _LEVEL):
+            levels.append(([], []))
+            before = median_low(values)
+        levels[-1][0].append(column[0])
+        levels[-1][1].extend(values)
+    middles = [median_low(values) for _, values in levels]
+    error = max(
+        abs((value - m) / (m or 1)) for m, (_, own) in zip(middles, levels, strict=True) for value in own
+    )
+    within = f", to within {math.ceil(100 * error)}%" * (error > 0.005)
 
-    def at(index: int) -> str:
-        # "From 1 to 2 to 3 to 4" would not read.
-        values = quantity.over(columns[index]).replace(" to ", "\N{EN DASH}")
-        return f"{values} at {setting(columns[index][0], axis)}"
+    def at(index: int, is_first: bool = False) -> str:
+        points = levels[index][0]
+        place = " to ".join(dict.fromkeys(str(point_of(each)[axis]) for each in (points[0], points[-1])))
+        value = quantity.spell(middles[index])
+        return (
+            f"{value} {quantity.unit}".strip() + f" at {axis}={place}" if is_first else f"{value} at {place}"
+        )
 
-    if _is_near(min(means), max(means), CLOSE):
-        every = quantity.over([record for line in series for record in line])
-        return f"stays at {every} from {setting(columns[0][0], axis)} to {point_of(columns[-1][0])[axis]}"
+    if len(levels) <= _MOST_LEVELS:
+        return f"is {listed([at(index, index == 0) for index in range(len(levels))])}{within}"
     turns = [
-        f"{word} ({at(means.index(pick(means)))})"
+        f"{word} ({at(middles.index(pick(middles)))})"
         for word, pick in (("lowest", min), ("highest", max))
-        if not _is_near(pick(means), pick(means[0], means[-1]), CLOSE)
+        if not _is_near(pick(middles), pick(middles[0], middles[-1]), CLOSE)
     ]
-    if turns:
-        return f"goes from {at(0)} to {at(-1)}, and is {' and '.join(turns)} in between"
-    text = f"{'rises' if means[-1] > means[0] else 'falls'} from {at(0)} to {at(-1)}"
-    # Where it leaves its first level, and where it reaches its last.
-    leaves = next((i for i, mean in enumerate(means) if not _is_near(mean, means[0], CLOSE)), 0) - 1
-    reaches = max((i for i, mean in enumerate(means) if not _is_near(mean, means[-1], CLOSE)), default=0) + 1
-    levels = [f"up to {setting(columns[leaves][0], axis)}"] if leaves > 0 else []
-    levels += [f"from {setting(columns[reaches][0], axis)} on"] if reaches < len(means) - 1 else []
-    return text + f", and is level {' and '.join(levels)}" * bool(levels)
+    verb = "goes" if turns else "rises" if middles[-1] > middles[0] else "falls"
+    between = f", and is {' and '.join(turns)} in between" * bool(turns)
+    return f"{verb} from {at(0, True)} to {at(-1)}{between}{within}"
 
 
 def _alike(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) -> list[list[Sequence[Record]]]:
@@ -141,13 +153,7 @@ def _alike(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) ->
             for a, b in zip(line, other, strict=True)
         )
 
-    groups: list[list[Sequence[Record]]] = []
-    for line in series:
-        if same := next((each for each in groups if agree(line, each[0])), None):
-            same.append(line)
-        else:
-            groups.append([line])
-    return groups
+    return clusters(series, agree)
 
 
 def _is_near(first: float, second: float, share: float) -> bool:

@@ -16,6 +16,7 @@ from xbackend.report.text import count, figure, listed, span, without_figures
 
 # Compilers emit these all the time, or along with others, so they are news only to an intent that names them.
 _EVERYDAY_IDIOMS = ("LOP3", "LDG.CONSTANT", "LDSM", "STSM")
+_MOST_INTENTS = 4
 
 
 def validation(records: Sequence[Record]) -> Iterator[str]:
@@ -36,12 +37,27 @@ def _subject(records: Sequence[Record]) -> Iterator[str]:
         return
     kernels = count(len({each.code_sha256 for r in built for each in r.artifacts}), "distinct kernel")
     archs = listed(list(dict.fromkeys(record.key.arch for record in built)))
-    intents = list(dict.fromkeys(record.verdict.intent for record in built if record.verdict))
+    graded = [record for record in built if record.verdict]
+    yield f"The SASS of {kernels} for {archs} was read. {_intents(graded)}"
+
+
+def _intents(graded: Sequence[Record]) -> str:
+    """What all ask for, then what sets each apart."""
+    intents = grouped(
+        graded, lambda record: tuple(record.verdict.intent.split(", ") if record.verdict else ())
+    )
     if not intents:
-        yield f"The SASS of {kernels} for {archs} was read. There is no intent to grade it against."
-    else:
-        which = "The intent is" if len(intents) == 1 else f"Of {len(intents)} intents, the first is"
-        yield f"The SASS of {kernels} for {archs} was read. {which}: {intents[0]}."
+        return "There is no intent to grade it against."
+    shared = [part for part in next(iter(intents)) if all(part in each for each in intents)]
+    if len(intents) > _MOST_INTENTS:
+        return f"It is graded against {len(intents)} intents, which differ between cells."
+    common = f"The intent is: {', '.join(shared)}. " * bool(shared)
+    own = [
+        f"{place_of(same, graded)}: {', '.join(rest)}"
+        for intent, same in intents.items()
+        if (rest := [part for part in intent if part not in shared])
+    ]
+    return (common + f"{'Also,' if shared else 'The intent is,'} {'; '.join(own)}." * bool(own)).strip()
 
 
 def _grades(built: Sequence[Record]) -> Iterator[str]:
@@ -93,16 +109,17 @@ def _chain_loops(built: Sequence[Record]) -> Iterator[str]:
     if not found:
         return
     loops = [loop for _, loop in found]
-    opcodes = listed(list(dict.fromkeys(loop.chains[0].opcode for loop in loops)))
-    links, control, other, clock = (
-        span((getattr(loop, part) / loop.unroll for loop in loops), figure)
-        for part in ("links", "control", "other", "clock_reads")
-    )
+    opcodes = " or ".join(dict.fromkeys(loop.chains[0].opcode for loop in loops))
+    nouns = {
+        "links": f"link{{}} of {opcodes}",
+        "control": "instruction{} of loop control",
+        "clock_reads": "clock read{}",
+        "other": "other instruction{}",
+    }
+    amounts = {part: span((getattr(loop, part) / loop.unroll for loop in loops), figure) for part in nouns}
+    parts = [f"{n} {nouns[part].format('s' * (n != '1'))}" for part, n in amounts.items() if n != "0"]
     scope = "" if len(found) == len(built) else f" of {name_of([record for record, _ in found], built)}"
-    yield (
-        f"A trip of the main loop{scope} has {links} links of {opcodes}, {control} instructions of loop "
-        f"control, {clock} clock reads and {other} others."
-    )
+    yield f"A trip of the main loop{scope} has {listed(parts)}."
 
 
 def _load_widths(built: Sequence[Record]) -> Iterator[str]:

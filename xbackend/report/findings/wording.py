@@ -7,9 +7,6 @@ from xbackend.model.names import is_mendable
 from xbackend.model.record import Artifact, Record
 from xbackend.report.text import count
 
-# Times nearer than this share are not worth a sentence of their own.
-CLOSE = 0.05
-
 
 def at_most(most: int, sentences: Iterable[str], noun: str) -> list[str]:
     every = list(sentences)
