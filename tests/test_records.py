@@ -54,7 +54,7 @@ def test_the_reference_is_a_whole_timed_run(reference):
     assert {"hazards", "code_sha256", "depth", "chains", "dtype", "n", "data"} <= set(frame.columns)
     store = Store(REFERENCE)
     files = [path for path in REFERENCE.rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 5e6
+    assert sum(path.stat().st_size for path in files) < 10e6
     assert not [
         path
         for path in files

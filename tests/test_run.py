@@ -9,9 +9,12 @@ import pytest
 
 import xbackend
 from tests.helpers import FAULTY, FRONTENDS, ROOT, cli
+from xbackend.backends import load_backend
+from xbackend.backends.base import Request
 from xbackend.isa.cubin import code_sha256
 from xbackend.isa.sass import parse_sass
 from xbackend.model.arch import TARGETS
+from xbackend.suite.loader import Suite
 from xbackend.toolchain.tools import find_tool, package_folders, program_version
 
 pytestmark = pytest.mark.compiles
@@ -82,6 +85,23 @@ def test_inductors_row_is_graded_on_all_its_candidates(default_run):
     assert sorted(each.verdict.grade for each in record.candidates) == ["stable", "transformed"]
     assert record.grade == "transformed" and "2 candidates" in done.stdout
     assert "@triton.jit" in xbackend.show(run, "gelu/inductor/compiled,dtype=float32", "generated")
+
+
+def test_a_cells_assembler_does_not_depend_on_what_was_compiled_before(default_run, tmp_path, monkeypatch):
+    for backend in ("triton", "inductor"):
+        own = (
+            each
+            for record in default_run[1].records
+            if record.key.backend == backend
+            for each in record.artifacts
+        )
+        assert len({each.tools["ptxas"] for each in own}) == 1
+    # As Inductor leaves it after a real compile.
+    backend = load_backend("triton")
+    monkeypatch.setenv("TRITON_PTXAS_PATH", str(find_tool("ptxas")))
+    before = default_run[1].cell("gelu/triton/tuned,dtype=float32")
+    (build,) = backend.compile(Request(Suite.open().launch(before.key), "sm_90", tmp_path, tmp_path))
+    assert build.tools == before.artifacts[0].tools
 
 
 def test_hazards(default_run):

@@ -1,6 +1,7 @@
 """What every backend offers."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,9 @@ from xbackend.errors import UsageError
 from xbackend.model.key import Parameters
 from xbackend.model.launch import Launch
 from xbackend.model.options import DEFAULTS, UNSET
+
+# As they were before any frontend ran.
+FIRST_VARIABLES = dict(os.environ)
 
 
 @dataclass(frozen=True)

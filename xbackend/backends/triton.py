@@ -1,6 +1,7 @@
 """Triton."""
 
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
 from triton.runtime.driver import driver
 
-from xbackend.backends.base import Bound, Build, Request
+from xbackend.backends.base import FIRST_VARIABLES, Bound, Build, Request
 from xbackend.backends.output import Captured, captured_output
 from xbackend.errors import UsageError
 from xbackend.model.arch import arch_number
@@ -32,6 +33,7 @@ _KEYWORDS = {
     "num_warps": "num_warps",
     "num_stages": "num_stages",
 }
+_TOOLS = {"ptxas": "TRITON_PTXAS_PATH", "libdevice_path": "TRITON_LIBDEVICE_PATH"}
 _RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz")
 
 
@@ -148,8 +150,13 @@ def _switches(request: Request) -> dict[str, Any]:
 
 
 @contextmanager
-def _line_info(request: Request) -> Iterator[None]:
-    with triton.knobs.compilation.scope():
+def _knobs(request: Request) -> Iterator[None]:
+    with triton.knobs.compilation.scope(), triton.knobs.nvidia.scope():
+        # Inductor points Triton at other tools for the rest of the process, which would reach later cells.
+        for knob, variable in _TOOLS.items():
+            delattr(triton.knobs.nvidia, knob)
+            os.environ.pop(variable, None)
+            os.environ.update({variable: FIRST_VARIABLES[variable]} if variable in FIRST_VARIABLES else {})
         triton.knobs.compilation.disable_line_info = not request.option("line_info")
         yield
 
@@ -161,7 +168,7 @@ def _number(scalar: Scalar) -> int | float:
 def compile(request: Request) -> tuple[Build]:
     launch = request.launch
     arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
-    with _line_info(request):
+    with _knobs(request):
         compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
     return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
 
@@ -173,6 +180,6 @@ def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bo
         _number(spec) if isinstance(spec, Scalar) else a
         for spec, a in zip(launch.args, arguments, strict=True)
     ]
-    with _line_info(request):
+    with _knobs(request):
         compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
     return Bound(partial(launch.kernel[grid], *values, **keywords), compiled.asm["cubin"])

@@ -44,6 +44,7 @@ _NAMES = {
     "ExternNode": "torch._inductor.scheduler:ExternKernelSchedulerNode",
     "MultiOutput": "torch._inductor.ir:MultiOutput",
     "forget_device": "torch._inductor.runtime.hints:DeviceProperties.create.cache_clear",
+    "forget_ptxas": "torch._inductor.runtime.compile_tasks:_set_triton_ptxas_path.cache_clear",
     "graph_break": "torch._dynamo.symbolic_convert:InstructionTranslatorBase.log_graph_break",
     "lower_graph": "torch._inductor.graph:GraphLowering.run",
     "compile_graph": "torch._inductor.graph:GraphLowering.compile_to_module",
@@ -159,7 +160,8 @@ def compile_afresh(stack: ExitStack) -> None:
     stack.enter_context(
         get("fresh_cache")(dir=stack.enter_context(tempfile.TemporaryDirectory(prefix="xbackend-")))
     )
-    for forget in (torch.compiler.reset, get("forget_device")):
+    # Inductor names its own ptxas in the environment just once, and the environment is put back afterwards.
+    for forget in (torch.compiler.reset, get("forget_device"), get("forget_ptxas")):
         forget()
         stack.callback(forget)
 
