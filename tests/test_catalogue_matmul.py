@@ -11,6 +11,7 @@ from tests.helpers import FRONTENDS
 from tests.test_probes import SUITE, filled
 from xbackend.errors import UsageError, WrongResult
 from xbackend.measure.verify import verify
+from xbackend.model.key import CellKey
 
 
 def checker(dtype, k, m=32, n=48):
@@ -70,7 +71,9 @@ def test_the_baseline_has_full_precision_and_restores_the_settings(monkeypatch):
         return own.fp32_precision, own.allow_fp16_reduced_precision_reduction, own.allow_fp16_accumulation
 
     monkeypatch.setattr(torch, "matmul", lambda a, b, out: seen.append(state()))
-    launch = SUITE.launch("matmul", "library", "cublas", {"dtype": "float32", "m": 256, "n": 256, "k": 64})
+    launch = SUITE.launch(
+        CellKey("matmul", "library", "cublas", "sm_90", {"dtype": "float32", "m": 256, "n": 256, "k": 64})
+    )
     precision, _, accumulation = state()
     own.fp32_precision, own.allow_fp16_accumulation = "tf32", True
     try:

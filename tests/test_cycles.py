@@ -123,7 +123,7 @@ def test_no_calibration_gives_less_than_the_stalls_or_more_than_a_calibration(ro
 def test_the_reference_runs_chains_are_predicted():
     """Their cycles were measured on a GPU, and no chain probe calibrates the model."""
     records = [each for each in xbackend.open_run(REFERENCE).records if "cycles_per_trip" in each.metrics]
-    assert len(records) == 36
+    assert len(records) == 54
     for record in records:
         (kernel,) = xbackend.analyze(REFERENCE / record.artifacts[0].files["sass"]).kernels
         loop = kernel.shape.main_loop

@@ -19,8 +19,9 @@ from xbackend.report.diff_view import render_diff
 from xbackend.report.json_forms import analysis_json
 
 REAL = [
-    next(iter(sorted(REFERENCE.glob(f"code/{name}*.{stage}")))).read_text()
-    for name in ("histogram-cuda-privatized", "gelu-numba-naive")
+    xbackend.show(run, name, stage)
+    for run in [xbackend.open_run(REFERENCE)]
+    for name in ("histogram/cuda/privatized,data=uniform", "gelu/numba/naive,dtype=float32")
     for stage in ("sass", "ptx")
 ]
 

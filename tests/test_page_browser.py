@@ -182,6 +182,8 @@ def test_the_keyboard_reaches_everything(visit, report):
     assert page.locator(".matrix:visible").first.locator("tbody tr:visible").count() == 2
     for key in ("Enter", "ArrowRight", "ArrowRight", "Enter"):
         press(key)
+    arrived(page, route_of(cell("dependent_fma", "triton", "unguarded")))
+    press("j")
     arrived(page, route_of(cell("dependent_fma", "triton", "controlled")))
     press("j")
     arrived(page, route_of(cell("dependent_fma", "triton", "asm")))

@@ -10,6 +10,8 @@ import torch
 import xbackend
 from tests import fusion_cases, user_kernels
 from tests.helpers import ROOT, cli, environment
+from tests.page_helpers import Page
+from xbackend.report.page import render_fusion
 from xbackend.toolchain.demangle import demangle
 
 pytestmark = pytest.mark.gpu
@@ -80,7 +82,8 @@ def test_a_scripts_error_is_its_own_and_its_kernels_are_still_listed(tmp_path):
     script.write_text(
         "import sys, torch\ntorch.ones(9, device='cuda').sin().cpu()\nprint(sys.argv[1:])\n1 / 0\n"
     )
-    done = cli("inspect", script, "--out", "mine", "-h")
+    done = cli("inspect", "--html", tmp_path / "page.html", script, "--out", "mine", "-h")
+    assert "sin_kernel" in str(Page((tmp_path / "page.html").read_text()).payloads)
     assert (done.returncode, "['--out', 'mine', '-h']" in done.stdout, "sin_kernel" in done.stdout) == (
         1,
         True,
@@ -228,6 +231,7 @@ def test_the_launched_kernel_is_one_of_the_candidates_made_without_a_gpu(case):
     for code, kernel in zip(traced[:same], offline["kernels"], strict=False):
         assert code in [candidate["code_sha256"] for candidate in kernel["candidates"]]
     assert launched.difference.relative_l2 < 1e-2 and launched.eager.timing and launched.compiled.timing
+    assert len(Page(render_fusion(launched)).listings()) >= len(set(traced))
     # No launch is left out of the steps.
     assert sum(bool(each.grid) for each in launched.compiled.launches) == len(launched.compiled.steps)
     assert len(launched.eager.launches) >= len(launched.eager.operations)
