@@ -192,3 +192,18 @@ def test_missing_or_forbidden_counters_cost_one_line_and_no_clock_is_touched(
         profile_cells([MeasureJob(tmp_path, Cache(tmp_path), None, ())])
     assert "\n" not in str(raised.value)
     assert not output or "--clock-control none" in (tmp_path / "arguments").read_text()
+
+
+def test_a_failure_after_some_cells_is_the_reason_for_the_others(tmp_path, monkeypatch):
+    heading = '"ID","Process ID","Push/Pop_Range","Kernel Name","launch__registers_per_thread"'
+    row = '"0","1","xbackend-cell-0","k","16"'
+    log = f"==WARNING== Note: clocks\n==ERROR== a driver resource was unavailable\n{heading}\n{row}"
+    (tmp_path / "log").write_text(log)
+    (tmp_path / "ncu").write_text(
+        f'#!/bin/sh\nwhile [ "$1" != --log-file ]; do shift; done\ncp {tmp_path}/log "$2"\nexit 9\n'
+    )
+    (tmp_path / "ncu").chmod(0o755)
+    monkeypatch.setattr("xbackend.toolchain.tools._search_path", lambda: [tmp_path])
+    first, second = (record.key for record in xbackend.open_run(REFERENCE).records[:2])
+    found = profile_cells([MeasureJob(tmp_path, Cache(tmp_path), None, ((first, None), (second, None)))])
+    assert list(found.profiles) == [first.slug] and "driver resource" in found.why_missing

@@ -29,7 +29,7 @@ def sole_profiler(tmp_path_factory):
 
 
 def require_counters(run):
-    why = run.records[0].why_no_profile
+    why = "; ".join(f"{each.key.name}: {each.why_no_profile}" for each in run.records if each.why_no_profile)
     if "not found" in why or "may not read" in why:
         pytest.skip(why)
     assert not why

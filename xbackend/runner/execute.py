@@ -8,10 +8,9 @@ from pathlib import Path
 from xbackend.errors import ToolError
 from xbackend.model.key import CellKey
 from xbackend.model.options import missing_switch
-from xbackend.model.profile import Profile
 from xbackend.model.record import Failure, Record, Status
 from xbackend.runner.build_key import BuildKeys
-from xbackend.runner.messages import Compiled, CompileJob, MeasureJob
+from xbackend.runner.messages import Compiled, CompileJob, Counters, MeasureJob
 from xbackend.runner.outcomes import completed, failed
 from xbackend.runner.resume import finished
 from xbackend.runner.sites import Measure, Site
@@ -160,15 +159,16 @@ class _Run:
     def _profile(self) -> None:
         """Missing counters fail no cell."""
         verified = [record for record in self._records.values() if record.status is Status.OK]
-        profiles: Mapping[str, Sequence[Profile]] = {}
-        why = "Nsight Compute saw no kernel of it" if verified else "no cell was launched"
+        found = Counters({}, "no cell was launched")
         try:
-            profiles = self._site.profile(self._jobs([each.key for each in verified])) if verified else {}
+            found = self._site.profile(self._jobs([each.key for each in verified])) if verified else found
         except ToolError as error:
-            why = str(error)
+            found = Counters({}, str(error))
         for record in verified or list(self._records.values()):
-            own = tuple(profiles.get(record.key.slug, ()))
-            self._records[record.key.slug] = replace(record, profiles=own, why_no_profile="" if own else why)
+            own = tuple(found.profiles.get(record.key.slug, ()))
+            self._records[record.key.slug] = replace(
+                record, profiles=own, why_no_profile="" if own else found.why_missing
+            )
             self._setup.store.save(self._records[record.key.slug])
 
     def _tell(self, phase: str, done: int, due: int, record: Record) -> None:

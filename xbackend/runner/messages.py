@@ -1,11 +1,12 @@
 """What travels between a run and its workers. Kernels do not pickle, so jobs name them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from xbackend.capture.trace import LoadedCode
 from xbackend.model.key import CellKey
+from xbackend.model.profile import Profile
 from xbackend.model.record import Check, Device, Failure, KernelLaunch, Limits, Timing, Work
 from xbackend.toolchain.cache import Cache, Entry
 
@@ -119,3 +120,10 @@ class Measured:
 @dataclass(frozen=True)
 class Finished:
     pass
+
+
+@dataclass(frozen=True)
+class Counters:
+    # By each cell's slug.
+    profiles: Mapping[str, Sequence[Profile]]
+    why_missing: str

@@ -11,7 +11,7 @@ from xbackend.analysis.counters import COLLECTED, profile_of
 from xbackend.errors import ToolError
 from xbackend.isa.ncu_metrics import parse_metrics
 from xbackend.model.profile import Profile
-from xbackend.runner.messages import MeasureJob
+from xbackend.runner.messages import Counters, MeasureJob
 from xbackend.runner.worker import THIS_PYTHON, Python, worker_variables
 from xbackend.toolchain.tools import find_tool
 
@@ -19,11 +19,13 @@ RANGE = "xbackend-cell-"
 _SECONDS_FOR_EACH_CELL, _SECONDS_TO_START = 60, 300
 # The clocks stay as they are: by default Nsight Compute would lock them.
 _FLAGS = ("--clock-control", "none", "--profile-from-start", "off", "--nvtx", "--csv", "--page", "raw")
-_PROBLEM, _WARNING = (re.compile(rf"^=={kind}== (.*)", re.MULTILINE) for kind in ("ERROR", "WARNING"))
+_PROBLEM, _WARNING = (
+    re.compile(rf"^=={kind}== (?!Note: )(.*)", re.MULTILINE) for kind in ("ERROR", "WARNING")
+)
 
 
-def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> dict[str, list[Profile]]:
-    """By each cell's slug. A ToolError says in one line why there are none."""
+def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> Counters:
+    """A ToolError says in one line why there are none."""
     keys = [key for job in jobs for key, _ in job.cells]
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
         plan, log = Path(folder, "jobs.pickle"), Path(folder, "counters.csv")
@@ -47,9 +49,12 @@ def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> d
     for launch in parse_metrics(text.splitlines()):
         if cell := re.search(rf"{RANGE}(\d+)", launch.context):
             profiles.setdefault(keys[int(cell[1])].slug, []).append(profile_of(launch.kernel, launch.values))
-    if not profiles and (done.returncode or _PROBLEM.search(text) or _WARNING.search(text)):
-        raise ToolError(why_no_counters(f"{text}\n{done.stdout}\n{done.stderr}"))
-    return profiles
+    why = why_no_counters(f"{text}\n{done.stdout}\n{done.stderr}")
+    has_failed = bool(done.returncode or _PROBLEM.search(text))
+    if not profiles and (has_failed or _WARNING.search(text)):
+        raise ToolError(why)
+    # It can fail after some cells.
+    return Counters(profiles, why if has_failed else "Nsight Compute saw no kernel of it")
 
 
 def why_no_counters(output: str) -> str:

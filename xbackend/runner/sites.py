@@ -1,7 +1,7 @@
 """Where cells are built and timed. This machine's processes are the default."""
 
 import tempfile
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Protocol
 
 from xbackend.model.key import CellKey
-from xbackend.model.profile import Profile
 from xbackend.model.record import Failure
 from xbackend.runner.compile_pool import compile_all
 from xbackend.runner.environment import Environment
 from xbackend.runner.gpu import Gpu
-from xbackend.runner.messages import Compiled, CompileJob, Measured, MeasureJob
+from xbackend.runner.messages import Compiled, CompileJob, Counters, Measured, MeasureJob
 from xbackend.runner.worker import THIS_PYTHON, Python, Worker
 from xbackend.toolchain.cache import Cache
 
@@ -37,8 +36,8 @@ class Site(Protocol):
     def timing(self, backends: Sequence[str]) -> AbstractContextManager[Measure]:
         """Entered before the compiles, so that the GPU can get ready meanwhile."""
 
-    def profile(self, jobs: Sequence[MeasureJob]) -> Mapping[str, Sequence[Profile]]:
-        """By each cell's slug. A ToolError says why there are none."""
+    def profile(self, jobs: Sequence[MeasureJob]) -> Counters:
+        """A ToolError says why there are none."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class LocalSite:
             finally:
                 gpu.stop()
 
-    def profile(self, jobs: Sequence[MeasureJob]) -> Mapping[str, Sequence[Profile]]:
+    def profile(self, jobs: Sequence[MeasureJob]) -> Counters:
         from xbackend.runner.profiler import profile_cells
 
         return profile_cells(jobs, self.python)

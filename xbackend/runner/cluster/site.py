@@ -15,11 +15,10 @@ import distributed
 from xbackend.capture.trace import LoadedCode
 from xbackend.errors import ToolError, UsageError
 from xbackend.model.key import digest
-from xbackend.model.profile import Profile
 from xbackend.model.record import Failure, Status
 from xbackend.runner.cluster import tasks
 from xbackend.runner.environment import Environment
-from xbackend.runner.messages import Compiled, CompileJob, Measured, MeasureJob
+from xbackend.runner.messages import Compiled, CompileJob, Counters, Measured, MeasureJob
 from xbackend.runner.sites import Builds, Measure, Outcomes, Site
 from xbackend.suite.loader import Suite
 
@@ -106,7 +105,7 @@ class _ClusterSite:
         with tempfile.TemporaryDirectory(prefix="xbackend-") as scratch:
             yield lambda jobs: self._measure(jobs, Path(scratch))
 
-    def profile(self, jobs: Sequence[MeasureJob]) -> Mapping[str, Sequence[Profile]]:
+    def profile(self, jobs: Sequence[MeasureJob]) -> Counters:
         raise ToolError("they are not read on a cluster; run --ncu on the GPU's own machine")
 
     def _measure(self, jobs: Sequence[MeasureJob], scratch: Path) -> Iterator[Outcomes]:
