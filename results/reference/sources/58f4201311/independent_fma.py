@@ -1,5 +1,0 @@
-"""The same links; the probe asks for more chains."""
-
-from .dependent_fma import asm, controlled, expression
-
-__all__ = ["asm", "controlled", "expression"]

@@ -1,0 +1,1 @@
+#include "_elementwise.cuh"

@@ -1,0 +1,29 @@
+from numba import cuda
+from numba.cuda.types import float32
+
+from ..probes import _chains as constants
+from ._chains import variants
+from ._intrinsics import inline_ptx
+
+_step_scale = cuda.jit(constants.step_scale, device=True)
+_step_shift = cuda.jit(constants.step_shift, device=True)
+_fma = inline_ptx("fma.rn.f32 $0, $1, $2, $3;", float32, float32, float32, float32, volatile=True)
+
+
+@cuda.jit(device=True)
+def expression_link(x: float, scale: float, shift: float, step: int, depth: int) -> float:
+    # A bare constant would make this float64 arithmetic.
+    return x * float32(_step_scale(step, depth)) + float32(_step_shift(step))
+
+
+@cuda.jit(device=True)
+def controlled_link(x: float, scale: float, shift: float, step: int, depth: int) -> float:
+    return x * scale + shift
+
+
+@cuda.jit(device=True)
+def asm_link(x: float, scale: float, shift: float, step: int, depth: int) -> float:
+    return _fma(x, scale, shift)
+
+
+expression, controlled, asm, unguarded = variants(expression_link, controlled_link, asm_link)

@@ -1,0 +1,7 @@
+from xbackend.suite import Launch, Named
+
+from ._elementwise import doubling
+
+
+def plain(p: Named, t: Named) -> Launch:
+    return doubling(p, t, items=p.items)
