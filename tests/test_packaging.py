@@ -54,4 +54,6 @@ def test_a_wheel_and_a_git_install_both_run(tmp_path):
         assert [(cell["backend"], cell["grade"], cell["cached"]) for cell in cells] == [
             (backend, "stable", False) for backend in FRONTENDS
         ]
+        call(".venv/bin/xbackend", "report", "results/raw", "--html", "page.html", cwd=elsewhere)
+        assert "DecompressionStream" in (elsewhere / "page.html").read_text()
     shutil.rmtree(elsewhere / ".venv")

@@ -114,7 +114,11 @@ def test_the_csv_has_the_frames_columns_and_tells_runs_apart(run, tmp_path):
     assert files == {"csv": tmp_path / "all.csv"}
     rows = list(csv.DictReader(io.StringIO(files["csv"].read_text())))
     assert [row["run"] for row in rows] == ["run"] * 3 + ["run (2)"] * 3
-    assert set(rows[0]) == {"run", *(name for record in STORED.records for name in to_row(record))}
+    assert set(rows[0]) == {
+        "run",
+        "relative_time",
+        *(name for record in STORED.records for name in to_row(record)),
+    }
     assert [float(row["time_us"]) for row in rows[:3]] == [each.timing.median_us for each in STORED.records]
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from xbackend.analysis.sweeps import Sweep
 from xbackend.model.decision import Break, Choice, Correctness, Form, Unrolling
+from xbackend.model.environments import environment_names
 from xbackend.model.key import FRONTENDS
 from xbackend.model.record import Record, Status
 from xbackend.model.shape import Shape
 from xbackend.model.verdict import Grade, Verdict
 
-# Whose versions tell environments apart, besides the frontend's own.
+# The versions that matter most to each frontend.
 _COMPILERS = {"cuda": ("nvcc",), "triton": ("triton",), "numba": ("numba-cuda", "numba", "nvidia-nvvm")}
 
 
@@ -21,9 +22,11 @@ def forms_of(records: Sequence[Record]) -> list[Form]:
     for record in records:
         if (key := record.key).backend in FRONTENDS:
             groups.setdefault((key.backend, key.environment, key.variant), []).append(record)
-    examples = {record.key.environment: record for record in records}
-    ordered = sorted(groups, key=lambda group: (FRONTENDS.index(group[0]), list(examples).index(group[1])))
-    return [_form(groups[group], _compilers(groups[group][0], list(examples.values()))) for group in ordered]
+    names = {backend: environment_names(records, first) for backend, first in _COMPILERS.items()}
+    ordered = sorted(
+        groups, key=lambda group: (FRONTENDS.index(group[0]), list(names[group[0]]).index(group[1]))
+    )
+    return [_form(groups[group], names[group[0]][group[1]]) for group in ordered]
 
 
 def choices_of(forms: Sequence[Form]) -> list[Choice]:
@@ -39,24 +42,6 @@ def choices_of(forms: Sequence[Form]) -> list[Choice]:
             Choice(backend, compilers, plain, firm, best.variant if best.keep_shape and not plain else None)
         )
     return choices
-
-
-def _compilers(record: Record, examples: Sequence[Record]) -> str:
-    """Just enough to tell its environment from the others."""
-    others = [each for each in examples if each.key.environment != record.key.environment]
-    relevant = _COMPILERS[record.key.backend]
-    told: list[str] = []
-    for name in dict.fromkeys((*relevant, "torch", *record.versions)):
-        if name in record.versions and any(
-            each.versions.get(name) != record.versions[name] for each in others
-        ):
-            told.append(f"{name} {record.versions[name]}")
-            others = [each for each in others if each.versions.get(name) == record.versions[name]]
-    if others and (own := record.device) and all(not o.device or o.device.name != own.name for o in others):
-        told.append(own.name)
-    elif others:
-        told.append(f"environment {record.key.environment}")
-    return ", ".join(told)
 
 
 def _form(records: Sequence[Record], compilers: str) -> Form:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from xbackend.model.arch import arch_number
 from xbackend.model.key import CellKey, Value, format_settings
-from xbackend.model.options import DEFAULTS
 
 ARCH = "architecture"
 
@@ -110,10 +109,7 @@ class Sweep:
 
 
 def _place(key: CellKey) -> dict[str, Value]:
-    options = {
-        name: value for name, value in {**DEFAULTS, **key.options}.items() if name not in key.parameters
-    }
-    return {**key.parameters, ARCH: key.arch, **options}
+    return {**key.parameters, ARCH: key.arch, **key.values}
 
 
 def _offset(key: CellKey, centre: CellKey) -> dict[str, Value]:

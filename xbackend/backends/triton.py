@@ -170,7 +170,7 @@ def compile(request: Request) -> tuple[Build]:
     arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
     with _knobs(request):
         compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
-    return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
+        return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:

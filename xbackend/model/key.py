@@ -76,10 +76,13 @@ class CellKey:
         )
 
     @property
+    def values(self) -> dict[str, Value]:
+        """Every parameter and option, the defaults too. A parameter hides an option of the same name."""
+        return {**self.parameters, **DEFAULTS, **self.options, **self.parameters}
+
+    @property
     def settings(self) -> dict[str, str]:
-        options = {**DEFAULTS, **self.options} if self.options else {}
-        # A probe's parameter hides an option of the same name.
-        everything = {**self.parameters, **options, **self.parameters, "environment": self.environment}
+        everything = {**(self.values if self.options else self.parameters), "environment": self.environment}
         return {name: str(value) for name, value in everything.items()}
 
     @property

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from xbackend.report.frame import to_row
+from xbackend.report.frame import to_rows
 from xbackend.report.stored import StoredRun
 from xbackend.report.text import printable
 
@@ -12,13 +12,15 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def render_csv(runs: Sequence[StoredRun]) -> str:
-    rows = [(run.name, to_row(record)) for run in runs for record in run.records]
-    columns = list(dict.fromkeys(name for _, row in rows for name in row))
+    rows = to_rows([(run.name, run.records) for run in runs])
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    # A probe's own column never changes its name.
+    first = "xbackend_run" if "xbackend_run" in columns else "run"
+    columns = list(dict.fromkeys((first, *columns)))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    # A probe's own column never changes its name.
-    writer.writerow(map(_field, ["xbackend_run" if "run" in columns else "run", *columns]))
-    writer.writerows(map(_field, [name, *map(row.get, columns)]) for name, row in rows)
+    writer.writerow(map(_field, columns))
+    writer.writerows(map(_field, map(row.get, columns)) for row in rows)
     return text.getvalue()
 
 

@@ -111,16 +111,17 @@ def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
         contests.setdefault(contest(*cell), []).append(cell[1])
     best = {name: fastest(rivals) for name, rivals in contests.items()}
     swept = {name: DEFAULTS.get(name) for _, record in cells for name in record.key.changed_options}
-    rows = []
-    for name, record in cells:
-        row, winner = to_row(record), best[contest(name, record)]
+    rows = [to_row(record) for _, record in cells]
+    taken = {column for row in rows for column in row}
+    for (name, record), row in zip(cells, rows, strict=True):
+        winner = best[contest(name, record)]
         is_ranked = record.ranked and record.timing and winner
         added = {
             "run": name,
             "relative_time": time_of(record) / time_of(winner) if is_ranked and winner else None,
         }
-        row |= {f"xbackend_{column}" if column in row else column: value for column, value in added.items()}
-        rows.append(row | {k: v for k, v in swept.items() if record.key.options and k not in row})
+        row |= {f"xbackend_{column}" if column in taken else column: value for column, value in added.items()}
+        row |= {k: v for k, v in swept.items() if record.key.options and k not in row}
     return rows
 
 

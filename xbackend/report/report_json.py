@@ -4,7 +4,7 @@ from typing import Any
 
 from xbackend.report.cases import by_probe
 from xbackend.report.findings import findings
-from xbackend.report.frame import to_row
+from xbackend.report.frame import to_rows
 from xbackend.report.overview import entries
 from xbackend.report.stored import StoredRun
 
@@ -24,5 +24,5 @@ def report_json(run: StoredRun) -> dict[str, Any]:
         "run": run.name,
         "skipped": run.skipped,
         "probes": probes,
-        "cells": list(map(to_row, run.records)),
+        "cells": to_rows([(run.name, run.records)]),
     }

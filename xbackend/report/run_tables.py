@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from xbackend.model.environments import environment_names
 from xbackend.model.hazard import Hazard
 from xbackend.model.key import CALLABLE, LIBRARY, short_names
 from xbackend.model.ranking import fastest
@@ -167,6 +168,8 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
     yield Text(
         f"{count(len(records), 'cell')}: {len(timed)} timed, {failed} failed, {cached} from the cache."
     )
+    for environment, name in environment_names(records).items():
+        yield from [plain(f"Environment {environment}: {name}.")] * bool(name)
     devices = ", ".join(sorted({record.device.name for record in records if record.device}))
     if timed:
         yield plain(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from xbackend.model.key import CALLABLE, LIBRARY, Value
-from xbackend.model.options import DEFAULTS
 from xbackend.model.record import Record
 from xbackend.report.cases import case_settings, grouped
 from xbackend.report.text import count, listed
@@ -21,10 +20,9 @@ def is_number(value: Value | None) -> bool:
 
 
 def point_of(record: Record) -> dict[str, Value]:
-    """Where a cell lies along every axis. A parameter hides an option of the same name."""
-    key, case = record.key, case_settings(record)
-    options = {name: value for name, value in {**DEFAULTS, **key.options}.items() if name not in case}
-    return {VARIANT: key.variant, BACKEND: key.backend, **case, **options}
+    """Where a cell lies along every axis."""
+    key = record.key
+    return {VARIANT: key.variant, BACKEND: key.backend, **case_settings(record), **key.values}
 
 
 def label(record: Record) -> str:

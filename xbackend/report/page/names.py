@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from xbackend.model.environments import environment_names
 from xbackend.model.key import digest, file_name_part, format_settings
 from xbackend.model.record import Record
 from xbackend.report.cases import case_settings, spelled
@@ -12,7 +13,7 @@ class Names:
 
     def __init__(self, records: Sequence[Record], prefix: str) -> None:
         self._prefix = prefix
-        self._environments = _environments(records)
+        self._environments = environment_names(records)
 
     def cell(self, record: Record) -> str:
         return f"{self._prefix}cell/{record.key.slug}"
@@ -34,26 +35,3 @@ class Names:
         """All that may change a variant's code besides its parameters."""
         parts = (record.key.arch, format_settings(record.key.changed_options), self.environment(record))
         return "\n".join(filter(None, parts))
-
-
-def _environments(records: Sequence[Record]) -> dict[str, str]:
-    """Each by the versions and the GPU that tell it from the others."""
-    facts = {
-        each.key.environment: {**each.versions, "on": each.device.name if each.device else "no GPU"}
-        for each in records
-    }
-    if len(facts) < 2:
-        return {}
-    labels = {
-        environment: ", ".join(
-            f"{name} {value}"
-            for name, value in own.items()
-            if any(other.get(name) != value for other in facts.values())
-        )
-        for environment, own in facts.items()
-    }
-    taken = list(labels.values())
-    return {
-        environment: label if label and taken.count(label) == 1 else f"{label} {environment}".strip()
-        for environment, label in labels.items()
-    }

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xbackend.model.key import format_settings
-from xbackend.model.options import DEFAULTS
 from xbackend.model.record import Record
 from xbackend.report.cases import common_settings, grouped
 from xbackend.report.page.blocks import Data
@@ -48,7 +47,7 @@ def _along(axis: str, records: Sequence[Record], names: Names) -> Iterator[Sweep
 
 def _value(record: Record, axis: str) -> float | None:
     key = record.key
-    value = {**(DEFAULTS if key.options else {}), **key.options, **key.parameters}.get(axis)
+    value = (key.values if key.options else key.parameters).get(axis)
     return None if isinstance(value, bool | str | None) or not math.isfinite(value) else value
 
 
