@@ -197,7 +197,7 @@ def test_missing_or_forbidden_counters_cost_one_line_and_no_clock_is_touched(
 def test_a_failure_after_some_cells_is_the_reason_for_the_others(tmp_path, monkeypatch):
     heading = '"ID","Process ID","Push/Pop_Range","Kernel Name","launch__registers_per_thread"'
     row = '"0","1","xbackend-cell-0","k","16"'
-    log = f"==WARNING== Note: clocks\n==ERROR== a driver resource was unavailable\n{heading}\n{row}"
+    log = f"==WARNING== Note: clocks\n==ERROR== Reported:\n==ERROR== no driver resource\n{heading}\n{row}"
     (tmp_path / "log").write_text(log)
     (tmp_path / "ncu").write_text(
         f'#!/bin/sh\nwhile [ "$1" != --log-file ]; do shift; done\ncp {tmp_path}/log "$2"\nexit 9\n'

@@ -166,6 +166,16 @@ def test_a_variant_that_cannot_tell_where_it_applies_is_explained(monkeypatch):
         tried("gelu", variants=())
 
 
+def test_failures_are_told_once_with_the_option_that_caused_them():
+    wrong = {key.slug for key in KEYS if key.changed_options and key.variant != "asm"}
+    records = tuple(
+        made_up(key, status=Status.WRONG_RESULT if key.slug in wrong else Status.OK) for key in KEYS
+    )
+    forms = forms_of(records)
+    said = " ".join(str(Decision(forms, choices_of(forms), xbackend.Run(REFERENCE, records))).split())
+    assert "wrong_result 2 cells of cuda/expression and cuda/controlled, with fast_math=True." in said
+
+
 def test_a_form_that_one_architecture_cannot_run_is_not_the_cheapest():
     missing = next(key for key in KEYS if key.arch == "sm_80")
     records = [

@@ -6,9 +6,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from xbackend.model.decision import Choice, Correctness, Form
+from xbackend.model.key import format_settings
 from xbackend.model.record import Record
-from xbackend.report.cases import cases_of
-from xbackend.report.text import count, graded, hanging, microseconds, plain, table_of
+from xbackend.report.cases import cases_of, grouped
+from xbackend.report.text import count, graded, hanging, listed, microseconds, plain, table_of
 
 _STAGES = {
     "frontend": "by the frontend, in the PTX",
@@ -41,8 +42,7 @@ def render_decision(
         for why in dict.fromkeys(why for form in own for why in form.not_tried):
             yield hanging(Text("  not tried", "dim"), plain(why, "dim"))
     yield Text()
-    for cause in dict.fromkeys(f"{r.key.name}: {r.status}, {r.cause}" for r in records if r.status.failed):
-        yield hanging(Text("failed", "red"), plain(cause))
+    yield from _failures([record for record in records if record.status.failed])
     if _intents_differ(records):
         yield Text("The variants have different intents, and each is graded on its own.", "yellow")
     is_checked = any(form.correctness.verified or form.correctness.wrong for form in forms)
@@ -54,6 +54,15 @@ def render_decision(
         * (not is_checked),
         "dim",
     )
+
+
+def _failures(failed: Sequence[Record]) -> Iterator[RenderableType]:
+    for (status, options), same in grouped(
+        failed, lambda r: (r.status, format_settings(r.key.changed_options))
+    ).items():
+        forms = listed(list(dict.fromkeys(f"{each.key.backend}/{each.key.variant}" for each in same)))
+        where = f"{count(len(same), 'cell')} of {forms}" + f", with {options}" * bool(options)
+        yield hanging(plain(status, "red"), plain(f"{where}. In {same[0].key}: {same[0].cause}"))
 
 
 def _intents_differ(records: Sequence[Record]) -> bool:

@@ -63,5 +63,7 @@ def why_no_counters(output: str) -> str:
             "this user may not read the GPU's counters; an administrator can allow it with the driver's "
             "option NVreg_RestrictProfilingToAdminUsers=0"
         )
-    said = _PROBLEM.search(output) or _WARNING.search(output)
-    return f"Nsight Compute failed: {(said[1] if said else output.strip().rpartition(chr(10))[2])[:200]}"
+    lines = _PROBLEM.findall(output) or _WARNING.findall(output) or output.strip().splitlines()[-1:] or [""]
+    # A line that ends in a colon only announces the cause.
+    said = " ".join(lines[: 1 + lines[0].endswith(":")])
+    return f"Nsight Compute failed: {said[:200]}"
