@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from xbackend.model.key import Parameters
+from xbackend.model.key import BACKENDS, Parameters
 from xbackend.model.record import Record
 
 T = TypeVar("T")
@@ -19,6 +19,12 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def by_probe(records: Iterable[Record]) -> dict[str, list[Record]]:
     return grouped(records, lambda record: record.key.probe)
+
+
+def backends_of(records: Iterable[Record]) -> list[str]:
+    """Those present, in the usual order."""
+    present = dict.fromkeys(record.key.backend for record in records)
+    return sorted(present, key=lambda name: BACKENDS.index(name) if name in BACKENDS else len(BACKENDS))
 
 
 def case_settings(record: Record) -> Parameters:

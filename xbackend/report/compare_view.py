@@ -11,6 +11,7 @@ from xbackend.model.names import is_mendable, short_name
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
+from xbackend.report.conditions import spread_text
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import hazard_notes, launch_summary
 from xbackend.report.text import count, hanging, microseconds, percent, plain, table_of
@@ -46,7 +47,7 @@ def _cells(record: Record, best: Record | None) -> list[Text]:
         return [*[Text()] * 8, plain(record.status, "red")]
     figures = (
         microseconds(timing.median_us),
-        f"{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else "",
+        spread_text(timing).removeprefix("±"),
         standing(record, best) if timing.median_us else "",
         microseconds(record.warm_timing.median_us) if record.warm_timing else "",
         microseconds(record.host_us) if record.host_us else "",

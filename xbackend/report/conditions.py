@@ -1,8 +1,8 @@
-"""The machine's limits, and whatever makes a time less trustworthy."""
+"""The machine's limits, why a time is missing, and whatever makes one less trustworthy."""
 
 from collections.abc import Iterator, Sequence
 
-from xbackend.model.record import Limits, Record, Timing
+from xbackend.model.record import Limits, Record, Status, Timing
 from xbackend.report.text import count, listed
 
 
@@ -11,6 +11,16 @@ def limits_text(limits: Limits) -> str:
         f"copy {limits.copy_gb_s:,.0f} GB/s, FP32 {limits.fp32_gflops / 1e3:,.1f} TFLOP/s, "
         f"tensor cores {limits.tensor_gflops / 1e3:,.0f} TFLOP/s in float16"
     )
+
+
+def spread_text(timing: Timing) -> str:
+    return f"±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
+
+
+def why_untimed(record: Record) -> str:
+    if record.status not in (Status.COMPILED, Status.OK):
+        return record.status.value
+    return "no GPU" if record.device is None else "not timed"
 
 
 def caveats(records: Sequence[Record]) -> Iterator[str]:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xbackend.model.key import BACKENDS
 from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record
 from xbackend.model.verdict import Grade, worst
-from xbackend.report.cases import by_probe, cases_of, grouped
+from xbackend.report.cases import backends_of, by_probe, cases_of, grouped
 from xbackend.report.text import span, times
 
 LEGEND = (
@@ -50,9 +49,9 @@ class Overview:
 
 def overview(records: Sequence[Record]) -> Overview:
     """Of one run, since times are never ranked across runs."""
-    present = dict.fromkeys(record.key.backend for record in records)
-    backends = dict.fromkeys((*(name for name in BACKENDS if name in present), *present))
-    return Overview(tuple(backends), {probe: entries(own) for probe, own in by_probe(records).items()})
+    return Overview(
+        tuple(backends_of(records)), {probe: entries(own) for probe, own in by_probe(records).items()}
+    )
 
 
 def entries(records: Sequence[Record]) -> dict[str, Entry]:

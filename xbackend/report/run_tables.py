@@ -15,7 +15,7 @@ from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import by_probe, cases_of, common_settings, grouped, spelled
 from xbackend.report.compare_view import render_comparison
-from xbackend.report.conditions import caveats, limits_text
+from xbackend.report.conditions import caveats, limits_text, spread_text, why_untimed
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import Quoted, hazard_notes
 from xbackend.report.orderings import families, family_table
@@ -122,12 +122,10 @@ def _cell(record: Record, best: Record | None) -> Text:
         )
     lines += [plain(f"! {hazard.rule}", "yellow") for hazard, _ in _mendable(record)]
     if record.timing is None:
-        untimed = "no GPU" if record.device is None else "not timed"
-        state = untimed if record.status is Status.COMPILED else record.status
         lines += [plain(each, "dim") for each in _cycles(record)]
-        return Text("\n").join([*lines, plain(state, "red" if record.status.failed else "dim")])
+        return Text("\n").join([*lines, plain(why_untimed(record), "red" if record.status.failed else "dim")])
     timing = record.timing
-    spread = f" ±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
+    spread = f" {spread_text(timing)}".rstrip()
     lines.append(Text(f"{microseconds(timing.median_us)} us{spread} {standing(record, best)}"))
     facts = [
         f"{record.metrics[name]:.2f} {unit}" for name, unit in _METRIC_UNITS.items() if name in record.metrics

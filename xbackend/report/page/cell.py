@@ -12,15 +12,15 @@ from xbackend.model.record import Artifact, Record
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import grouped
 from xbackend.report.cell_view import counter_rows, measurement_rows, other_verdict_rows
+from xbackend.report.conditions import spread_text, why_untimed
 from xbackend.report.kernel_view import Row
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data
 from xbackend.report.page.kernel import Figure, kernel_blocks, kernel_figures, viewer
-from xbackend.report.page.matrices import rank_text, why_untimed
+from xbackend.report.page.matrices import rank_text
 from xbackend.report.page.names import Names
 from xbackend.report.page.sources import Source
 from xbackend.report.page.stages import Shown, Stages
-from xbackend.report.page.times import spread_text
 from xbackend.report.stored import StoredRun, reproduce
 from xbackend.report.text import microseconds, percent, plain
 

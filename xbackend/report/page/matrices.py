@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 
-from xbackend.model.key import BACKENDS, FRONTENDS, INDUCTOR, LIBRARY
+from xbackend.model.key import FRONTENDS, INDUCTOR, LIBRARY
 from xbackend.model.ranking import fastest, time_of
 from xbackend.model.record import Record, Status
-from xbackend.report.cases import by_probe, cases_of, common_settings, grouped
+from xbackend.report.cases import backends_of, by_probe, cases_of, common_settings, grouped
+from xbackend.report.conditions import why_untimed
 from xbackend.report.explain import standing
 from xbackend.report.overview import Entry, overview
 from xbackend.report.page.blocks import Data, Inline, link, table, toned
 from xbackend.report.page.names import Names
 from xbackend.report.text import count, microseconds
-
-
-def why_untimed(record: Record) -> str:
-    if record.status not in (Status.COMPILED, Status.OK):
-        return record.status.value
-    return "no GPU" if record.device is None else "not timed"
 
 
 def rank_text(record: Record, best: Record | None) -> str:
@@ -101,14 +96,9 @@ def _cell(record: Record, best: Record | None, names: Names) -> Data:
     }
 
 
-def _backends(records: Sequence[Record]) -> list[str]:
-    present = dict.fromkeys(record.key.backend for record in records)
-    return sorted(present, key=lambda name: BACKENDS.index(name) if name in BACKENDS else len(BACKENDS))
-
-
 def all_cells(records: Sequence[Record], names: Names) -> Data | None:
     """Of one probe. Beside frontends, the baselines share a row."""
-    backends = _backends(records)
+    backends = backends_of(records)
     beside = [each for each in backends if each in (INDUCTOR, LIBRARY) and set(FRONTENDS) & set(backends)]
     columns = [each for each in backends if each not in beside]
     common = list(common_settings(records))

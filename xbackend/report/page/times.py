@@ -7,7 +7,7 @@ from xbackend.model.ranking import fastest, time_of
 from xbackend.model.record import Limits, Record, Timing
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import grouped
-from xbackend.report.conditions import limits_text
+from xbackend.report.conditions import limits_text, spread_text
 from xbackend.report.page.blocks import Data, Inline, badge, link, meter, table, toned
 from xbackend.report.page.matrices import rank_text
 from xbackend.report.page.names import Names
@@ -18,10 +18,6 @@ _MOST_DOTS = 48
 _LONGEST_BAR = 12
 _HEADINGS = ("cell", "grade", "median µs", "against best", "samples", "spread", "warm µs", "host µs")
 _NUMBERS = ("against best", "spread", "warm µs", "host µs", "regs")
-
-
-def spread_text(timing: Timing) -> str:
-    return f"±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
 
 
 def rival_times(rivals: Sequence[Record], names: Names) -> Data | None:
