@@ -7,10 +7,14 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from charset_normalizer import from_bytes
+
 _CHUNK_CHARACTERS = 1 << 20
 _NOISE = re.compile("\x1b\\[[0-9;]{0,20}[mK]|[\ufeff\0]")
 # What a mail, `cat -n` or a CI log puts before every line.
 _PREFIX = re.compile(r"^(?:>| {0,8}\d{1,9}(?:\t|$)|\[?\d{4}-\d\d-\d\d[T ][\d:.]{8,20}Z?\]?) ?")
+# Left to choose among all code pages, the library takes a lone accent or no-break space for a rare one's.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "gb18030"]
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -18,6 +22,12 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+
+
+def decoded(content: bytes) -> str | None:
+    """The text of a whole file, without its byte-order mark, or None if it is no text."""
+    found = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return None if found is None else str(found)
 
 
 def detect_encoding(head: bytes) -> str | None:
