@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from xbackend.api.pages import save_page, shared_name
+from xbackend.api.pages import check_page, save_page, shared_name
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Function, Language
 from xbackend.model.arch import arch_number
@@ -49,6 +49,7 @@ def analyze(
     """
     if (jobs is not None and jobs < 1) or (block is not None and not 1 <= block <= 1024):
         raise UsageError("jobs must be at least 1, and a block from 1 to 1024 threads")
+    check_page(html)
     query = Query(intent_of(expect, step, trips), kernel, arch, frontend, listing, html is not None)
     source, found = _read(file, query, jobs)
     profiles = _profiles(source, kernel)

@@ -10,7 +10,7 @@ from xbackend.model.record import Limits
 from xbackend.runner.isolation import ask_once
 from xbackend.runner.messages import LimitsJob
 from xbackend.runner.store import now
-from xbackend.toolchain.calibrations import save_calibration
+from xbackend.toolchain.calibrations import check_calibration_target, save_calibration
 from xbackend.toolchain.versions import versions
 
 # Beyond this mean error on its own probes, the model does not describe the GPU.
@@ -30,7 +30,8 @@ def calibrate(out: str | os.PathLike[str] | None = None) -> tuple[Calibration, P
 
     By default it goes where every later analysis of this architecture finds it.
     """
-    device = required_gpu("calibrate")
+    device, folder = required_gpu("calibrate"), None if out is None else Path(out)
+    check_calibration_target(device.arch, folder)
     from xbackend.analysis.code import study
     from xbackend.analysis.fit import fit
     from xbackend.measure.calibration_loops import calibration_bodies
@@ -45,4 +46,4 @@ def calibrate(out: str | os.PathLike[str] | None = None) -> tuple[Calibration, P
             f"the model misses this GPU's probes by {calibration.mean_error:.0%} on average, so nothing was "
             "stored; if another process uses the GPU, try again when it is idle"
         )
-    return calibration, save_calibration(calibration, None if out is None else Path(out))
+    return calibration, save_calibration(calibration, folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xbackend.api.analyze import intent_of, read_file
-from xbackend.api.pages import save_page, shared_name
+from xbackend.api.pages import check_page, save_page, shared_name
 from xbackend.api.runs import open_run
 from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError, unknown_choice
@@ -57,6 +57,7 @@ def diff(
         raise unknown_choice("stage", stage, _STAGES)
     if os.fspath(before) == os.fspath(after) == STANDARD_INPUT:
         raise UsageError("only one side can come from standard input")
+    check_page(html)
     query = Query(intent_of(expect), kernel, arch, keep_code=True)
     left, right = (_side(os.fspath(side), query, stage, run) for side in (before, after))
     found = Diff(tuple(_compare(a, b) for a, b in _pairs(left, right)))

@@ -18,7 +18,7 @@ from xbackend.model.names import short_name
 from xbackend.report.display import Displayed
 from xbackend.report.inspection_view import render_kernels
 from xbackend.report.text import plain
-from xbackend.toolchain.files import write_atomically
+from xbackend.toolchain.outputs import CODE, write_into
 
 _SUFFIXES = {"generated": "py"}
 _MOST_FOLDED = 24
@@ -46,18 +46,12 @@ class WithKernels(Displayed):
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write each kernel's stages as files that `analyze` and `diff` read."""
-        written = []
+        files = {}
         for number, kernel in enumerate(self.builds, 1):
             stem = f"{number:03}-{file_name_part(kernel.label).strip('_')}"
             for stage, text in kernel.stages.items():
-                written.append(path := Path(folder, f"{stem}.{_SUFFIXES.get(stage, stage)}"))
-                try:
-                    write_atomically(path, text)
-                except OSError as error:
-                    raise UsageError(
-                        f"cannot write to {os.fspath(folder)}: {error.strerror}; choose another folder"
-                    ) from error
-        return written
+                files[f"{stem}.{_SUFFIXES.get(stage, stage)}"] = (text, CODE[stage])
+        return write_into(folder, files)
 
     def listings(self) -> Iterable[tuple[str, str]]:
         builds = self.builds[:_MOST_FOLDED]

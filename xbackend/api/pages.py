@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from xbackend.errors import UsageError
-from xbackend.toolchain.files import write_target
+from xbackend.isa.text import decoded
 from xbackend.toolchain.inputs import STANDARD_INPUT
+from xbackend.toolchain.outputs import checked_target, write_target
 
 
 def shared_name(given: str | os.PathLike[str]) -> str:
@@ -20,10 +21,18 @@ def shared_name(given: str | os.PathLike[str]) -> str:
 
 
 def own_source(file: Path) -> list[tuple[str, str]]:
-    return [(file.name, file.read_text(encoding="utf-8", errors="replace"))] if file.is_file() else []
+    return [(file.name, decoded(file.read_bytes()) or "")] if file.is_file() else []
+
+
+def check_page(file: str | os.PathLike[str] | None) -> None:
+    """Refuse a page's file before the work that the page would show."""
+    if file is None:
+        return
+    if os.fspath(file) == STANDARD_INPUT:
+        raise UsageError("cannot write the page to standard output, which holds the result; name a file")
+    checked_target(file)
 
 
 def save_page(file: str | os.PathLike[str], page: str) -> None:
-    if os.fspath(file) == STANDARD_INPUT:
-        raise UsageError("cannot write the page to standard output, which holds the result; name a file")
-    write_target(os.fspath(file), page)
+    check_page(file)
+    write_target(file, page)

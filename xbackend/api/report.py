@@ -12,7 +12,7 @@ from xbackend.report.csv_table import render_csv
 from xbackend.report.markdown import render_markdown
 from xbackend.report.stored import StoredRun
 from xbackend.runner.store import Store
-from xbackend.toolchain.files import checked_target, write_target
+from xbackend.toolchain.outputs import checked_target, write_target
 
 STANDARD_OUTPUT = "-"
 _DEFAULT_NAMES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv"}
@@ -31,6 +31,7 @@ def write_report(
     """
     folders = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     targets = targets_of(html, markdown, csv) or default_targets(folders)
+    checked_places(targets)
     return write_runs(stored_runs(folders), targets)
 
 
@@ -62,14 +63,20 @@ def stored_runs(folders: Sequence[Folder]) -> list[StoredRun]:
     return list(runs.values())
 
 
-def write_runs(runs: Sequence[StoredRun], targets: Mapping[str, str]) -> dict[str, Path]:
-    """Nothing is written until every path is checked and every text is made."""
+def checked_places(targets: Mapping[str, str]) -> dict[str, Path | None]:
+    """Each format's file, or None for standard output."""
     places = {
         kind: None if target == STANDARD_OUTPUT else checked_target(target)
         for kind, target in targets.items()
     }
     if len(set(places.values())) < len(places):
         raise UsageError("two formats would go to the same place; give each its own file")
+    return places
+
+
+def write_runs(runs: Sequence[StoredRun], targets: Mapping[str, str]) -> dict[str, Path]:
+    """Nothing is written until every path is checked and every text is made."""
+    places = checked_places(targets)
     texts = {kind: _render(kind, runs) for kind in targets}
     for kind, path in places.items():
         if path is None:

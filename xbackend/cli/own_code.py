@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 import xbackend
 from xbackend.api.inspect import WithKernels, inspect_script, is_script
 from xbackend.api.new import DEFAULT_SUITE
-from xbackend.api.pages import own_source, save_page, shared_name
+from xbackend.api.pages import check_page, own_source, save_page, shared_name
 from xbackend.cli.options import AsJson, Expect, Html, Kernel, Repeated
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, unknown_choice
@@ -22,6 +22,7 @@ from xbackend.model.record import STAGES
 from xbackend.report.inspection_view import render_kernels
 from xbackend.report.json_forms import fusion_json, inspection_json
 from xbackend.report.text import printable
+from xbackend.toolchain.outputs import check_folder
 
 Target = Annotated[str | None, typer.Option(metavar="NAME", help="By default the GPU's, or sm_90.")]
 Stage = Annotated[
@@ -61,6 +62,7 @@ def inspect(
 ) -> None:
     """List every kernel that a script launches, or read those of a .cu file. Options go before a script."""
     _check_stage(stage)
+    _check_outputs(html, out)
     if not is_script(file):
         if args:
             raise UsageError(f"{file} is no Python script, so it takes no arguments")
@@ -122,6 +124,7 @@ def fusion(
 ) -> None:
     """Tell whether torch.compile fuses a function, and if not, where it splits."""
     _check_stage(stage)
+    _check_outputs(html, out)
     found = xbackend.fusion(
         target, *inputs or (), backward=backward, dynamic=dynamic, arch=arch, mode=mode, gpu=not no_gpu
     )
@@ -143,6 +146,12 @@ def _check_stage(stage: str | None) -> None:
     offered = [each for each in STAGES if each not in ("source", "control")]
     if stage not in (None, *offered):
         raise unknown_choice("stage", stage, offered)
+
+
+def _check_outputs(html: Path | None, out: Path | None) -> None:
+    check_page(html)
+    if out is not None:
+        check_folder(out)
 
 
 def _save(found: WithKernels, out: Path | None) -> None:

@@ -24,14 +24,23 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write stored runs as HTML, Markdown and CSV; by default all three, into the first run's folder."""
-    from xbackend.api.report import STANDARD_OUTPUT, default_targets, stored_runs, targets_of, write_runs
+    from xbackend.api.report import (
+        STANDARD_OUTPUT,
+        checked_places,
+        default_targets,
+        stored_runs,
+        targets_of,
+        write_runs,
+    )
     from xbackend.report.report_json import report_json
 
     targets = targets_of(html, markdown, csv)
     if as_json and STANDARD_OUTPUT in targets.values():
         raise UsageError("--json takes standard output; give the other formats a file")
+    targets = targets if targets or as_json else default_targets(runs)
+    checked_places(targets)
     opened = stored_runs(runs)
-    written = write_runs(opened, targets if targets or as_json else default_targets(runs))
+    written = write_runs(opened, targets)
     for path in written.values():
         tell(f"wrote {path}")
     if as_json:

@@ -14,7 +14,7 @@ from xbackend.model.inspection import InspectedKernel
 from xbackend.model.shape import Access, Loop
 from xbackend.report.text import printable
 from xbackend.testing.evidence import complaint, fail_on, kernels_of, sites_where
-from xbackend.toolchain.files import write_atomically
+from xbackend.toolchain.outputs import SNAPSHOT, write_into
 
 __tracebackhide__ = True
 FORMAT = 1
@@ -92,7 +92,7 @@ def check_snapshot(result: Any, path: Path, update: bool, command: str) -> None:
     if stored is not None and _lines(stored) == _lines(current):
         return
     if update:
-        write_atomically(path, current)
+        write_into(path.parent, {path.name: (current, SNAPSHOT)})
     elif stored is None or header is None:
         problem = "does not exist" if stored is None else "is no shape snapshot"
         fail_on([f"{path} {problem}; `{command}` writes it"])

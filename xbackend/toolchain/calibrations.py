@@ -5,11 +5,10 @@ import warnings
 from functools import lru_cache
 from pathlib import Path
 
-from xbackend.errors import UsageError
 from xbackend.model import codec
 from xbackend.model.arch import arch_number
 from xbackend.model.calibration import Calibration
-from xbackend.toolchain.files import write_atomically
+from xbackend.toolchain.outputs import CALIBRATION, check_folder, checked_target, write_into
 
 _SHIPPED = Path(__file__).parents[1] / "calibrations"
 
@@ -53,12 +52,12 @@ def _load(path: Path, modified: int) -> Calibration | None:
     return calibration
 
 
+def check_calibration_target(arch: str, folder: Path | None) -> None:
+    check_folder(folder := folder or own_folder())
+    if folder.is_dir():
+        checked_target(folder / f"{arch}.json", CALIBRATION)
+
+
 def save_calibration(calibration: Calibration, folder: Path | None) -> Path:
-    path = (folder or own_folder()) / f"{calibration.arch}.json"
-    try:
-        write_atomically(path, codec.dumps(calibration, indent=1))
-    except OSError as error:
-        raise UsageError(
-            f"cannot write {path}: {error.strerror}; choose another folder with --out"
-        ) from error
-    return path
+    text = codec.dumps(calibration, indent=1)
+    return write_into(folder or own_folder(), {f"{calibration.arch}.json": (text, CALIBRATION)})[0]
