@@ -13,7 +13,7 @@ import xbackend
 from tests.helpers import FRONTENDS
 from tests.test_probes import SUITE, filled
 from xbackend.errors import UsageError, WrongResult
-from xbackend.measure.verify import verify
+from xbackend.judge.verify import verify
 from xbackend.suite import Named
 
 ROLES = ("independent_fma", "independent_add", "dependent_fma", "dependent_add")

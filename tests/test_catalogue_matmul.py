@@ -10,7 +10,7 @@ from benchmarks.matmul import instructions, opcodes
 from tests.helpers import FRONTENDS
 from tests.test_probes import SUITE, filled
 from xbackend.errors import UsageError, WrongResult
-from xbackend.measure.verify import verify
+from xbackend.judge.verify import verify
 from xbackend.model.key import CellKey
 
 

@@ -12,7 +12,7 @@ from tests.test_probes import SUITE, filled
 from xbackend.analysis.code import study
 from xbackend.analysis.grade import grade
 from xbackend.errors import UsageError, WrongResult
-from xbackend.measure.verify import verify
+from xbackend.judge.verify import verify
 from xbackend.suite import Has, Intent, Lacks, Named
 
 

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 import xbackend
 from tests.helpers import environment
 from xbackend.errors import WrongResult
+from xbackend.judge.tensors import Copy, as_tensors, describe, hollow, tensors_in
 from xbackend.model.key import CALLABLE, CellKey, select_cell
 from xbackend.runner.callable_bench import CallableBench
 from xbackend.runner.messages import CompareJob
-from xbackend.runner.tensors import Copy, as_tensors, describe, hollow, tensors_in
 
 X = torch.linspace(-3, 3, 1000)
 

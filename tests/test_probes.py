@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xbackend.errors import WrongResult
-from xbackend.measure.verify import verify
-from xbackend.measure.workspace import Workspace
+from xbackend.judge.verify import verify
+from xbackend.judge.workspace import Workspace
 from xbackend.suite import Named, Tensor
 from xbackend.suite.loader import Suite
 

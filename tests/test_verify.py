@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xbackend.errors import UsageError, WrongResult
-from xbackend.measure.verify import verify
-from xbackend.measure.workspace import Workspace
+from xbackend.judge.verify import verify
+from xbackend.judge.workspace import Workspace
 from xbackend.suite import Expected, Tensor, Tolerance
 
 LOOSE = Tolerance(0.01, 0.01)

@@ -18,8 +18,8 @@ import xbackend
 from xbackend.backends import load_backend
 from xbackend.backends.base import Request
 from xbackend.isa.cubin import code_sections
+from xbackend.judge.workspace import Workspace
 from xbackend.measure.device import find_device
-from xbackend.measure.workspace import Workspace
 from xbackend.suite import Named, Scalar
 from xbackend.suite.loader import Suite
 

@@ -50,7 +50,7 @@ def compare(
             raise unknown_choice("reference", reference, callables)
         reference_name, reference = reference, callables[reference]
     device = required_gpu("compare")
-    from xbackend.runner.tensors import as_tensors, describe
+    from xbackend.judge.tensors import as_tensors, describe
 
     inputs = as_tensors(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
     cache, found = Cache(cache_root()), versions()

@@ -61,7 +61,7 @@ def fusion(
         job = FusionJob(arch, device, backward, dynamic, mode, fn, tuple(map(str, args)))
         split_target(fn), *map(parse_input, job.inputs)
     elif callable(fn):
-        from xbackend.runner.tensors import as_tensors, hollow
+        from xbackend.judge.tensors import as_tensors, hollow
 
         parcel = (fn, as_tensors(args))
         # Without a launch, no data needs to travel.

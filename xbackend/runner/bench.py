@@ -10,9 +10,9 @@ from xbackend.backends import load_backend
 from xbackend.backends.base import Request
 from xbackend.errors import UsageError, WrongResult
 from xbackend.isa.cubin import code_sections, code_sha256
+from xbackend.judge.verify import verify
+from xbackend.judge.workspace import Workspace
 from xbackend.measure.timer import Rival
-from xbackend.measure.verify import verify
-from xbackend.measure.workspace import Workspace
 from xbackend.model.key import FRONTENDS, LIBRARY, Value
 from xbackend.model.launch import Launch, Scalar
 from xbackend.model.record import Check

@@ -9,12 +9,12 @@ import torch
 from xbackend.backends.inductor import private
 from xbackend.backends.inductor.eager import bytes_of
 from xbackend.errors import UsageError, WrongResult
+from xbackend.judge.results import CHANGED_INPUT, Reference, Results, results_in
+from xbackend.judge.tensors import Copy, held_by, tensors_in
 from xbackend.measure.timer import Rival
 from xbackend.model.record import Check, Work
 from xbackend.runner.failures import blaming_user
 from xbackend.runner.messages import CompareJob
-from xbackend.runner.results import CHANGED_INPUT, Reference, Results, results_in
-from xbackend.runner.tensors import Copy, held_by, tensors_in
 
 _SEED = 20240
 

@@ -14,15 +14,15 @@ from xbackend.backends.inductor import private
 from xbackend.backends.inductor.autograd import nodes_behind
 from xbackend.capture.tracer import Tracer
 from xbackend.errors import ToolError, UsageError, UserCodeError, XbackendError
+from xbackend.judge.nested import mapped
+from xbackend.judge.tensors import Copy, hollow, tensors_in
 from xbackend.measure.timer import Rival, Timed, Timer
 from xbackend.model.fusion import Compiled, Difference, Eager, FusionFindings
 from xbackend.model.record import Device
 from xbackend.runner.failures import blaming_user, user_error
 from xbackend.runner.launched_code import described
 from xbackend.runner.messages import FusionJob
-from xbackend.runner.nested import mapped
 from xbackend.runner.targets import load_target, make_input
-from xbackend.runner.tensors import Copy, hollow, tensors_in
 
 _SEED = 20240
 

@@ -116,7 +116,7 @@ def _stack() -> list[tuple[str, int | None]]:
     """Up to the xbackend frame that called the user's function; whoever called xbackend is not to blame."""
     frames = []
     for frame, line in traceback.walk_stack(sys._getframe(3)):
-        if frame.f_globals.get("__name__", "").startswith("xbackend.runner"):
+        if frame.f_globals.get("__name__", "").startswith(("xbackend.runner", "xbackend.judge")):
             break
         frames.append((frame.f_code.co_filename, line))
     return frames[::-1]  # type: ignore[return-value]

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from xbackend.errors import UsageError, WrongResult
-from xbackend.measure.verify import verify
+from xbackend.judge.nested import leaves
+from xbackend.judge.tensors import as_tensors
+from xbackend.judge.verify import verify
 from xbackend.model.record import Check
 from xbackend.model.reference import Expected, Tolerance
-from xbackend.runner.nested import leaves
-from xbackend.runner.tensors import as_tensors
 
 # Units in the last place. Sums of thousands of terms in float32 or float64 lose more of them than
 # 16-bit kernels do, which add in float32 and round once.

@@ -12,7 +12,7 @@ import torch
 
 from xbackend.backends.inductor import private
 from xbackend.errors import UsageError
-from xbackend.runner.nested import leaves, mapped
+from xbackend.judge.nested import leaves, mapped
 from xbackend.toolchain.user_code import is_users
 
 

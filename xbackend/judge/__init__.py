@@ -1,0 +1,1 @@
+"""Is a rival's result right? One judge for probes, `compare` and `fusion`."""
