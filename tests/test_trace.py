@@ -1,13 +1,17 @@
 """Reading the tracer's lines. The lines are made up here; tests/gpu checks the tracer that writes them."""
 
+import pynvml
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import xbackend
 from tests.helpers import cli, nvcc
-from xbackend.capture.trace import Trace
+from xbackend.capture.trace import Activity, Trace, busy_us
 from xbackend.capture.tracer import tracer_library
 from xbackend.errors import ToolError
 from xbackend.isa.cubin import code_sha256
+from xbackend.measure.monitor import Monitor
 from xbackend.measure.sampling import Series
 from xbackend.measure.timer import summarise_series
 from xbackend.model.names import short_name
@@ -143,7 +147,7 @@ def test_a_refused_tracer_is_an_error_and_not_an_empty_list(tmp_path):
         launched_kernels([traced(tmp_path, [], ("refused", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS"))], "sm_90")
 
 
-def test_samples_are_summed_and_one_time_work_is_left_out(cubins, tmp_path):
+def test_every_sample_counts_and_the_usual_launches_are_listed(cubins, tmp_path):
     trace, samples = Trace(traced(tmp_path, cubins, ("module", 0, MINE), ("function", 0, K, MINE, 0))), []
     for extra, nanoseconds in ((1, 90000), (0, 1000), (0, 3000), (0, 2000)):
         lines = [
@@ -155,10 +159,42 @@ def test_samples_are_summed_and_one_time_work_is_left_out(cubins, tmp_path):
         with (tmp_path / "events").open("a") as events:
             events.writelines("\t".join(map(str, line)) + "\n" for line in lines)
         samples.append(trace.read())
-    series = Series([(sum(each.time_us for each in sample), sample) for sample in samples])
+    series = Series([(busy_us(sample), sample) for sample in samples])
     timed = summarise_series(series, "cold", trace.code_of)
     assert [(each.name, each.time_us) for each in timed.launches] == [("Memset", 0.5), ("k", 2.0)]
-    assert timed.timing.median_us == 2.5 and [code is None for code in timed.codes] == [True, False]
+    assert timed.timing.median_us == 3.0 and [code is None for code in timed.codes] == [True, False]
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 30)), max_size=6))
+def test_overlapping_work_counts_once(spans):
+    launched = [Activity("kernel", "k", length / 1000, start_ns=start) for start, length in spans]
+    busy = {moment for start, length in spans for moment in range(start, start + length)}
+    assert busy_us(launched) == len(busy) / 1000
+
+
+def test_a_record_that_comes_before_its_launch_counts_once(cubins, tmp_path):
+    events = [("module", 0, MINE), record(1, 10), ("function", 0, K, MINE, 0), launch(1, 0, step=8)]
+    (found,) = Trace(traced(tmp_path, cubins, *events)).read()
+    assert (found.time_us, found.arguments) == (2.0, (None, 8))
+
+
+def test_a_mig_instance_has_its_own_processes_and_its_cards_clock(monkeypatch):
+    def by_uuid(uuid):
+        if uuid != "MIG-1234":
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return "instance"
+
+    for name, answer in {
+        "nvmlInit": lambda: None,
+        "nvmlDeviceGetHandleByUUID": by_uuid,
+        "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": {"instance": "card"}.get,
+        "nvmlDeviceGetCurrentClocksEventReasons": {"card": 0x4}.get,
+        "nvmlDeviceGetClockInfo": lambda handle, clock: {"card": 1755}[handle],
+        "nvmlDeviceGetComputeRunningProcesses": {"instance": ["ours", "theirs"]}.get,
+    }.items():
+        monkeypatch.setattr(pynvml, name, answer)
+    monitor = Monitor("1234")
+    assert (monitor.is_throttled(), monitor.clock_mhz(), monitor.other_processes()) == (True, 1755, 1)
 
 
 def test_the_tracer_builds():

@@ -1,5 +1,7 @@
 """Read the lines that tracer.cpp writes, and find the machine code of each launch."""
 
+import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +43,21 @@ class Activity:
     function: Function | None = None
     # Each parameter's value, if it is a small integer.
     arguments: tuple[int | None, ...] = ()
+    # On CUPTI's clock, which is the same for all streams.
+    start_ns: int = 0
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + round(1000 * (self.time_us or 0))
+
+
+def busy_us(activities: Iterable[Activity]) -> float:
+    """The time during which at least one of them ran: overlaps count once, and gaps not at all."""
+    busy_ns, reached = 0.0, -math.inf
+    for each in sorted(activities, key=lambda each: each.start_ns):
+        busy_ns += max(0, each.end_ns - max(each.start_ns, reached))
+        reached = max(reached, each.end_ns)
+    return busy_ns / 1000
 
 
 @dataclass(frozen=True)
@@ -85,24 +102,29 @@ class Trace:
             # A process that was killed may have left half a line.
             text = events.read().rpartition(b"\n")[0]
         self._offset += len(text) + bool(text)
-        started: list[tuple[int, Activity]] = []
+        started: list[Activity] = []
+        unmatched: list[tuple[int, ...]] = []
         for line in text.decode(errors="replace").split("\n") if text else ():
             kind, *fields = line.split("\t")
             if kind == "name":
                 self._names[int(fields[0])] = fields[1]
             elif kind == "refused":
                 self.refusal = fields[0]
+            elif kind == KERNEL and not self._call_of(*(numbers := tuple(map(int, fields)))):
+                # Another thread may flush a kernel's record before its launch has been written down.
+                unmatched.append(numbers)
             elif found := self._event(kind, *map(int, fields)):
                 started.append(found)
+        started += [self._kernel(*numbers) for numbers in unmatched]
         unrecorded, self._launched = self._launched.values(), {}
-        return [*(activity for _, activity in sorted(started, key=lambda pair: pair[0])), *unrecorded]
+        return [*sorted(started, key=lambda each: each.start_ns), *unrecorded]
 
-    def _event(self, kind: str, *fields: int) -> tuple[int, Activity] | None:
+    def _event(self, kind: str, *fields: int) -> Activity | None:
         if kind == KERNEL:
             return self._kernel(*fields)
         if kind in (MEMSET, MEMCPY):
             name = "Memset" if kind == MEMSET else f"Memcpy {_DIRECTIONS.get(fields[2], '')}".strip()
-            return fields[0], Activity(kind, name, _microseconds(*fields[:2]))
+            return Activity(kind, name, _microseconds(*fields[:2]), start_ns=fields[0])
         if kind == "module":
             self._loaders[fields[0]] = self._names[fields[1]]
             self._fresh.append(fields[0])
@@ -127,17 +149,22 @@ class Trace:
             self.dropped += fields[0]
         return None
 
-    def _kernel(
-        self, correlation: int, name_number: int, start: int, end: int, *launch: int
-    ) -> tuple[int, Activity]:
+    def _call_of(self, correlation: int, name_number: int, *record: int) -> Activity | None:
+        """The launch, or the graph's node, that a kernel's record belongs to."""
+        captured = self._nodes.get((self._names[name_number], record[2:5], record[5:8], record[8]), {})
+        return self._launched.get(correlation) or (
+            next(iter(captured.values())) if len(captured) == 1 else None
+        )
+
+    def _kernel(self, correlation: int, name_number: int, start: int, end: int, *launch: int) -> Activity:
         name, grid, block = self._names[name_number], launch[:3], launch[3:6]
         dynamic, static, registers = launch[6:]
-        nodes = list(self._nodes.get((name, grid, block, dynamic), {}).values())
-        called = self._launched.pop(correlation, None) or (nodes[0] if len(nodes) == 1 else None)
+        called = self._call_of(correlation, name_number, start, end, *launch)
+        self._launched.pop(correlation, None)
         function, arguments = (called.function, called.arguments) if called else (Function(name), ())
         time_us = _microseconds(start, end)
-        return start, Activity(
-            KERNEL, name, time_us, grid, block, dynamic + static, registers, function, arguments
+        return Activity(
+            KERNEL, name, time_us, grid, block, dynamic + static, registers, function, arguments, start
         )
 
     def code_of(self, launch: Activity) -> LoadedCode | None:

@@ -11,20 +11,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
 namespace {
 
 constexpr size_t kBufferBytes = 1 << 18;
-constexpr unsigned kFlushMilliseconds = 50;
+constexpr std::chrono::milliseconds kFlushPeriod{50};
 constexpr CUpti_ActivityKind kActivities[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMSET,
-                                              CUPTI_ACTIVITY_KIND_MEMCPY};
+                                              CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2};
 constexpr CUpti_CallbackId kResources[] = {CUPTI_CBID_RESOURCE_MODULE_LOADED,
                                            CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
                                            CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED};
@@ -34,6 +36,14 @@ constexpr CUpti_CallbackId kLoads[] = {CALL(cuModuleLoad), CALL(cuModuleLoadData
 constexpr CUpti_CallbackId kLaunches[] = {CALL(cuLaunchKernel),            CALL(cuLaunchKernel_ptsz),
                                           CALL(cuLaunchCooperativeKernel), CALL(cuLaunchCooperativeKernel_ptsz),
                                           CALL(cuLaunchKernelEx),          CALL(cuLaunchKernelEx_ptsz)};
+// The calls by which a program learns that its kernels have ended.
+constexpr CUpti_CallbackId kWaits[] = {
+    CALL(cuCtxSynchronize),   CALL(cuStreamSynchronize), CALL(cuStreamSynchronize_ptsz),
+    CALL(cuEventSynchronize), CALL(cuMemcpyDtoH_v2),     CALL(cuMemcpyDtoH_v2_ptds),
+#if CUDA_VERSION >= 13000
+    CALL(cuCtxSynchronize_v2),
+#endif
+};
 
 // Stands for a parameter that is no small integer. No pointer is below 2^32.
 constexpr long long kNotSmall = 1LL << 32;
@@ -49,6 +59,9 @@ struct Tracer {
   std::string folder;
   int events = -1, modules = 0, functions = 0;
   pid_t process = 0;
+  // Held while the flushing thread is inside CUPTI, which it must not be once the process is ending.
+  std::mutex flushing;
+  bool is_ending = false;
   std::unordered_map<std::string, int> names;
   // By the driver's handles.
   std::unordered_map<const void*, int> module_of;
@@ -182,6 +195,8 @@ void on_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
     return;
   }
   if (*static_cast<const CUresult*>(data.functionReturnValue) != CUDA_SUCCESS) return;
+  for (const auto wait : kWaits)
+    if (id == wait) return static_cast<void>(cuptiActivityFlushAll(0));
   if (id == CALL(cuLaunchKernel) || id == CALL(cuLaunchKernel_ptsz)) {
     const auto& call = as<cuLaunchKernel_params>(data);
     return on_launch(data, call.f, call.kernelParams, call);
@@ -234,6 +249,9 @@ void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, s
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
       const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpy5*>(record);
       text += line("memcpy", copy.start, copy.end, int{copy.copyKind});
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+      const auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpyPtoP4*>(record);
+      text += line("memcpy", copy.start, copy.end, int{copy.copyKind});
     }
   }
   emit(dropped ? text + line("dropped", dropped) : text);
@@ -256,6 +274,23 @@ CUptiResult subscribe() {
   for (const auto id : kLoads)
     if (const auto status = cuptiEnableCallback(1, tracer.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id)) return status;
   return watch_launches(true);
+}
+
+// CUPTI's own periodic flush hands over only buffers that are full.
+void flush_periodically() {
+  for (;;) {
+    std::this_thread::sleep_for(kFlushPeriod);
+    const std::lock_guard lock(tracer.flushing);
+    if (tracer.is_ending) return;
+    cuptiActivityFlushAll(0);
+  }
+}
+
+void flush_at_exit() {
+  if (tracer.process != getpid()) return;
+  const std::lock_guard lock(tracer.flushing);
+  tracer.is_ending = true;
+  cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 }
 
 }  // namespace
@@ -305,9 +340,10 @@ extern "C" int InitializeInjection() {
   if (!parent) return 1;
   std::string folder = std::string(parent) + "/" + std::to_string(getpid()) + "-XXXXXX";
   if (mkdtemp(folder.data()) && !xbackend_start(folder.c_str())) {
-    // A process that ends by _exit, as multiprocessing's do, keeps what was flushed until then.
-    cuptiActivityFlushPeriod(kFlushMilliseconds);
-    atexit(xbackend_flush);
+    // A process may end by _exit or a signal, as multiprocessing's do, and keeps only what was flushed.
+    for (const auto id : kWaits) cuptiEnableCallback(1, tracer.subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+    std::thread(flush_periodically).detach();
+    atexit(flush_at_exit);
   }
   return 1;
 }

@@ -40,7 +40,7 @@ def tracer_library() -> Path:
     def make(folder: Path) -> tuple[()]:
         run_tool(
             host_compiler(),
-            *("-std=c++17", "-O1", "-shared", "-fPIC", "-Wno-deprecated-declarations"),
+            *("-std=c++17", "-O1", "-shared", "-fPIC", "-pthread", "-Wno-deprecated-declarations"),
             *(f"-I{folder}" for folder in headers),
             *(_SOURCE, cupti, "-ldl", "-Xlinker", f"-rpath={cupti.parent}", "-o", folder / _LIBRARY),
         )

@@ -19,26 +19,32 @@ class Monitor:
     """Where NVML cannot tell, nothing counts as throttled, and counts and clocks are None."""
 
     def __init__(self, uuid: str) -> None:
-        self._handle = None
+        # The part of the GPU that this process has, and the whole card. They differ under MIG.
+        self._instance = self._card = None
         self.reasons: dict[str, None] = {}
         with suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
-            self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
-
-    def _ask(self, question: str, *arguments: int) -> Any:
-        with suppress(pynvml.NVMLError):
-            return None if self._handle is None else getattr(pynvml, question)(self._handle, *arguments)
+            try:
+                self._instance = self._card = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
+            except pynvml.NVMLError:
+                self._instance = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
+                self._card = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self._instance)
 
     def is_throttled(self) -> bool:
-        bits = self._ask("nvmlDeviceGetCurrentClocksEventReasons") or 0
+        bits = _ask(self._card, "nvmlDeviceGetCurrentClocksEventReasons") or 0
         self.reasons |= {reason: None for bit, reason in _THROTTLES.items() if bits & bit}
         return any(bits & bit for bit in _THROTTLES)
 
     def clock_mhz(self) -> int | None:
-        clock: int | None = self._ask("nvmlDeviceGetClockInfo", pynvml.NVML_CLOCK_SM)
+        clock: int | None = _ask(self._card, "nvmlDeviceGetClockInfo", pynvml.NVML_CLOCK_SM)
         return clock
 
     def other_processes(self) -> int | None:
         """In a container, NVML numbers processes differently, so this one is only counted off."""
-        processes = self._ask("nvmlDeviceGetComputeRunningProcesses")
+        processes = _ask(self._instance, "nvmlDeviceGetComputeRunningProcesses")
         return len(processes) - 1 if processes else None
+
+
+def _ask(handle: Any, question: str, *arguments: int) -> Any:
+    with suppress(pynvml.NVMLError):
+        return None if handle is None else getattr(pynvml, question)(handle, *arguments)

@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 
-from xbackend.capture.trace import Activity, LoadedCode
+from xbackend.capture.trace import Activity, LoadedCode, busy_us
 from xbackend.capture.tracer import Tracer
 from xbackend.measure.monitor import Monitor
 from xbackend.measure.own_kernels import keep_busy
@@ -34,6 +34,10 @@ class Rival:
     call: Callable[[], object]
     # Runs before each call, outside its time: it puts back what an in-place kernel changed.
     reset: Callable[[], object] = lambda: None
+    # Runs before each cold sample, so that a call which skips its work finds no earlier result.
+    poison: Callable[[], object] = lambda: None
+    # Gets what each sampled call returned and launched, and raises if that is wrong.
+    review: Callable[[object, Sequence[Activity]], object] = lambda returned, launched: None
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Timer:
         ]
 
     def device_times(
-        self, rivals: Sequence[Rival], l2: str, announce: Announce = lambda _: None
+        self, rivals: Sequence[Rival], l2: str, announce: Announce = lambda _: None, rule: Rule = _RULE
     ) -> list[Timed]:
         """Each rival must have been called once already, so that it is loaded."""
         monitor, tracer = self._monitor, self._tracer
@@ -82,10 +86,10 @@ class Timer:
             partial(self._traced, tracer, l2) if isinstance(tracer, Tracer) else partial(self._by_events, l2)
         )
         try:
-            series = sample_in_turn(self._samplers(sampler, rivals, announce), _RULE, monitor.is_throttled)
+            series = sample_in_turn(self._samplers(sampler, rivals, announce), rule, monitor.is_throttled)
         except _RecordsLost:
             self._tracer = _LOST_RECORDS
-            return self.device_times(rivals, l2, announce)
+            return self.device_times(rivals, l2, announce, rule)
         announce(None)
         clock_mhz, counts = monitor.clock_mhz(), (others, monitor.other_processes())
         conditions = partial(
@@ -118,6 +122,7 @@ class Timer:
             rival.call()
         rival.reset()
         if l2 == COLD:
+            rival.poison()
             # By reading: a flush that writes leaves dirty lines for the timed kernel to write back.
             self._evicting.sum()
 
@@ -125,12 +130,13 @@ class Timer:
         self._prepare(rival, l2)
         torch.cuda.synchronize()
         before = tracer.take()
-        rival.call()
+        returned = rival.call()
         torch.cuda.synchronize()
         activities = tracer.take()
         if (l2 == COLD and not before) or any(each.time_us is None for each in activities):
             raise _RecordsLost
-        return sum((each.time_us or 0.0 for each in activities), 0.0), activities
+        rival.review(returned, activities)
+        return busy_us(activities), activities
 
     def _by_events(self, l2: str, rival: Rival) -> Sample:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
@@ -138,9 +144,10 @@ class Timer:
         # The GPU must still be busy when the host has launched, or the launch's cost would be timed.
         keep_busy(_BUSY_NANOSECONDS)
         start.record()
-        rival.call()
+        returned = rival.call()
         end.record()
         end.synchronize()
+        rival.review(returned, ())
         return float(start.elapsed_time(end)) * 1e3, ()
 
     def _on_the_host(self, rival: Rival) -> Sample:
@@ -158,15 +165,15 @@ def summarise_series(
 ) -> Timed:
     """`code_of` is None for samples from events."""
     kept = series.kept(_RULE)
-    # A sample with other launches did one-time work.
-    usual = statistics.mode(len(activities) for _, activities in kept)
-    whole = [sample for sample in kept if len(sample[1]) == usual]
     timing = replace(
-        summarise([time_us for time_us, _ in whole], "cupti" if code_of else "events", l2),
+        summarise([time_us for time_us, _ in kept], "cupti" if code_of else "events", l2),
         converged=series.is_precise(_RULE),
         throttled=len(series.throttled),
         throttled_kept=kept is not series.clean and bool(series.throttled),
     )
+    # Every sample counts for the time. Launches on several streams may start in any order.
+    usual = statistics.mode(_names(activities) for _, activities in kept)
+    alike = [activities for _, activities in kept if _names(activities) == usual]
     launches = tuple(
         KernelLaunch(
             name=same[0].name,
@@ -176,6 +183,10 @@ def summarise_series(
             registers=same[0].registers,
             shared_bytes=same[0].shared_bytes,
         )
-        for same in zip(*(activities for _, activities in whole), strict=True)
+        for same in zip(*alike, strict=True)
     )
-    return Timed(timing, launches=launches, codes=tuple(map(code_of, whole[0][1])) if code_of else ())
+    return Timed(timing, launches=launches, codes=tuple(map(code_of, alike[0])) if code_of else ())
+
+
+def _names(activities: Sequence[Activity]) -> tuple[str, ...]:
+    return tuple(each.name for each in activities)
