@@ -9,7 +9,6 @@ from xbackend.runner.build_key import BuildKeys
 from xbackend.runner.environment import this_environment
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache
-from xbackend.toolchain.includes import with_includes
 
 KEY = CellKey("histogram", "numba", "tuned", "sm_90", {"data": "uniform", "n": 8, "offset": 0})
 
@@ -29,13 +28,12 @@ def build_key(root, key=KEY, versions=None):
     ("edited", "changes"),
     [
         ("numba/histogram.py", True),
-        ("numba/_intrinsics.py", True),
         ("probes/histogram.py", True),
         ("numba/gelu.py", False),
         ("cuda/histogram.cu", False),
     ],
 )
-def test_the_key_covers_just_the_sources_in_use(root, edited, changes):
+def test_the_key_covers_just_the_cells_own_files(root, edited, changes):
     before = build_key(root)
     (root / edited).write_text((root / edited).read_text() + "\n")
     assert (build_key(root) != before) == changes
@@ -55,29 +53,15 @@ def test_the_key_covers_target_parameters_tools_and_flags(root, monkeypatch):
     assert len({*keys, build_key(root)}) == len(keys) + 1
 
 
-def test_includes_are_followed_through_cycles_and_the_import_path(tmp_path, monkeypatch):
-    files = {
-        "a.cu": '#include <cstdio>\n  #  include "deep/b.h"',
-        "deep/b.h": '#include "../a.cu"\n#include "c.h"',
-        "deep/c.h": "",
-        "a.py": "import math, numpy\nfrom my_constants import BLOCK",
-        "elsewhere/my_constants.py": "BLOCK = 1",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.syspath_prepend(tmp_path / "elsewhere")
-    assert set(with_includes(tmp_path / "a.cu", tmp_path / "a.py")) == {tmp_path / name for name in files}
-
-
 @pytest.mark.parametrize("damaged", ["builds/*/entry.json", "builds/*/*/kernel.sass"])
-def test_a_damaged_entry_is_built_again(tmp_path, damaged):
+@pytest.mark.parametrize("content", ["{", "\0" * 6], ids=["cut", "zeroed"])
+def test_a_damaged_entry_is_built_again(tmp_path, damaged, content):
     def make(folder):
         (folder / "kernel.sass").write_text("EXIT ;")
         return ()
 
     cache = Cache(tmp_path)
     assert [cache.build("key", make)[1] for _ in range(2)] == [False, True]
-    next(tmp_path.glob(damaged)).write_text("{")
+    next(tmp_path.glob(damaged)).write_text(content)
     assert cache.lookup("key") is None
     assert [cache.build("key", make)[1] for _ in range(2)] == [False, True]

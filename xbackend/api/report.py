@@ -59,7 +59,8 @@ def stored_runs(folders: Sequence[Folder]) -> list[StoredRun]:
             raise UsageError(f"{store.root} holds {what}; run it again")
         namesakes = sum(other.name == root.name for other in runs)
         name = f"{root.name} ({namesakes + 1})" if namesakes else root.name
-        runs[root] = StoredRun(name, tuple(records), store.text_if_kept, tuple(damage))
+        missing = folder.missing if isinstance(folder, Run) else store.missing(records)
+        runs[root] = StoredRun(name, tuple(records), store.text_if_kept, tuple(damage), missing)
     return list(runs.values())
 
 

@@ -1,5 +1,6 @@
 """Make runs, and read them back."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,13 @@ from rich.console import RenderableType
 
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, select, sweep
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.key import Value, select_cell
+from xbackend.model.key import CellKey, Value, select_cell
 from xbackend.model.record import STAGES, Record
 from xbackend.report.display import Displayed
 from xbackend.report.frame import to_frame
 from xbackend.report.run_tables import render_run
+from xbackend.report.stored import incompleteness
+from xbackend.report.text import plain
 from xbackend.runner.plan import MOST_CELLS
 from xbackend.runner.store import Store
 
@@ -27,6 +30,8 @@ class Run(Displayed):
 
     path: Path
     records: tuple[Record, ...]
+    # The planned cells that a stopped run did not finish.
+    missing: tuple[CellKey, ...] = ()
 
     @property
     def failed(self) -> tuple[Record, ...]:
@@ -36,17 +41,26 @@ class Run(Displayed):
         """`gelu/numba/naive@sm_90,dtype=float16`, or as much of that as it takes to name one cell."""
         if not self.records:
             raise UsageError(f"{self.path} holds no finished cell")
-        key = select_cell(name, [record.key for record in self.records])
+        keys = [record.key for record in self.records]
+        try:
+            key = select_cell(name, keys)
+        except UsageError as error:
+            if not self.missing:
+                raise
+            raise UsageError(f"{error}. {incompleteness(self.missing, self.records)}") from None
         return next(record for record in self.records if record.key == key)
 
     def renderables(self) -> Iterable[RenderableType]:
-        return render_run(self.records)
+        yield from render_run(self.records)
+        if self.missing:
+            yield plain(incompleteness(self.missing, self.records), "red")
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, {len(self.records)} cells, {len(self.failed)} failed)"
+        missing = f", {len(self.missing)} missing" if self.missing else ""
+        return f"Run({str(self.path)!r}, {len(self.records)} cells, {len(self.failed)} failed{missing})"
 
 
 def run(
@@ -92,7 +106,8 @@ def open_run(run: Folder) -> Run:
     if isinstance(run, Run):
         return run
     store = Store.open(Path(run))
-    return Run(store.root, tuple(store.records()))
+    records = tuple(store.records())
+    return Run(store.root, records, store.missing(records))
 
 
 def load(run: Folder, *others: Folder, across_gpus: bool = False) -> "pandas.DataFrame":
@@ -102,6 +117,8 @@ def load(run: Folder, *others: Folder, across_gpus: bool = False) -> "pandas.Dat
     against the best cell of the same probe and parameters in any of them.
     """
     opened = [open_run(each) for each in (run, *others)]
+    for each in (each for each in opened if each.missing):
+        warnings.warn(f"{each.path}: {incompleteness(each.missing, each.records)}", stacklevel=2)
     return to_frame([(str(each.path), each.records) for each in opened], across_gpus)
 
 

@@ -25,6 +25,9 @@ class Request:
     # Compiling writes here, and binding reads it back.
     folder: Path
     options: Parameters = field(default_factory=dict)
+    # Compiling adds the files that a compiler read, and those where a new file would change the build.
+    read: list[Path] = field(default_factory=list)
+    sought: list[Path] = field(default_factory=list)
 
     def option(self, name: str) -> Any:
         """None if it is left to the variant. The others are set always, so that no default decides."""

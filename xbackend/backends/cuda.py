@@ -1,7 +1,6 @@
 """Raw CUDA C++."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from xbackend.backends.base import Bound, Build, Request
 from xbackend.backends.output import captured_output
 from xbackend.errors import UsageError
 from xbackend.isa.cubin import code_sections
+from xbackend.toolchain.steering import stated_nvcc_flags
 from xbackend.toolchain.tools import find_tool, program_version
 
 _LAUNCH = """\
@@ -25,21 +25,17 @@ def compile(request: Request) -> tuple[Build]:
     kernel = request.launch.kernel
     if not isinstance(kernel, str):
         raise UsageError('a CUDA variant names its kernel as text, such as Launch("scale<float>", ...)')
-    kept = request.folder / "kept"
-    kept.mkdir()
     statements = _LAUNCH.format(kernel=kernel, arguments=", ".join(extension.call_arguments(request)))
     with captured_output() as log:
-        # The kept cubin is the one that nvcc embeds in the library.
-        extension.build(request, statements, ("--keep", "--keep-dir=kept", "-Xptxas=-v"))
-    ptx = next(kept.glob("*.ptx")).read_text()
-    cubin = max(kept.glob("*.cubin"), key=lambda path: path.stat().st_size).read_bytes()
-    shutil.rmtree(kept)
+        ptx, cubin = extension.build(request, statements, ("-Xptxas=-v",))
     nvcc = find_tool("nvcc")
     build = Build(
         kernel=_symbol(kernel, list(code_sections(cubin))),
         cubin=cubin,
         ptx=ptx,
-        flags=(*extension.nvcc_flags(request), *dict.fromkeys(_ADDED_BY_TORCH.findall(log.text))),
+        flags=stated_nvcc_flags(
+            (*extension.nvcc_flags(request), *dict.fromkeys(_ADDED_BY_TORCH.findall(log.text)))
+        ),
         tools={"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))},
         ptxas_log=log.text,
         dynamic_shared_bytes=request.launch.shared_bytes,

@@ -6,9 +6,11 @@ called through ctypes, needs none of them.
 
 import ctypes
 import os
+import re
+import shutil
 import sys
 import sysconfig
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +21,14 @@ from xbackend.backends.base import Request
 from xbackend.errors import ToolError, UsageError
 from xbackend.model.arch import arch_number
 from xbackend.model.launch import Scalar, Tensor
+from xbackend.toolchain.headers import headers_read, headers_sought
+from xbackend.toolchain.steering import with_ambient_nvcc_flags
 from xbackend.toolchain.tools import find_tool, package_folders
+from xbackend.toolchain.user_code import is_users
 
 ENTRY_SOURCE = "entry.cu"
 _LIBRARY = "extension.so"
+_SYSTEM_FOLDERS = ("/usr/include", "/usr/lib")
 _SCALARS: dict[str, tuple[str, Any]] = {
     "int32": ("int", ctypes.c_int32),
     "int64": ("long long", ctypes.c_int64),
@@ -69,8 +75,11 @@ def call_arguments(request: Request) -> list[str]:
     ]
 
 
-def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) -> None:
-    """Build the source with an entry point that runs `statements`, which must declare `status`."""
+def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) -> tuple[str, bytes]:
+    """Build the source with an entry point that runs `statements`, which must declare `status`.
+
+    Returns the PTX, and the cubin that nvcc embeds in the library.
+    """
     if not request.cuda_source.is_file():
         raise UsageError(f"{request.cuda_source.name} is missing; it must define {request.launch.kernel}")
     parameters = "".join(
@@ -89,10 +98,11 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
     name = "xbackend_" + request.folder.name.replace("-", "_")
     # ninja, a shell and nvcc's own shell would each read a user's folder name as syntax, so none sees it.
     (request.folder / "source").symlink_to(request.cuda_source.parent)
+    (kept := request.folder / "kept").mkdir()
     built = cpp_extension.load(
         name=name,
         sources=[str(entry)],
-        extra_cuda_cflags=[*nvcc_flags(request), *extra_flags],
+        extra_cuda_cflags=[*nvcc_flags(request), "--keep", "--keep-dir=kept", *extra_flags],
         extra_ldflags=_runtime_link_flags(home, request.folder),
         build_directory=str(request.folder),
         is_python_module=False,
@@ -101,6 +111,30 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
     )
     sys.stdout.flush()
     Path(built or request.folder / f"{name}.so").rename(request.folder / _LIBRARY)
+    _note_headers(request, kept, home)
+    ptx = _for_target(kept.glob("*.ptx"), request.arch).read_text()
+    cubin = _for_target(kept.glob("*.cubin"), request.arch).read_bytes()
+    shutil.rmtree(kept)
+    return ptx, cubin
+
+
+def _for_target(paths: Iterable[Path], arch: str) -> Path:
+    """NVCC_APPEND_FLAGS may add other targets, and then each file's name has its own."""
+    own = re.compile(rf"_{arch_number(arch)}[af]?\.")
+    return max(paths, key=lambda path: (bool(own.search(path.name)), path.stat().st_size))
+
+
+def _note_headers(request: Request, kept: Path, toolkit: Path) -> None:
+    link, folder = request.folder / "source", request.cuda_source.parent
+    for path in headers_read(sorted(kept.glob("*.cpp?.ii")), request.folder):
+        request.read.append(folder / path.relative_to(link) if path.is_relative_to(link) else path)
+    own = [
+        path
+        for path in request.read
+        if path.is_relative_to(folder)
+        or (is_users(str(path)) and not any(map(path.is_relative_to, (toolkit, *_SYSTEM_FOLDERS))))
+    ]
+    request.sought.extend(headers_sought(own, with_ambient_nvcc_flags(nvcc_flags(request))))
 
 
 def _runtime_link_flags(home: Path, folder: Path) -> list[str]:

@@ -13,8 +13,9 @@ def compile(request: Request) -> tuple[()]:
     """A function given by name takes the launch's arguments and then a stream, and returns a cudaError_t."""
     if isinstance(request.launch.kernel, str):
         arguments = ", ".join((*extension.call_arguments(request), "stream"))
+        statement = f"const cudaError_t status = {request.launch.kernel}({arguments});"
         with captured_output():
-            extension.build(request, f"const cudaError_t status = {request.launch.kernel}({arguments});")
+            extension.build(request, statement)
     return ()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -20,6 +21,7 @@ from xbackend.backends.base import Bound, Build, Request
 from xbackend.errors import Unsupported, UsageError
 from xbackend.model.arch import arch_number
 from xbackend.model.launch import Launch, Scalar, Tensor
+from xbackend.toolchain.steering import stated_variables
 
 # One module of numba-cuda 0.30 needs this alias, which numpy 2.5 removed, while it is imported.
 with mock.patch.object(numpy, "row_stack", getattr(numpy, "row_stack", numpy.vstack), create=True):
@@ -94,7 +96,7 @@ def compile_kernel(
         kernel=kernel.entry_name,
         cubin=bytes(cubin.code),
         ptx=ptx,
-        flags=tuple(f"{name}={value}" for name, value in flags.items()),
+        flags=(*(f"{name}={value}" for name, value in flags.items()), *stated_variables("numba")),
         tools={
             "numba-cuda": importlib.metadata.version("numba-cuda"),
             "ptxas": "nvJitLink " + ".".join(map(str, nvjitlink.version())),
@@ -130,6 +132,7 @@ def _compile_variant(request: Request) -> tuple[Any, Build]:
 
 def compile(request: Request) -> tuple[Build]:
     kernel, build = _compile_variant(request)
+    request.read.extend(Path(each) for each in kernel.library._linking_files if isinstance(each, str))
     # A kernel that links other files cannot be saved; binding then compiles it again.
     with suppress(RuntimeError, pickle.PicklingError):
         (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))

@@ -22,6 +22,7 @@ from xbackend.errors import UsageError
 from xbackend.model.arch import arch_number
 from xbackend.model.launch import Scalar, Tensor
 from xbackend.model.options import changed
+from xbackend.toolchain.steering import stated_variables
 from xbackend.toolchain.tools import program_version
 
 _WARP = 32
@@ -103,7 +104,7 @@ def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None 
         kernel=metadata.name,
         cubin=compiled.asm["cubin"],
         ptx=compiled.asm["ptx"],
-        flags=tuple(f"{name}={value}" for name, value in options.items()),
+        flags=(*(f"{name}={value}" for name, value in options.items()), *stated_variables("triton")),
         tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(metadata.target.arch).path)},
         ptxas_log=ptxas_log,
         ir=compiled.asm["ttgir"],

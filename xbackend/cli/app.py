@@ -87,7 +87,8 @@ def show(
         raise UsageError("--stage needs a cell, such as gelu/numba/naive")
     if cell is None:
         sweeps.print_run(opened, as_json)
-    elif stage is not None:
+        raise typer.Exit(1 if opened.missing else 0)
+    if stage is not None:
         text = xbackend.show(opened, cell, stage)
         if as_json:
             print_json({"cell": str(opened.cell(cell).key), "stage": stage, "text": text})

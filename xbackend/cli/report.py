@@ -33,6 +33,7 @@ def report(
         write_runs,
     )
     from xbackend.report.report_json import report_json
+    from xbackend.report.stored import incompleteness
 
     targets = targets_of(html, markdown, csv)
     if as_json and STANDARD_OUTPUT in targets.values():
@@ -45,3 +46,6 @@ def report(
         tell(f"wrote {path}")
     if as_json:
         print_json({"runs": list(map(report_json, opened)), "files": {k: str(v) for k, v in written.items()}})
+    for run in (each for each in opened if each.missing):
+        tell(f"warning: {run.name}: {incompleteness(run.missing, run.records)}")
+    raise typer.Exit(1 if any(run.missing for run in opened) else 0)

@@ -139,7 +139,8 @@ def decide(
 
 def print_run(result: xbackend.Run, as_json: bool) -> None:
     if as_json:
-        print_json({"run": str(result.path), "cells": to_rows([(str(result.path), result.records)])})
+        cells = to_rows([(str(result.path), result.records)])
+        print_json({"run": str(result.path), "missing": list(map(str, result.missing)), "cells": cells})
     else:
         print_all([*result.renderables(), plain(f"Records: {result.path}")])
 

@@ -15,7 +15,7 @@ from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
 from xbackend.report.markup import bullets, escaped, table
 from xbackend.report.orderings import family_table
 from xbackend.report.overview import LEGEND, Entry, overview
-from xbackend.report.stored import StoredRun
+from xbackend.report.stored import StoredRun, incompleteness
 from xbackend.report.text import count, listed, microseconds, percent, size
 
 # A longer table is folded, so that the findings stay in sight.
@@ -33,6 +33,9 @@ def _run(run: StoredRun, is_alone: bool) -> Iterator[str]:
     timed, failed = sum(bool(r.timing) for r in records), sum(r.status.failed for r in records)
     yield f"# xbackend report: {escaped(run.name)}"
     yield f"{count(len(records), 'cell')} of {count(len(probes), 'probe')}: {timed} timed, {failed} failed."
+    if run.missing:
+        yield f"**{incompleteness(run.missing, records)}**"
+        yield bullets(map(str, run.missing))
     if run.skipped:
         yield f"**Skipped {count(len(run.skipped), 'damaged record')}:**"
         yield bullets(run.skipped)

@@ -23,6 +23,7 @@ def report_json(run: StoredRun) -> dict[str, Any]:
     return {
         "run": run.name,
         "skipped": run.skipped,
+        "missing": list(map(str, run.missing)),
         "probes": probes,
         "cells": to_rows([(run.name, run.records)]),
     }

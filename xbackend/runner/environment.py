@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from xbackend.model.key import digest
 from xbackend.model.record import Device
+from xbackend.toolchain.steering import STEERING, steering
 from xbackend.toolchain.tools import package_folders
 from xbackend.toolchain.versions import versions
 
@@ -21,11 +22,12 @@ _VARIABLES = (
     "CUDA_HOME",
     "CUDA_PATH",
 )
-_EXACT_VARIABLES = ("CC", "CXX", "CPATH", "CPLUS_INCLUDE_PATH")
+_EXACT_VARIABLES = (*STEERING, "CC", "CXX", "CPATH", "CPLUS_INCLUDE_PATH", "INCLUDES", "SYSTEM_INCLUDES")
 
 
 @dataclass(frozen=True)
 class Environment:
+    # Of the tools. The variables that change their code are among them, so their cells replace no others.
     versions: Mapping[str, str]
     device: Device | None = None
     # Those that compilers read.
@@ -35,14 +37,14 @@ class Environment:
 
     @property
     def name(self) -> str:
-        """What a key holds of it."""
+        """The hash that stands for this environment in a cell's key."""
         return digest(self.versions, self.device)[:8]
 
 
 def this_environment(device: Device | None = None) -> Environment:
     """Imports no frontend."""
     return Environment(
-        versions(),
+        versions() | steering(os.environ),
         device,
         {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES},
         {name: repr(package_folders(name)) for name in ("torch", "triton", "numba")},

@@ -1,18 +1,18 @@
 """Run cells: compile them all, then verify and time each group of rivals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xbackend.errors import ToolError
-from xbackend.model.key import CellKey
+from xbackend.model.key import CellKey, digest
 from xbackend.model.options import missing_switch
-from xbackend.model.record import Failure, Record, Status
+from xbackend.model.record import Artifact, Failure, Record, Status
 from xbackend.runner.build_key import BuildKeys
 from xbackend.runner.messages import Compiled, CompileJob, Counters, MeasureJob
 from xbackend.runner.outcomes import completed, failed
-from xbackend.runner.resume import finished
+from xbackend.runner.resume import WORTH_RETRYING, finished
 from xbackend.runner.sites import Measure, Site
 from xbackend.runner.store import Store, now
 from xbackend.suite.loader import Suite
@@ -40,6 +40,7 @@ def execute(setup: Setup, sites: Sequence[Site], keys: Sequence[CellKey]) -> lis
     """Each record is stored as soon as it is known. The sites take turns, since they may share a GPU."""
     order = {key.slug: index for index, key in enumerate(keys)}
     stored = setup.store.records() if setup.resume else []
+    setup.store.start(keys)
     records: dict[str, Record] = {}
     for site in sites:
         own = [key for key in keys if key.environment == site.environment.name]
@@ -52,11 +53,12 @@ class _Run:
         self._setup, self._site, self._order = setup, site, order
         self._device = site.environment.device
         self._build_keys = BuildKeys(setup.suite, site.environment, setup.ptxas)
+        self._outcomes: dict[str, Compiled | Failure] = {}
         self._entries: dict[str, Entry] = {}
         self._records: dict[str, Record] = {}
 
     def complete(self, keys: Sequence[CellKey], stored: Sequence[Record]) -> dict[str, Record]:
-        kept = finished(keys, stored, self._build_of, self._setup.ncu)
+        kept = finished(keys, self._restored(keys, stored), self._build_of, self._setup.ncu)
         for slug, record in kept.items():
             # The sweep may have grown since.
             if record.order != self._order[slug]:
@@ -74,35 +76,75 @@ class _Run:
             self._profile()
         return kept | self._records
 
-    def _build_of(self, key: CellKey) -> str:
-        return self._build_keys.of(key)[:_BUILD_DIGITS]
+    def _restored(self, keys: Sequence[CellKey], stored: Sequence[Record]) -> list[Record]:
+        """The stored cells that may still hold, with their files put back. Their builds will tell."""
+        planned, store = {key.slug: key for key in keys}, self._setup.store
+        alike = {
+            record.key.slug: record
+            for record in stored
+            if record.key.slug in planned
+            and record.build.startswith(self._build_keys.of(planned[record.key.slug])[:_BUILD_DIGITS])
+            and record.status not in WORTH_RETRYING
+        }
+        for key, outcome in self._built([planned[slug] for slug in alike]):
+            if not store.is_whole(alike[key.slug]):
+                self._kept_files(key, outcome)
+        return [record for record in alike.values() if store.is_whole(record)]
 
-    def _compile(self, keys: Sequence[CellKey]) -> None:
+    def _build_of(self, key: CellKey) -> str:
+        """The hash of its cache key, and that of all that it read and gave."""
+        outcome = self._outcomes[build_key := self._build_keys.of(key)]
+        result = (
+            digest(outcome.status, outcome.cause)
+            if isinstance(outcome, Failure)
+            else digest(
+                outcome.entry.provenance.state, [each.code_sha256 for each in outcome.entry.artifacts]
+            )
+        )
+        return build_key[:_BUILD_DIGITS] + result[:_BUILD_DIGITS]
+
+    def _built(self, keys: Sequence[CellKey]) -> Generator[tuple[CellKey, Compiled | Failure], None, None]:
+        """Each cell's build, as soon as it is there. None is made twice."""
         setup = self._setup
         sharing: dict[str, list[CellKey]] = {}
         for key in keys:
             sharing.setdefault(self._build_keys.of(key), []).append(key)
-
-        def settle(build_key: str, outcome: Compiled | Failure) -> None:
-            for key in sharing[build_key]:
-                record = self._record_build(key, outcome)
-                self._tell("compile", len(self._records), len(keys), record)
-
         jobs = []
         for build_key, (key, *_) in sharing.items():
             if lacking := missing_switch(key.backend, key.options):
-                settle(build_key, Failure(Status.UNSUPPORTED, lacking))
-            elif entry := setup.cache.lookup(build_key):
-                settle(build_key, Compiled(entry, cached=True))
+                self._outcomes[build_key] = Failure(Status.UNSUPPORTED, lacking)
+            if build_key in self._outcomes:
+                yield from ((each, self._outcomes[build_key]) for each in sharing[build_key])
             else:
                 jobs.append(CompileJob(setup.suite.root, key, setup.cache, build_key, setup.ptxas))
         with closing(self._site.compile(jobs)) as outcomes:
             for job, outcome in outcomes:
-                settle(job.build_key, outcome)
+                self._outcomes[job.build_key] = outcome
+                yield from ((each, outcome) for each in sharing[job.build_key])
+
+    def _compile(self, keys: Sequence[CellKey]) -> None:
+        with closing(self._built(keys)) as built:
+            for key, outcome in built:
+                record = self._record_build(key, outcome)
+                self._tell("compile", len(self._records), len(keys), record)
+
+    def _kept_files(
+        self, key: CellKey, outcome: Compiled | Failure
+    ) -> tuple[tuple[str, ...], tuple[Artifact, ...]]:
+        """Copy its sources and code into the run."""
+        setup = self._setup
+        if isinstance(outcome, Failure):
+            return tuple(map(setup.store.keep_source, setup.suite.sources(key))), ()
+        entry, folder = outcome.entry, setup.cache.root / outcome.entry.folder
+        return (
+            tuple(setup.store.keep_source(folder / name) for name in entry.provenance.sources),
+            tuple(setup.store.keep_artifact(each, folder, key) for each in entry.artifacts),
+        )
 
     def _record_build(self, key: CellKey, outcome: Compiled | Failure) -> Record:
         setup = self._setup
         probe = setup.suite.probe(key.probe)
+        sources, artifacts = self._kept_files(key, outcome)
         record = Record(
             key=key,
             status=Status.COMPILED,
@@ -110,7 +152,8 @@ class _Run:
             versions=self._site.environment.versions,
             order=self._order[key.slug],
             device=self._device,
-            sources=tuple(map(setup.store.keep_source, self._build_keys.sources(key))),
+            sources=sources,
+            artifacts=artifacts,
             work=probe.work(Named(key.parameters)),
             ranked=probe.variant_of(key).ranked and not key.options.get("debug"),
             build=self._build_of(key),
@@ -120,11 +163,7 @@ class _Run:
             record = failed(record, outcome)
         else:
             self._entries[key.slug] = outcome.entry
-            folder = setup.cache.root / outcome.entry.folder
-            artifacts = tuple(
-                setup.store.keep_artifact(each, folder, key) for each in outcome.entry.artifacts
-            )
-            record = replace(record, artifacts=artifacts, cached=outcome.cached)
+            record = replace(record, cached=outcome.cached)
         self._records[key.slug] = record
         # An earlier measurement in the same folder stays until the new one is there.
         if not (record.status is Status.COMPILED and record.is_launchable and setup.store.has(key)):

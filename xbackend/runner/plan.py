@@ -12,6 +12,7 @@ from xbackend.model.options import OPTIONS, stated
 from xbackend.runner.environment import Environment
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import CORE, Named, Probe, Variant
+from xbackend.toolchain.steering import imposed_options
 
 MOST_CELLS = 2000
 Axis = Sequence[Value]
@@ -196,10 +197,11 @@ def _cells(
     environment: Environment,
 ) -> Iterator[CellKey]:
     variants, seen = list(_variants(probe, selection)), set()
+    imposed = {each: imposed_options(each, environment.variables) for each in FRONTENDS}
     for point in points:
         for backend, variant in _applying(suite, name, probe, point.parameters, variants):
             # Options reach the frontends alone, so the other backends get one cell for all of them.
-            options = stated(point.options) if backend in FRONTENDS else {}
+            options = stated({**point.options, **imposed[backend]}) if backend in FRONTENDS else {}
             key = CellKey(
                 name, backend, variant.name, point.arch, point.parameters, options, environment.name
             )

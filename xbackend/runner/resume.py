@@ -6,7 +6,7 @@ from xbackend.model.key import CellKey
 from xbackend.model.record import Record, Status
 
 # These may have been the machine's doing, and not the cell's.
-_WORTH_RETRYING = (Status.UNAVAILABLE, Status.OUT_OF_MEMORY, Status.TIMEOUT, Status.CRASHED)
+WORTH_RETRYING = (Status.UNAVAILABLE, Status.OUT_OF_MEMORY, Status.TIMEOUT, Status.CRASHED)
 
 
 def finished(
@@ -17,7 +17,7 @@ def finished(
 
     def is_finished(key: CellKey) -> bool:
         record = by_slug.get(key.slug)
-        if record is None or record.build != build_of(key) or record.status in _WORTH_RETRYING:
+        if record is None or record.build != build_of(key) or record.status in WORTH_RETRYING:
             return False
         if record.status is Status.OK:
             return bool(record.profiles) or not ncu

@@ -1,5 +1,6 @@
 """Where cells are built and timed. This machine's processes are the default."""
 
+import os
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -10,12 +11,14 @@ from typing import Protocol
 
 from xbackend.model.key import CellKey
 from xbackend.model.record import Failure
+from xbackend.runner.build_key import holding
 from xbackend.runner.compile_pool import compile_all
 from xbackend.runner.environment import Environment
 from xbackend.runner.gpu import Gpu
 from xbackend.runner.messages import Compiled, CompileJob, Counters, Measured, MeasureJob
-from xbackend.runner.worker import THIS_PYTHON, Python, Worker
+from xbackend.runner.worker import THIS_PYTHON, Python, Worker, import_path
 from xbackend.toolchain.cache import Cache
+from xbackend.toolchain.uses import Surroundings
 
 Builds = Generator[tuple[CompileJob, Compiled | Failure], None, None]
 Outcomes = Iterable[tuple[CellKey, Measured | Failure]]
@@ -49,7 +52,14 @@ class LocalSite:
     python: Python = THIS_PYTHON
 
     def compile(self, jobs: Sequence[CompileJob]) -> Builds:
-        return compile_all(jobs, self.workers, self.python)
+        """A build that holds as this process sees things needs no worker."""
+        surroundings, misses = Surroundings(os.environ, import_path().split(os.pathsep)), []
+        for job in jobs:
+            if entry := self.cache.lookup(job.build_key, holding(job.suite, surroundings)):
+                yield job, Compiled(entry, cached=True)
+            else:
+                misses.append(job)
+        yield from compile_all(misses, self.workers, self.python)
 
     @contextmanager
     def timing(self, backends: Sequence[str]) -> Iterator[Measure]:

@@ -67,6 +67,15 @@ class Suite:
     def cuda_source(self, backend: str, probe: str) -> Path:
         return self.root / backend / f"{probe}.cu"
 
+    def sources(self, key: CellKey) -> list[Path]:
+        """The variant's own files, of those that exist, with the kernel's first."""
+        paths = (self.cuda_source(key.backend, key.probe), self.declaration(key.backend, key.probe))
+        return [path for path in paths if path.is_file()]
+
+    def files(self, key: CellKey) -> list[Path]:
+        """Those that a build of this cell starts from."""
+        return [*self.sources(key), self.root / "probes" / f"{key.probe}.py"]
+
     def launch(self, key: CellKey) -> Launch:
         """Imports the backend's frontend."""
         file = f"{key.backend}/{key.probe}.py"

@@ -3,14 +3,20 @@
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from xbackend.errors import UsageError
 from xbackend.model import codec
+from xbackend.model.key import digest
 from xbackend.model.record import Artifact
 from xbackend.toolchain.files import write_atomically
+from xbackend.toolchain.uses import Uses
+
+# How many builds of one key are kept, each from another state of what it reads.
+_MOST_ENTRIES = 8
 
 
 def cache_root() -> Path:
@@ -20,13 +26,30 @@ def cache_root() -> Path:
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """What a build turned out to read, which its key could not know beforehand."""
+
+    uses: Uses = field(default_factory=Uses)
+    # The hash of what they held.
+    state: str = ""
+    # Copies of the kernel's source files, relative to the build's folder.
+    sources: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Entry:
     """The folder is relative to the cache, and its artifacts' files to that folder."""
 
     folder: str
     artifacts: tuple[Artifact, ...]
-    sizes: tuple[int, ...]
-    names: tuple[str, ...]
+    checksums: Mapping[str, int]
+    provenance: Provenance = Provenance()
+
+
+@dataclass(frozen=True)
+class _Index:
+    # The newest first.
+    entries: tuple[Entry, ...]
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,10 @@ class Bundle:
     key: str
     artifacts: tuple[Artifact, ...]
     files: Mapping[str, bytes]
+    provenance: Provenance
+
+
+Holds = Callable[[Provenance], bool]
 
 
 @dataclass(frozen=True)
@@ -50,17 +77,18 @@ class Cache:
             remedy = "set XBACKEND_CACHE to another folder"
             raise UsageError(f"cannot write the cache at {self.root}: {error.strerror}; {remedy}") from error
 
-    def lookup(self, key: str) -> Entry | None:
-        """A damaged entry is a miss."""
-        try:
-            entry = codec.loads(Entry, self._index(key).read_bytes())
-            sizes = tuple((self.root / entry.folder / name).stat().st_size for name in entry.names)
-        except (OSError, ValueError):
-            return None
-        return entry if sizes == entry.sizes else None
+    def lookup(self, key: str, holds: Holds = lambda _: True) -> Entry | None:
+        """The newest entry that still `holds`. A damaged entry is a miss."""
+        return next((e for e in self._entries(key) if holds(e.provenance) and self._is_intact(e)), None)
 
-    def build(self, key: str, make: Callable[[Path], tuple[Artifact, ...]]) -> tuple[Entry, bool]:
-        """The entry, and whether another run had already made it."""
+    def build(
+        self,
+        key: str,
+        make: Callable[[Path], tuple[Artifact, ...]],
+        holds: Holds = lambda _: True,
+        provenance: Callable[[], Provenance] = Provenance,
+    ) -> tuple[Entry, bool]:
+        """The entry, and whether another run had already made it. `provenance` is asked after `make`."""
         from filelock import FileLock
 
         home = self._index(key).parent
@@ -68,31 +96,51 @@ class Cache:
         # The kernel drops this lock when its holder dies. cpp_extension's own lock file would stay,
         # and a killed build's compiler may still be writing, so each attempt gets a new folder.
         with FileLock(home / "build.lock"):
-            if entry := self.lookup(key):
+            if entry := self.lookup(key, holds):
                 return entry, True
-            for abandoned in home.glob("build-*"):
+            others = tuple(filter(self._is_intact, self._entries(key)))[: _MOST_ENTRIES - 1]
+            for abandoned in set(home.glob("build-*")) - {self.root / each.folder for each in others}:
                 shutil.rmtree(abandoned, ignore_errors=True)
             folder = Path(tempfile.mkdtemp(prefix="build-", dir=home))
-            artifacts = make(folder)
-            files = sorted(path for path in folder.iterdir() if path.is_file())
-            sizes, names = tuple(path.stat().st_size for path in files), tuple(path.name for path in files)
-            entry = Entry(str(folder.relative_to(self.root)), artifacts, sizes, names)
-            write_atomically(self._index(key), codec.dumps(entry))
+            artifacts, origin = make(folder), provenance()
+            names = (*sorted(path.name for path in folder.iterdir() if path.is_file()), *origin.sources)
+            checksums = {name: _checksum(folder / name) for name in names}
+            entry = Entry(str(folder.relative_to(self.root)), artifacts, checksums, origin)
+            write_atomically(self._index(key), codec.dumps(_Index((entry, *others))))
             return entry, False
 
     def export(self, entry: Entry) -> Bundle:
         folder = self.root / entry.folder
-        return Bundle(
-            folder.parent.name, entry.artifacts, {name: (folder / name).read_bytes() for name in entry.names}
-        )
+        files = {name: (folder / name).read_bytes() for name in entry.checksums}
+        return Bundle(folder.parent.name, entry.artifacts, files, entry.provenance)
 
     def adopt(self, bundle: Bundle) -> Entry:
+        """It is kept by its content, since what it read is on the other machine."""
+
         def make(folder: Path) -> tuple[Artifact, ...]:
             for name, content in bundle.files.items():
-                (folder / name).write_bytes(content)
+                write_atomically(folder / name, content)
             return bundle.artifacts
 
-        return self.build(bundle.key, make)[0]
+        checksums = {name: zlib.crc32(content) for name, content in bundle.files.items()}
+        key = digest(bundle.key, bundle.provenance.state, checksums)
+        return self.build(key, make, provenance=lambda: bundle.provenance)[0]
+
+    def _entries(self, key: str) -> tuple[Entry, ...]:
+        try:
+            return codec.loads(_Index, self._index(key).read_bytes()).entries
+        except (OSError, ValueError):
+            return ()
+
+    def _is_intact(self, entry: Entry) -> bool:
+        try:
+            return all(_checksum(self.root / entry.folder / k) == v for k, v in entry.checksums.items())
+        except OSError:
+            return False
 
     def _index(self, key: str) -> Path:
         return self.root / "builds" / key[:32] / "entry.json"
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())

@@ -15,7 +15,7 @@ from xbackend.report.page.names import Names
 from xbackend.report.page.stages import Stages
 from xbackend.report.page.sweeps import sweeps
 from xbackend.report.page.times import rival_times, rooflines
-from xbackend.report.stored import StoredRun
+from xbackend.report.stored import StoredRun, incompleteness
 from xbackend.report.text import count, listed
 
 _PIPS = "The small marks are its variants, each at its worst grade."
@@ -55,6 +55,8 @@ def _about(records: Sequence[Record]) -> str:
 def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
     records = run.records
     yield blocks.sentences((f"Skipped a damaged record: {each}" for each in run.skipped), "warn")
+    if run.missing:
+        yield blocks.paragraph(incompleteness(run.missing, records), "warn")
     if not records:
         yield blocks.paragraph("This run holds no finished cell.")
         return
@@ -72,6 +74,7 @@ def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
         if each.status.failed
     ]
     yield blocks.section("Failed cells", blocks.table(("cell", "status", "cause"), failed))
+    yield blocks.section("Missing cells", blocks.table(("cell",), [[str(key)] for key in run.missing]))
     if len(by_probe(records)) > 1:
         yield blocks.section("All probes", blocks.beside(*rooflines(records, names)))
 

@@ -20,10 +20,10 @@ from xbackend.runner.compile_pool import COMPILE_SECONDS, compile_worker
 from xbackend.runner.environment import Environment, this_environment
 from xbackend.runner.gpu import Gpu
 from xbackend.runner.messages import CompileJob, Measured, MeasureJob
+from xbackend.runner.store import restore
 from xbackend.runner.worker import Worker, WorkerLost
 from xbackend.suite.loader import builtin_root
 from xbackend.toolchain.cache import Bundle, Cache, cache_root
-from xbackend.toolchain.files import write_atomically
 
 T = TypeVar("T", Worker, Gpu)
 # So that a run which was killed leaves no process, and no GPU memory, behind.
@@ -191,6 +191,5 @@ def _suite_root(context: Context) -> Path:
         return builtin_root()
     root = cache_root() / "suites" / digest(context.suite)[:16]
     for name, content in context.suite.items():
-        if not (root / name).exists():
-            write_atomically(root / name, content)
+        restore(root / name, content)
     return root
