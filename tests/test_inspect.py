@@ -181,10 +181,10 @@ def test_a_compile_error_is_shown_as_the_users(kernel, sign):
     [
         ((own.double, X, X, N), {}, "missing a required argument: 'BLOCK'"),
         ((own.double, numpy.zeros(4), X, N), {"BLOCK": 32}, "from_numpy"),
-        ((own.double, X, X, N), {"BLOCK": 32, "arch": "sm90"}, "did you mean sm_90"),
+        ((own.double, X, X, N), {"BLOCK": 32, "arch": "sn_90"}, "did you mean sm_90"),
         ((own.tuned_double, X, X, N), {"BLOCK": 32}, "the autotuner sets BLOCK"),
         ((own.sigmoid, X), {}, "missing a required argument: 'y'"),
-        ((own.sigmoid, X.bfloat16(), X), {}, "no bfloat16"),
+        ((own.sigmoid, X.to(torch.float8_e4m3fn), X), {}, "no float8_e4m3fn"),
         (("__global__ void k(float* x, int step) {}",), {"step": 2}, "pass it by position"),
         ((torch.sin, X), {}, "xbackend.fusion"),
         (("missing.cu",), {}, "cannot read missing.cu"),

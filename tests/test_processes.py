@@ -54,7 +54,8 @@ def test_a_stopped_run_keeps_finished_cells_and_blocks_nothing(tmp_path, how):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode in (130, -signal.SIGKILL)
     wait_until(lambda: not any(map(is_running, pids)))
-    assert 1 <= len(xbackend.load(tmp_path / "stopped")) < 4
+    stopped = xbackend.open_run(tmp_path / "stopped")
+    assert 1 <= len(stopped.records) < 4 == len(stopped.records) + len(stopped.missing)
 
     assert cli(*ARGUMENTS, "--out", tmp_path / "next", XBACKEND_CACHE=tmp_path / "cache").returncode == 0
     frame = xbackend.load(tmp_path / "next")

@@ -98,7 +98,8 @@ def test_a_cells_assembler_does_not_depend_on_what_was_compiled_before(default_r
         assert len({each.tools["ptxas"] for each in own}) == 1
     # As Inductor leaves it after a real compile.
     backend = load_backend("triton")
-    monkeypatch.setenv("TRITON_PTXAS_PATH", str(find_tool("ptxas")))
+    for variable in ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"):
+        monkeypatch.setenv(variable, str(find_tool("ptxas")))
     before = default_run[1].cell("gelu/triton/tuned,dtype=float32")
     (build,) = backend.compile(Request(Suite.open().launch(before.key), "sm_90", tmp_path, tmp_path))
     assert build.tools == before.artifacts[0].tools

@@ -7,10 +7,11 @@ from rich.console import RenderableType
 
 from xbackend.analysis.decision import choices_of, forms_of
 from xbackend.api.runs import Run
-from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, Settings, names, select, sweep
+from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, Settings, backend_names, select, sweep
 from xbackend.errors import unknown_choice
 from xbackend.model.decision import Choice, Form
 from xbackend.model.key import FRONTENDS
+from xbackend.model.typed import spelled_as
 from xbackend.report.decision_view import render_decision
 from xbackend.report.display import Displayed
 from xbackend.runner.execute import Progress
@@ -59,11 +60,12 @@ def decide(
     verifies and times the cells that it can. The other arguments are those of `run`.
     """
     # A group's name is no answer here.
-    Suite.open(suite).probe(probe)
-    for backend in names(backends):
+    opened = Suite.open(suite)
+    opened.probe(probe := spelled_as(probe, opened.probe_names()))
+    for backend in backend_names(backends):
         if backend not in FRONTENDS:
             raise unknown_choice("frontend", backend, FRONTENDS)
-    wanted = select([probe], names(backends) or FRONTENDS, variants, archs, settings, True, max_cells)
+    wanted = select([probe], backend_names(backends) or FRONTENDS, variants, archs, settings, True, max_cells)
     means = Means(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
     run = Run(*sweep(wanted, means, all_combinations if full else one_axis_at_a_time))
     forms = forms_of(run.records)

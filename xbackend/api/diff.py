@@ -1,6 +1,7 @@
 """Compare two dumps, two cells or two runs."""
 
 import os
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from xbackend.model.difference import Change, Comparison, Diff
 from xbackend.model.key import matching_cells, short_names
 from xbackend.model.reading import KernelReading
 from xbackend.model.record import Record
+from xbackend.report.stored import incompleteness
 from xbackend.runner.query import Query
 from xbackend.runner.store import DEFAULT_PARENT, Store
 from xbackend.toolchain.inputs import STANDARD_INPUT
@@ -96,6 +98,8 @@ def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item
     keys = [record.key for record in run.records]
     if not keys:
         raise UsageError(f"{run.path} holds no finished cell")
+    if run.missing:
+        warnings.warn(f"{run.path}: {incompleteness(run.missing, run.records)}", stacklevel=2)
     names = dict(zip((key.slug for key in keys), short_names(keys), strict=True))
     wanted = {key.slug for key in matching_cells(f"{pattern},{query.arch or ''}", keys)}
 

@@ -1,5 +1,6 @@
 """Whether this machine can do each part of the job, and what to do if not."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ _REMEDIES = {
     "triton": "run `pip install 'triton>=3.6'`; launching also needs a C compiler and Python's headers",
     "numba": "run `pip install 'numba-cuda[cu13]==0.30.*'`",
 }
+# From NVIDIA's table of minor version compatibility.
+_FIRST_DRIVERS = {12: 525, 13: 580}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def doctor() -> list[Finding]:
             findings.append(Finding(name, "absent", f"{reason}; runs compile and grade, and time nothing"))
         except XbackendError as error:
             findings.append(Finding(name, "problem", str(error)))
-    return [*findings, *_frontends()]
+    return [*findings, *_driver(), *_frontends()]
 
 
 def _tool(name: str) -> str:
@@ -68,6 +71,24 @@ def _cache() -> str:
 def _gpu() -> str:
     device = find_device()
     return f"{device.name}, {device.arch}, {device.memory_bytes / 2**30:.0f} GiB, driver for {device.driver}"
+
+
+def _driver() -> Iterator[Finding]:
+    """A driver loads machine code from any toolkit of its own major version, and PTX only up to its own."""
+    try:
+        driver, toolkit = find_device().driver, program_version(find_tool("nvcc"))
+    except XbackendError:
+        return  # the other checks tell
+    have, need = (tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (driver, toolkit))
+    if have[:1] < need[:1]:
+        least = f" ({_FIRST_DRIVERS[need[0]]} or later)" if need[0] in _FIRST_DRIVERS else ""
+        cause = f"the driver is for {driver}, and cannot load what nvcc {toolkit} builds"
+        yield Finding("driver", "problem", f"{cause}; install a driver for CUDA {need[0]}{least}")
+    elif have < need:
+        limit = "it loads that toolkit's machine code, which xbackend launches, but not its PTX"
+        yield Finding("driver", "ok", f"for {driver}, older than nvcc {toolkit}: {limit}")
+    else:
+        yield Finding("driver", "ok", f"for {driver}, which covers nvcc {toolkit}")
 
 
 def _frontends() -> Iterator[Finding]:

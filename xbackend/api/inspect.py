@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from xbackend.api.analyze import intent_of
 from xbackend.api.machine import gpu_if_any, require_linux, required_gpu, target_arch
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.arch import TARGETS
+from xbackend.model.arch import TARGETS, arch_named, arch_number, target_named
 from xbackend.model.inspection import InspectedKernel
 from xbackend.model.key import file_name_part
 from xbackend.model.names import short_name
@@ -114,10 +114,18 @@ def inspect(
         return inspect_script(kernel, [str(each) for each in example_args])
     from xbackend.runner.user_kernels import specialised
 
-    target = target_arch(arch, None if arch and arch in TARGETS else gpu_if_any())
+    target = _target(arch, _frontend_of(kernel))
     return Inspection(
         tuple(specialised(_frontend_of(kernel), kernel, example_args, constants, target, intent_of(expect)))
     )
+
+
+def _target(arch: str | None, frontend: str) -> str:
+    """Only nvcc can build for a family, as sm_100f."""
+    family = arch_named(arch)
+    if frontend == "cuda" and family.endswith("f") and arch_number(family) >= 100 and family[:-1] in TARGETS:
+        return family
+    return target_arch(arch, None if arch and target_named(arch) in TARGETS else gpu_if_any())
 
 
 def is_script(kernel: Any) -> bool:

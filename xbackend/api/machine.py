@@ -5,7 +5,7 @@ import sys
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
-from xbackend.model.arch import DEFAULT_TARGET, TARGETS
+from xbackend.model.arch import DEFAULT_TARGET, TARGETS, target_named
 from xbackend.model.record import Device
 
 
@@ -38,6 +38,6 @@ def target_arch(wanted: str | None, device: Device | None) -> str:
     valid = dict.fromkeys([*TARGETS, *([device.arch] if device else [])])
     if wanted is None:
         return device.arch if device else DEFAULT_TARGET
-    if wanted not in valid:
+    if target_named(wanted) not in valid:
         raise unknown_choice("architecture", wanted, valid)
-    return wanted
+    return target_named(wanted)

@@ -12,6 +12,7 @@ from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, select, sw
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.key import CellKey, Value, select_cell
 from xbackend.model.record import STAGES, Record
+from xbackend.model.typed import spelled_as
 from xbackend.report.display import Displayed
 from xbackend.report.frame import to_frame
 from xbackend.report.run_tables import render_run
@@ -124,7 +125,7 @@ def load(run: Folder, *others: Folder, across_gpus: bool = False) -> "pandas.Dat
 
 def show(run: Folder, cell: str, stage: str = "sass") -> str:
     """One stage of a cell's code: source, generated, ir, ptx, sass, or control for the SASS of `ptxas`."""
-    if stage not in STAGES:
+    if (stage := spelled_as(stage, STAGES)) not in STAGES:
         raise unknown_choice("stage", stage, STAGES)
     opened = open_run(run)
     record, store = opened.cell(cell), Store(opened.path)

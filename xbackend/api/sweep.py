@@ -10,8 +10,10 @@ from pathlib import Path
 
 from xbackend.api.machine import gpu_if_any, require_linux
 from xbackend.errors import UsageError
-from xbackend.model.key import Value
+from xbackend.model.arch import target_named
+from xbackend.model.key import BACKENDS, Value
 from xbackend.model.record import Record
+from xbackend.model.typed import spelled_as
 from xbackend.runner.environment import this_environment
 from xbackend.runner.execute import Progress, Setup, execute
 from xbackend.runner.other_python import other_python
@@ -53,6 +55,16 @@ def names(given: Names) -> list[str]:
     return list(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
 
 
+def backend_names(given: Names) -> list[str]:
+    return list(dict.fromkeys(spelled_as(name, BACKENDS) for name in names(given)))
+
+
+def _targets(given: Names) -> list[str]:
+    """TORCH_CUDA_ARCH_LIST has semicolons."""
+    items = [given] if isinstance(given, str | int | float) else given
+    return list(dict.fromkeys(map(target_named, names([str(each).replace(";", ",") for each in items]))))
+
+
 def select(
     probes: Names,
     backends: Names,
@@ -73,7 +85,7 @@ def select(
             f"{endless[0]} has more values than the limit of {max_cells:,} cells; raise --max-cells"
         )
     return Selection(
-        names(probes), names(backends), names(variants), names(archs), axes, everything, max_cells
+        names(probes), backend_names(backends), names(variants), _targets(archs), axes, everything, max_cells
     )
 
 

@@ -10,11 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from xbackend.backends.base import Build, Candidate, block_of
+from xbackend.backends.cuda_source import (
+    Declaration,
+    declarations,
+    link_source,
+    source_text,
+    without_comments,
+)
 from xbackend.errors import UsageError, UserCodeError, unknown_choice
 from xbackend.isa.cubin import code_sections
 from xbackend.isa.ptx import parse_ptx
-from xbackend.model.arch import arch_number
+from xbackend.model.arch import with_all_features
 from xbackend.toolchain.demangle import demangle
+from xbackend.toolchain.steering import stated_nvcc_flags
 from xbackend.toolchain.tools import find_tool, package_folders, program_version
 from xbackend.toolchain.user_code import users_line
 
@@ -30,12 +38,7 @@ _C_TYPES = {
     "uint8": "unsigned char",
     "bool": "bool",
 }
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TEMPLATE = re.compile(
-    r"template\s*<([^;{}]*?)>[\w\s]*__global__(?:[\w\s]|__launch_bounds__\s*\([^)]*\))*?\b(?!__)(\w+)\s*\(([^;{]*)\)"
-)
-_SCOPE = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
-_PARAMETERS = re.compile(r"__global__[^;{]*?\(([^()]*)\)\s*\{")
+_OWN_TARGET = re.compile(r"--?(?:arch|gpu-architecture|gencode|generate-code)\b")
 # CUB's headers add this kernel to every file, to ask the driver about the architecture.
 _CUBS_OWN = re.compile(r"_ZN3cub.*11EmptyKernel")
 _TORCH_HEADER = re.compile(r'#\s*include\s*[<"](?:torch|ATen|c10|pybind11)/')
@@ -49,29 +52,28 @@ def specialise(
 ) -> list[Candidate]:
     """`name` picks a kernel, `flags` go to nvcc, `block` is a launch's. The rest fill templates or macros."""
     source = _source_file(kernel, folder)
-    text = _COMMENT.sub("", source.read_text(encoding="utf-8", errors="replace"))
+    text = without_comments(source_text(source))
     values = {
         key: _spelled(value) for key, value in constants.items() if key not in ("name", "flags", "block")
     }
     name, given_flags = constants.get("name"), constants.get("flags", ())
-    instances, unresolved, parameters = _instances(text, name, args, values)
+    declared = list(declarations(text))
+    instances, unresolved = _instances(declared, name, args, values)
+    parameters = {own for each in declared for own, _ in each.template}
     macros = {key: value for key, value in values.items() if key not in parameters}
     for key in macros:
-        if any(re.search(rf"\b{re.escape(key)}\s*(?:,|$)", each) for each in _PARAMETERS.findall(text)):
+        if any(re.search(rf"\b{re.escape(key)}$", own) for each in declared for own in each.parameters):
             raise UsageError(
                 f"{key} is a parameter of a kernel; pass it by position, since a keyword defines a macro"
             )
-    flags = (
-        f"-arch=sm_{arch_number(arch)}{'a' * ('wgmma' in text)}",
-        *("-O3", "-lineinfo", "--expt-relaxed-constexpr"),
-        *(shlex.split(given_flags) if isinstance(given_flags, str) else map(str, given_flags)),
-    )
+    own_flags = shlex.split(given_flags) if isinstance(given_flags, str) else list(map(str, given_flags))
+    target = [] if any(map(_OWN_TARGET.match, own_flags)) else [f"-arch={with_all_features(arch)}"]
+    flags = (*target, "-O3", "-lineinfo", "--expt-relaxed-constexpr", *own_flags)
     lines = [f"#define {key} {value}" for key, value in macros.items()]
     lines += [f'#include "source/{source.name}"']
     lines += [f"void* xbackend_instance_{n} = (void*)&{each};" for n, each in enumerate(instances)]
     (folder / "entry.cu").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    # nvcc's own shell would read a user's folder name as syntax.
-    (folder / "source").symlink_to(source.parent)
+    link_source(source, folder)
     nvcc = find_tool("nvcc")
     log = _compile(nvcc, (*flags, *_torch_flags(text)), folder)
     cubin, ptx = (folder / "entry.cubin").read_bytes(), (folder / "entry.ptx").read_text(encoding="utf-8")
@@ -82,7 +84,17 @@ def specialise(
     integers = tuple(each if isinstance(each, int) else None for each in args) if len(chosen) == 1 else ()
     return [
         Candidate(
-            Build(each, cubin, ptx, flags, tools, log, arguments=integers, block=block_of(constants)), macros
+            Build(
+                each,
+                cubin,
+                ptx,
+                stated_nvcc_flags(flags),
+                tools,
+                log,
+                arguments=integers,
+                block=block_of(constants),
+            ),
+            macros,
         )
         for each in chosen
     ]
@@ -110,37 +122,38 @@ def _spelled(value: Any) -> str:
 
 
 def _instances(
-    text: str, name: str | None, args: Sequence[Any], values: Mapping[str, str]
-) -> tuple[list[str], list[str], set[str]]:
-    """The templates to build, what each of the others lacks, and the names of all template parameters."""
-    instances, unresolved, parameters = [name] if name and "<" in name else [], [], set()
-    for found in _TEMPLATE.finditer(text):
-        declaration, kernel, arguments = found.groups()
-        qualified = "::".join((*_namespaces(text[: found.start()]), kernel))
-        chosen = []
-        for parameter in filter(str.strip, declaration.split(",")):
-            left, _, default = parameter.partition("=")
-            parameters.add(own := re.findall(r"\w+", left)[-1])
-            chosen.append((own, values.get(own) or _deduced(own, arguments, args) or default.strip()))
-        if name is None or f"::{qualified}".endswith(f"::{name}"):
-            if missing := [own for own, value in chosen if not value]:
-                unresolved.append(f"{kernel} needs {', '.join(missing)}")
-            else:
-                instances.append(f"{qualified}<{', '.join(value for _, value in chosen)}>")
-    return instances, unresolved, parameters
+    declared: Sequence[Declaration], name: str | None, args: Sequence[Any], values: Mapping[str, str]
+) -> tuple[list[str], list[str]]:
+    """The templates to build, and what each of the others lacks."""
+    instances, unresolved = [name] if name and "<" in name else [], []
+    for each in (each for each in declared if each.template):
+        qualified = "::".join((*each.namespaces, each.name))
+        if name is not None and not f"::{qualified}".endswith(f"::{name}"):
+            continue
+        chosen: dict[str, str] = {}
+        for number, (own, default) in enumerate(each.template):
+            given = own and (values.get(own) or _deduced(own, each.parameters, args))
+            chosen[own or f"parameter {number + 1}"] = given or _filled(default, chosen)
+        if missing := [own for own, value in chosen.items() if not value]:
+            unresolved.append(f"{each.name} needs {', '.join(missing)}")
+        else:
+            instances.append(f"{qualified}<{', '.join(chosen.values())}>")
+    return instances, unresolved
 
 
-def _namespaces(before: str) -> list[str]:
-    """Those that are still open at the end of this text."""
-    scopes: list[str] = []
-    for found in _SCOPE.finditer(before):
-        scopes[:] = scopes[:-1] if found[0] == "}" else [*scopes, found[1] or ""]
-    return list(filter(None, scopes))
+def _filled(default: str, earlier: Mapping[str, str]) -> str:
+    """A default may name the parameters before it."""
+
+    def value_of(word: re.Match[str]) -> str:
+        value = earlier.get(word[0]) or word[0]
+        return f"({value})" if re.search(r"[-+/%|^?]|<<|\*.", value) else value
+
+    return re.sub(r"(?<!::)\b\w+", value_of, default)
 
 
-def _deduced(parameter: str, arguments: str, args: Sequence[Any]) -> str | None:
-    for declared, value in zip(arguments.split(","), args, strict=False):
-        if re.search(rf"\b{parameter}\b(\s+const)?\s*\*", declared) and hasattr(value, "dtype"):
+def _deduced(parameter: str, declared: Sequence[str], args: Sequence[Any]) -> str | None:
+    for each, value in zip(declared, args, strict=False):
+        if re.search(rf"\b{parameter}\b(\s+const)?\s*\*", each) and hasattr(value, "dtype"):
             return _spelled(value.dtype)
     return None
 

@@ -18,8 +18,9 @@ import torch
 from torch.utils import cpp_extension
 
 from xbackend.backends.base import Request
+from xbackend.backends.cuda_source import link_source
 from xbackend.errors import ToolError, UsageError
-from xbackend.model.arch import arch_number
+from xbackend.model.arch import arch_number, with_all_features
 from xbackend.model.launch import Scalar, Tensor
 from xbackend.toolchain.headers import headers_read, headers_sought
 from xbackend.toolchain.steering import with_ambient_nvcc_flags
@@ -54,7 +55,7 @@ extern "C" const char* xbackend_call(cudaStream_t stream, const unsigned* config
 
 
 def nvcc_flags(request: Request) -> tuple[str, ...]:
-    number, cap = arch_number(request.arch), request.option("max_registers")
+    number, cap = with_all_features(request.arch).removeprefix("sm_"), request.option("max_registers")
     exact = ("--ftz=false", "--prec-div=true", "--prec-sqrt=true")
     # nvcc's own -O is the host compiler's. A debug build is unoptimised, and has its line information.
     optimised = (f"-Xptxas=-O{request.option('opt_level')}", *["-lineinfo"] * request.option("line_info"))
@@ -96,8 +97,7 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
     if (scripts := sysconfig.get_path("scripts")) not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join((*os.get_exec_path(), scripts))
     name = "xbackend_" + request.folder.name.replace("-", "_")
-    # ninja, a shell and nvcc's own shell would each read a user's folder name as syntax, so none sees it.
-    (request.folder / "source").symlink_to(request.cuda_source.parent)
+    link_source(request.cuda_source, request.folder)
     (kept := request.folder / "kept").mkdir()
     built = cpp_extension.load(
         name=name,

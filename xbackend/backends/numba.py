@@ -2,6 +2,8 @@
 
 import importlib.metadata
 import pickle
+import re
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,13 +14,14 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import ml_dtypes
 import numpy
 from numba import cuda
 from numba.cuda import codegen, dispatcher, serialize, types
-from numba.cuda.cudadrv import driver
+from numba.cuda.cudadrv import driver, nvvm
 
 from xbackend.backends.base import Bound, Build, Request
-from xbackend.errors import Unsupported, UsageError
+from xbackend.errors import UsageError
 from xbackend.model.arch import arch_number
 from xbackend.model.launch import Launch, Scalar, Tensor
 from xbackend.toolchain.steering import stated_variables
@@ -27,6 +30,7 @@ from xbackend.toolchain.steering import stated_variables
 with mock.patch.object(numpy, "row_stack", getattr(numpy, "row_stack", numpy.vstack), create=True):
     importlib.import_module("numba.cuda.np.arrayobj")
 
+_LINES_FLAG = re.compile(r'i32 2(, !"Debug Info Version")')
 _SAVED_KERNEL = "kernel.pickle"
 # Without link-time optimisation, the PTX is the true source of the SASS.
 _JIT_OPTIONS = {"lto": False, "lineinfo": True, "debug": False, "opt": True}
@@ -35,14 +39,28 @@ _JIT_OPTIONS = {"lto": False, "lineinfo": True, "debug": False, "opt": True}
 def _signature(launch: Launch) -> tuple[Any, ...]:
     if not isinstance(launch.kernel, dispatcher.CUDADispatcher):
         raise UsageError("a Numba variant's kernel must be a @cuda.jit function")
-    if any(argument.dtype == "bfloat16" for argument in launch.args):
-        raise Unsupported("Numba has no bfloat16 arrays; pass a view as int16 and convert in the kernel")
     return tuple(
         types.Array(getattr(types, each.dtype), len(each.shape), "C")
         if isinstance(each, Tensor)
         else getattr(types, each.dtype)
         for each in launch.args
     )
+
+
+def linkable_lines() -> Any:
+    """A patch without which line information and link-time optimisation exclude each other for float16.
+
+    Its arithmetic is linked from NVRTC, which gives the flag for that information another merge behaviour.
+    """
+    compile_ir = nvvm.compile_ir
+
+    def compile_as_nvrtc(modules: Any, **options: Any) -> Any:
+        if "gen-lto" in options:
+            texts = [modules] if isinstance(modules, str) else modules
+            modules = [_LINES_FLAG.sub(r"i32 1\1", each) for each in texts]
+        return compile_ir(modules, **options)
+
+    return mock.patch.object(nvvm, "compile_ir", compile_as_nvrtc)
 
 
 @contextmanager
@@ -60,7 +78,11 @@ def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[s
         )
 
     def with_lines_and_report(**options: Any) -> Any:
-        return linker_options(**options | {"lineinfo": True, "verbose": True, "no_cache": True, **linking})
+        # With link-time optimisation, it is the linker that generates the code.
+        late = dict(math) if options["link_time_optimization"] else {}
+        return linker_options(
+            **options | {"lineinfo": True, "verbose": True, "no_cache": True, **late, **linking}
+        )
 
     linker_options = driver.LinkerOptions
     with (
@@ -68,6 +90,9 @@ def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[s
         mock.patch.object(dispatcher, "compile_cuda", with_math),
         mock.patch.object(codegen, "devices", SimpleNamespace(get_context=lambda: context)),
         mock.patch.object(driver, "LinkerOptions", with_lines_and_report),
+        linkable_lines(),
+        # NVRTC's wrapper asks the driver for its version, only to warn of PTX that it could not load.
+        mock.patch("cuda.core._program.driver_version", lambda: (sys.maxsize, 0, 0), create=True),
     ):
         yield
 
@@ -79,12 +104,19 @@ def compile_kernel(
     overrides: Mapping[str, Any],
     math: Mapping[str, bool],
     linking: Mapping[str, Any] | None = None,
+    may_optimise: bool = False,
 ) -> tuple[Any, Build]:
-    """A new kernel from a dispatcher's function and options. The dispatcher stays as it is."""
+    """A new kernel from a dispatcher's function and options. The dispatcher stays as it is.
+
+    With `may_optimise`, a kernel that links other code gets link-time optimisation, as `cuda.jit` gives it.
+    Without that, each float16 operation would be a call.
+    """
     options = function.targetoptions | overrides
     with _compiling_for(arch_number(arch), math, linking or {}):
         kernel = dispatcher._Kernel(function.py_func, tuple(signature), **options)
         library = kernel.library
+        if library._linking_files and not options["lto"] and not options["debug"] and may_optimise:
+            return compile_kernel(function, signature, arch, {**overrides, "lto": True}, math, linking)
         cubin = library.get_cubin()
         ptx = library.get_lto_ptx().rstrip("\0") if options["lto"] else library.get_asm_str()
         log = library.get_linkerinfo(library._ensure_cc(None))
@@ -127,7 +159,7 @@ def _compile_variant(request: Request) -> tuple[Any, Build]:
     level = 0 if debug else request.option("opt_level")
     # nvJitLink takes any value but None as a yes.
     linking = {"ptxas_options": f"-O{level}"} | ({} if lines else {"lineinfo": None})
-    return compile_kernel(launch.kernel, signature, request.arch, overrides, math, linking)
+    return compile_kernel(launch.kernel, signature, request.arch, overrides, math, linking, True)
 
 
 def compile(request: Request) -> tuple[Build]:
@@ -148,6 +180,14 @@ def _load_kernel(request: Request) -> Any:
     return pickle.loads(saved.read_bytes()) if saved.exists() else _compile_variant(request)[0]
 
 
+def _device_array(tensor: Any, dtype: str) -> Any:
+    if dtype != "bfloat16":
+        return cuda.as_cuda_array(tensor, sync=False)
+    # torch describes bfloat16 as two bytes of no type.
+    described = {**tensor.__cuda_array_interface__, "typestr": numpy.dtype(ml_dtypes.bfloat16)}
+    return cuda.from_cuda_array_interface(described, owner=tensor, sync=False)
+
+
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
     launch, kernel = request.launch, _load_kernel(request)
     kernel.bind()
@@ -156,9 +196,7 @@ def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bo
     function.disable_compile()
     # Converted once: Numba would otherwise inspect and synchronise each tensor on every launch.
     values = [
-        numpy.dtype(spec.dtype).type(value)
-        if isinstance(spec, Scalar)
-        else cuda.as_cuda_array(value, sync=False)
+        numpy.dtype(spec.dtype).type(value) if isinstance(spec, Scalar) else _device_array(value, spec.dtype)
         for spec, value in zip(launch.args, arguments, strict=True)
     ]
     with warnings.catch_warnings(action="ignore"):  # about grids too small to fill the GPU

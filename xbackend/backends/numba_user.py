@@ -6,15 +6,17 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy
 from numba.cuda import dispatcher, types
 from numba.cuda.np import numpy_support
 
 from xbackend.backends.base import Candidate, block_of
-from xbackend.backends.numba import compile_kernel
+from xbackend.backends.numba import compile_kernel, linkable_lines
 from xbackend.errors import UsageError
 from xbackend.toolchain.user_code import is_users
 
@@ -80,13 +82,14 @@ def _type_of(kernel: Any, value: Any) -> Any:
             return types.BaseTuple.from_types([_type_of(kernel, each) for each in value])
         return kernel.typeof_pyval(value)
     name = str(value.dtype).removeprefix("torch.")
-    if not hasattr(numpy, name):
+    dtype = ml_dtypes.bfloat16 if name == "bfloat16" else getattr(numpy, name, None)
+    if dtype is None:
         raise UsageError(
             f"Numba has no {name} arrays; pass a view as an integer type and convert in the kernel"
         )
     backwards = value.permute(tuple(reversed(range(value.dim()))))
     layout = "C" if value.is_contiguous() else "F" if backwards.is_contiguous() else "A"
-    return types.Array(numpy_support.from_dtype(numpy.dtype(name)), value.dim(), layout)
+    return types.Array(numpy_support.from_dtype(numpy.dtype(dtype)), value.dim(), layout)
 
 
 def fault_of(error: BaseException) -> tuple[str, str, int] | None:
@@ -107,7 +110,14 @@ def reduce(value: Any) -> tuple[Any, ...] | None:
     return _rebuild, (value.py_func, value.targetoptions | _with_lines(value), declared, value._specialized)
 
 
+@cache
+def _keep_lines_linkable() -> None:
+    """For the rest of a worker's life, since its copy compiles whenever it is first launched."""
+    linkable_lines().start()
+
+
 def _rebuild(function: Any, options: dict[str, Any], declared: Sequence[Any], specialized: bool) -> Any:
+    _keep_lines_linkable()
     kernel = dispatcher.CUDADispatcher(function, targetoptions=options)
     for signature in declared:
         kernel.compile(signature)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,32 +14,41 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
 from triton.runtime.driver import driver
+from triton.runtime.errors import OutOfResources
 
+from xbackend.backends.absent_device import device_properties
 from xbackend.backends.base import FIRST_VARIABLES, Bound, Build, Request
 from xbackend.backends.output import Captured, captured_output
 from xbackend.errors import UsageError
-from xbackend.model.arch import arch_number
+from xbackend.isa.cubin import functions_in
+from xbackend.isa.triton_lines import without_inner_marks
+from xbackend.model.arch import ARCHITECTURES, arch_number
 from xbackend.model.launch import Scalar, Tensor
+from xbackend.model.occupancy import occupancy
 from xbackend.model.options import changed
 from xbackend.toolchain.steering import stated_variables
 from xbackend.toolchain.tools import program_version
 
 _WARP = 32
-_INLINE_PTX = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
-_LINE_MARK = re.compile(r"^\s*\.loc\s.*\n", re.MULTILINE)
+_MOST_THREADS, _TENSOR_MEMORY_COLUMNS = 1024, 512
 _KEYWORDS = {
     "fma_contraction": "enable_fp_fusion",
     "max_registers": "maxnreg",
     "num_warps": "num_warps",
     "num_stages": "num_stages",
 }
-_TOOLS = {"ptxas": "TRITON_PTXAS_PATH", "libdevice_path": "TRITON_LIBDEVICE_PATH"}
+# The second ptxas serves sm_100 on in Triton 3.6, and sm_90 on in 3.9.
+_TOOLS = {
+    "ptxas": "TRITON_PTXAS_PATH",
+    "ptxas_blackwell": "TRITON_PTXAS_BLACKWELL_PATH",
+    "libdevice_path": "TRITON_LIBDEVICE_PATH",
+}
 _RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz")
 
 
 @dataclass(frozen=True)
 class _AbsentGpu:
-    """The little of a driver that Triton's launch path needs to specialise and compile."""
+    """The little of a driver that Triton's launch path and its heuristics ask for."""
 
     capability: int
 
@@ -53,6 +61,22 @@ class _AbsentGpu:
 
     def get_current_stream(self, device: str) -> int:
         return 0
+
+    def get_device_capability(self, device: Any = None) -> tuple[int, int]:
+        return divmod(self.capability, 10)
+
+    @property
+    def utils(self) -> "_AbsentGpu":
+        return self
+
+    def get_device_properties(self, device: Any = None) -> dict[str, int]:
+        facts = device_properties(f"sm_{self.capability}")
+        return {
+            "max_shared_mem": facts.shared_memory_per_block_optin,
+            "max_num_regs": facts.regs_per_multiprocessor,
+            "multiprocessor_count": facts.multi_processor_count,
+            "warpSize": _WARP,
+        }
 
 
 class _AbsentTensor:
@@ -84,7 +108,7 @@ def reporting_resources() -> Iterator[Captured]:
     with (
         triton.knobs.nvidia.scope(),
         triton.knobs.compilation.scope(),
-        mock.patch.object(CUDABackend, "make_ptx", lambda *args: _with_true_lines(make_ptx(*args))),
+        mock.patch.object(CUDABackend, "make_ptx", lambda *args: without_inner_marks(make_ptx(*args))),
         captured_output() as log,
     ):
         triton.knobs.compilation.always_compile = True
@@ -92,9 +116,28 @@ def reporting_resources() -> Iterator[Captured]:
         yield log
 
 
-def _with_true_lines(ptx: str) -> str:
-    """Newer LLVM counts on through the lines of inline PTX, and so blames each load on the next line."""
-    return _INLINE_PTX.sub(lambda block: _LINE_MARK.sub("", block[0]), ptx)
+def check_fits(compiled: Any, arch: str) -> None:
+    """Raise what Triton would when it loads the kernel on such a GPU."""
+    metadata, facts = compiled.metadata, ARCHITECTURES.get(arch)
+    threads = _WARP * metadata.num_warps
+    limits = [
+        (threads, _MOST_THREADS, "threads"),
+        (getattr(metadata, "tmem_size", None) or 0, _TENSOR_MEMORY_COLUMNS, "tensor memory"),
+    ]
+    if facts:
+        unit = facts.multiprocessor
+        functions = functions_in(compiled.asm["cubin"])
+        registers = next(each.resources.registers for each in functions if each.name == metadata.name)
+        # Registers may allow fewer threads.
+        sizes = range(_WARP, _MOST_THREADS + 1, _WARP)
+        fitting = [size for size in sizes if not (held := occupancy(arch, size, registers, 0)) or held.blocks]
+        limits += [
+            (threads, max(fitting, default=0), "threads"),
+            (metadata.shared, unit.shared_bytes - unit.reserved_shared_bytes, "shared memory"),
+        ]
+    for needed, most, resource in limits:
+        if needed > most:
+            raise OutOfResources(needed, most, resource)
 
 
 def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None = None) -> Build:
@@ -171,6 +214,7 @@ def compile(request: Request) -> tuple[Build]:
     arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
     with _knobs(request):
         compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
+        check_fits(compiled, request.arch)
         return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
 
 

@@ -6,10 +6,12 @@ import inspect
 import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import triton
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
@@ -17,10 +19,11 @@ from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITCallable
 
+from xbackend.backends.absent_device import device_properties
 from xbackend.backends.base import Build, Candidate
-from xbackend.backends.triton import build_of, warm_up
+from xbackend.backends.triton import build_of, check_fits, compiling_for, warm_up
 from xbackend.errors import UsageError
-from xbackend.model.arch import ARCHITECTURES
+from xbackend.model.arch import ARCHITECTURES, arch_number
 from xbackend.model.key import Value
 from xbackend.toolchain.user_code import is_users
 
@@ -33,6 +36,37 @@ Configured = tuple[Any, dict[str, Any], tuple[Any, ...], bool]
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
 ) -> list[Candidate]:
+    with _seeing(arch):
+        return _candidates(kernel, args, constants, arch)
+
+
+@contextmanager
+def _seeing(arch: str) -> Iterator[None]:
+    """Heuristics, pruning and hooks ask Triton or torch about the GPU, and must hear of this one."""
+    torch = sys.modules.get("torch")
+    with ExitStack() as stack:
+        if torch and torch.cuda.is_available() and _is_this_gpu(torch, arch):
+            yield
+            return
+        stack.enter_context(compiling_for(arch_number(arch)))
+        if torch and arch in ARCHITECTURES:
+            answers = {
+                "get_device_properties": device_properties(arch),
+                "current_device": 0,
+                "device_count": 1,
+                "is_available": True,
+                "is_bf16_supported": True,
+            }
+            for name, answer in answers.items():
+                stack.enter_context(mock.patch.object(torch.cuda, name, return_value=answer))
+        yield
+
+
+def _is_this_gpu(torch: Any, arch: str) -> bool:
+    return bool(torch.cuda.get_device_capability() == divmod(arch_number(arch), 10))
+
+
+def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str) -> list[Candidate]:
     configured = list(_configurations(kernel, args, dict(constants)))
     candidates, refusals = [], []
     for function, keywords, hooks, chosen in configured:
@@ -43,7 +77,7 @@ def specialise(
         config = {name: _shown(value) for name, value in keywords.items() if not hasattr(value, "data_ptr")}
         try:
             compiled, log = warm_up(function, values, named, arch)
-            _check_fits(compiled.metadata.shared, arch)
+            check_fits(compiled, arch)
         # An autotuner passes over these.
         except (CompileTimeAssertionFailure, OutOfResources, PTXASError) as error:
             refusals.append(error)
@@ -116,14 +150,6 @@ def _check_arguments(function: Any, args: Sequence[Any], keywords: Mapping[str, 
         raise UsageError(
             f"{function.__name__}({', '.join(function.arg_names)}): {error}; pass what a launch would"
         ) from None
-
-
-def _check_fits(shared_bytes: int, arch: str) -> None:
-    """The driver would refuse to load it."""
-    if facts := ARCHITECTURES.get(arch):
-        most = facts.multiprocessor.shared_bytes - facts.multiprocessor.reserved_shared_bytes
-        if shared_bytes > most:
-            raise OutOfResources(shared_bytes, most, "shared memory")
 
 
 def _stand_in(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The commands that build cells: `run` and `decide`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from xbackend.cli.output import noting_interruption, print_all, print_json, prog
 from xbackend.errors import UsageError
 from xbackend.model.codec import to_data
 from xbackend.model.record import Status
+from xbackend.model.typed import listed_values
 from xbackend.report.frame import to_rows
 from xbackend.report.text import plain
 from xbackend.runner.plan import MOST_CELLS
@@ -149,11 +151,10 @@ def _parse_settings(items: list[str]) -> dict[str, list[str]]:
     """`depth=8,16,chains=2` sets two parameters."""
     settings: dict[str, list[str]] = {}
     for item in items:
-        name = ""
-        for part in item.split(","):
-            before, equals, value = part.rpartition("=")
-            name = before.strip() if equals else name
-            if not name or not value.strip():
+        # A comma before a name starts the next parameter.
+        for part in re.split(r",(?=[^,]*=)", item):
+            name, _, values = (each.strip() for each in part.rpartition("="))
+            if not name or not all(each.strip() for each in values.split(",")):
                 raise UsageError(f"cannot read --set {item!r}; write NAME=VALUE[,VALUE...], as in depth=8,16")
-            settings.setdefault(name, []).append(value)
+            settings.setdefault(name, []).extend(listed_values(name, values))
     return settings

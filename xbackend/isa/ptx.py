@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from xbackend.isa.instruction import FRAGMENT, Function, Instruction, Language, Transfer
 from xbackend.isa.ptx_operation import decode
 from xbackend.isa.text import source_position
+from xbackend.isa.triton_lines import without_inner_marks
 
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]{0,4096}"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _FILE = re.compile(r'\.file[ \t]+(\d{1,9})[ \t]+"([^"\n]*)"')
@@ -38,7 +39,7 @@ class _Scope:
 
 def parse_ptx(text: str, line: int = 1) -> Iterator[Function]:
     """`line` is the number of the text's first line in its file."""
-    text = _COMMENT_OR_STRING.sub(_blank_comment, text.replace("\0", ""))
+    text = _COMMENT_OR_STRING.sub(_blank_comment, without_inner_marks(text.replace("\0", ""), "\n"))
     # A dump of several modules numbers its files anew in each.
     starts = [0, *(target.start() for target in _TARGET.finditer(text))]
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):

@@ -37,6 +37,28 @@ ARCHITECTURES = {
 }
 TARGETS = tuple(ARCHITECTURES)
 DEFAULT_TARGET = "sm_90"
+# From here on, each architecture has features that later ones may lack.
+_FIRST_SPECIFIC = 90
+
+
+def arch_named(given: object) -> str:
+    """`sm_90` for SM_90, sm90, compute_90, 9.0 or H100, and `sm_90a` for 9.0a. Other text stays as it is."""
+    text = str(given).strip().lower()
+    if found := re.fullmatch(r"(?:(?:sm|compute|cc)[_ -]?)?(\d{1,2})\.?(\d)([af]?)(?:\+ptx)?", text):
+        return f"sm_{found[1]}{found[2]}{found[3]}"
+    by_gpu = (name for name, each in ARCHITECTURES.items() if each.gpu.lower() == text)
+    return next(by_gpu, str(given))
+
+
+def target_named(given: object) -> str:
+    """As `arch_named`, but sm_90a is sm_90: every frontend compiles for all of a GPU's features anyway."""
+    arch = arch_named(given)
+    return arch.removesuffix("a") if arch_number(arch) >= _FIRST_SPECIFIC else arch
+
+
+def with_all_features(arch: str) -> str:
+    """The target that Triton and Numba pick for this architecture, as sm_90a for sm_90."""
+    return f"{arch}a" if arch_number(arch) >= _FIRST_SPECIFIC and arch[-1].isdigit() else arch
 
 
 def arch_number(arch: str) -> int:

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.arch import target_named
 from xbackend.model.options import DEFAULTS, changed
 from xbackend.model.options import Value as Value
+from xbackend.model.typed import spelled_as, whole_number
 
 Parameters = Mapping[str, Value]
 
@@ -108,15 +110,20 @@ def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
     for condition in filter(None, conditions):
         setting, equals, value = condition.partition("=")
         wanted.append((setting, value) if equals else ("arch", setting))
-    for attribute, value in wanted:
+    for typed_attribute, typed in wanted:
+        attribute = spelled_as(typed_attribute, {name for key in matches for name in _attributes(key)})
         found = [_attributes(key).get(attribute) for key in matches]
         if not any(found):
             raise unknown_choice(
                 "parameter", attribute, {name: 0 for key in matches for name in key.settings}
             )
-        if value not in found and value in ("true", "false"):
-            # As --set takes them.
-            value = value.title()
+        # As `run` takes them.
+        meant = target_named(typed) if attribute == "arch" else str(whole_number(typed))
+        value = (
+            meant
+            if typed not in found and meant in filter(None, found)
+            else spelled_as(typed, filter(None, found))
+        )
         if value not in found:
             raise unknown_choice(attribute, value, dict.fromkeys(filter(None, found)))
         matches = [key for key, own in zip(matches, found, strict=True) if own == value]

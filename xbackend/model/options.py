@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.typed import whole_number
 
 Value = bool | int | float | str
 # Left to the variant, or to the compiler.
 UNSET = "default"
-_BOOLEANS = {"true": True, "false": False, "on": True, "off": False}
+BOOLEANS = dict.fromkeys(("true", "on", "yes", "1"), True) | dict.fromkeys(("false", "off", "no", "0"), False)
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Option:
         if text == UNSET:
             return self.default
         if not self.values:
-            if text not in _BOOLEANS:
+            if text not in BOOLEANS:
                 raise unknown_choice(self.name, text, ("true", "false"))
-            return _BOOLEANS[text]
-        if text.isascii() and text.isdigit() and len(text) < 10 and int(text) in self.values:
-            return int(text)
+            return BOOLEANS[text]
+        if (number := whole_number(text)) is not None and number in self.values:
+            return number
         if isinstance(self.values, range):
             limits = f"from {self.values[0]} up to {self.values[-1]}"
             raise UsageError(f"{self.name} cannot be {text!r}; choose a whole number {limits}, or {UNSET}")

@@ -3,7 +3,6 @@
 import inspect
 import os
 import re
-import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from xbackend.backends import load_backend
 from xbackend.backends.base import FIRST_VARIABLES, Build, Request
 from xbackend.errors import Unsupported
 from xbackend.isa.cubin import line_table
+from xbackend.isa.text import decoded
 from xbackend.model.record import Artifact, Failure, Status
 from xbackend.runner.artifacts import capture
 from xbackend.runner.build_key import holding
@@ -88,5 +88,7 @@ def _copied(sources: Sequence[Path], folder: Path) -> tuple[str, ...]:
     for number, path in enumerate({each.resolve(): each for each in sources}.values()):
         names.append(f"sources/{number}/{path.name}")
         (folder / names[-1]).parent.mkdir(parents=True)
-        shutil.copyfile(path, folder / names[-1])
+        content = path.read_bytes()
+        # A run's text is UTF-8, and only UTF-16 and UTF-32 hold zero bytes.
+        (folder / names[-1]).write_bytes((decoded(content) or "").encode() if b"\0" in content else content)
     return tuple(names)

@@ -17,7 +17,7 @@ from xbackend.runner.worker import Python, Worker, WorkerLost
 from xbackend.toolchain.tools import find_tool, package_folders, run_tool
 
 # All that a worker imports besides the frontends. They are pure Python, and change no generated code.
-_LENT = ("xbackend", "networkx", "filelock", "pynvml")
+_LENT = ("xbackend", "networkx", "filelock", "pynvml", "charset_normalizer")
 _OLDEST = (3, 11)
 _DESCRIBE_SECONDS = 120.0
 
@@ -28,7 +28,7 @@ def other_python(given: str, cache_root: Path, device: Device | None) -> Iterato
     program = _interpreter(given)
     with tempfile.TemporaryDirectory(prefix="xbackend-") as lent:
         for source in (folder for name in _LENT for folder in package_folders(name)[:1]):
-            Path(lent, source.name).symlink_to(source)
+            _lend(source, Path(lent, source.name))
         python = Python(
             str(program),
             {
@@ -46,6 +46,14 @@ def other_python(given: str, cache_root: Path, device: Device | None) -> Iterato
         finally:
             worker.stop()
         yield python, replace(environment, device=device)
+
+
+def _lend(source: Path, link: Path) -> None:
+    """Without compiled speed-ups, which need files beside the package. Their Python twins serve."""
+    if source.is_dir() and any(source.glob("*.so")):
+        shutil.copytree(source, link, ignore=shutil.ignore_patterns("*.so"))
+    else:
+        link.symlink_to(source)
 
 
 def _interpreter(given: str) -> Path:

@@ -9,6 +9,7 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
 from xbackend.model.key import BACKENDS, FRONTENDS, LIBRARY, CellKey, Parameters, Value, format_settings
 from xbackend.model.options import OPTIONS, stated
+from xbackend.model.typed import spelled_as
 from xbackend.runner.environment import Environment
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import CORE, Named, Probe, Variant
@@ -95,7 +96,7 @@ def plan(
     design: Design = every_combination,
 ) -> list[CellKey]:
     probes = _probes(suite, selection)
-    _check(selection, list(probes.values()), environments)
+    selection = _checked(selection, list(probes.values()), environments)
     sweeps = [
         (
             name,
@@ -158,23 +159,30 @@ def _probes(suite: Suite, selection: Selection) -> dict[str, Probe]:
     meanings = {name: [name] for name in every} | {
         k: v for k, v in groups.items() if not (selection.probes and k in every)
     }
-    _check_names("probe", wanted, list(meanings))
+    wanted = _check_names("probe", wanted, list(meanings))
     return {name: every[name] for each in wanted for name in meanings[each]}
 
 
-def _check(selection: Selection, probes: Sequence[Probe], environments: Sequence[Environment]) -> None:
+def _checked(selection: Selection, probes: Sequence[Probe], environments: Sequence[Environment]) -> Selection:
+    """With each name as the suite spells it."""
     offered = (variant for probe in probes for each in BACKENDS for variant in probe.variants_of(each))
     parameters = (each.name for probe in probes for each in probe.parameters)
     _check_names("backend", selection.backends, BACKENDS)
     _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_native, environments))])
-    _check_names("variant", selection.variants, [variant.name for variant in offered])
-    _check_names("parameter", list(selection.settings), [*parameters, *OPTIONS])
+    variants = _check_names("variant", selection.variants, [variant.name for variant in offered])
+    names = _check_names("parameter", list(selection.settings), [*parameters, *OPTIONS])
+    settings: dict[str, Axis] = {}
+    for name, values in zip(names, selection.settings.values(), strict=True):
+        settings[name] = [*settings.get(name, ()), *values]
+    return replace(selection, variants=variants, settings=settings)
 
 
-def _check_names(kind: str, given: Sequence[str], valid: Sequence[str]) -> None:
-    for name in given:
+def _check_names(kind: str, given: Sequence[str], valid: Sequence[str]) -> list[str]:
+    names = [spelled_as(name, valid) for name in given]
+    for name in names:
         if name not in valid:
             raise unknown_choice(kind, name, dict.fromkeys(valid))
+    return names
 
 
 def _variants(probe: Probe, selection: Selection) -> Iterator[tuple[str, Variant]]:

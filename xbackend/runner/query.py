@@ -8,10 +8,11 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa import kinds
 from xbackend.isa.instruction import Function
 from xbackend.isa.resources import Resources
-from xbackend.model.arch import arch_number
+from xbackend.model.arch import arch_named, arch_number
 from xbackend.model.intent import Intent
 from xbackend.model.key import FRONTENDS
 from xbackend.model.reading import KernelReading
+from xbackend.model.typed import spelled_as
 from xbackend.toolchain.calibrations import calibration_for
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Query:
     keep_code: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "arch", self.arch and arch_named(self.arch))
+        object.__setattr__(self, "frontend", self.frontend and spelled_as(self.frontend, FRONTENDS))
         if self.arch is not None and not arch_number(self.arch):
             raise UsageError(f"cannot read the architecture {self.arch!r}; write it as sm_90")
         if self.frontend not in (None, *FRONTENDS):

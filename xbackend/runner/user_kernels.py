@@ -11,8 +11,10 @@ from xbackend.analysis.code import study
 from xbackend.analysis.shape import shape_of
 from xbackend.backends import load_frontend
 from xbackend.backends.base import Candidate
+from xbackend.isa.cubin import arch_of
 from xbackend.isa.instruction import Function, Language
 from xbackend.isa.resources import Resources
+from xbackend.model.arch import arch_number
 from xbackend.model.inspection import InspectedKernel
 from xbackend.model.intent import Intent
 from xbackend.model.record import STAGES, Artifact
@@ -45,7 +47,10 @@ def from_candidates(
         if not candidate.refusal:
             with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
                 artifact = capture(candidate.build, intent, origin, Path(folder, "kernel"))
-                kernel = from_artifact(artifact, Path(folder), arch)
+                # A user's own flags may name another architecture.
+                built = arch_of(candidate.build.cubin) or arch
+                own = arch if arch_number(built) == arch_number(arch) else built
+                kernel = from_artifact(artifact, Path(folder), own)
         return replace(kernel, config=candidate.config, chosen=candidate.chosen)
 
     # Most of the time is nvdisasm's.

@@ -1,6 +1,5 @@
 """One computation: its parameters, inputs, reference and Intent."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +8,12 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.intent import Intent
 from xbackend.model.key import INDUCTOR, LIBRARY, CellKey, Value
 from xbackend.model.launch import Tensor
+from xbackend.model.options import BOOLEANS
 from xbackend.model.record import Work
 from xbackend.model.reference import Expected, Tolerance
+from xbackend.model.typed import spelled_as, whole_number
 
 CORE = "core"
-_POWER = re.compile(r"(\d{1,2})(?:\^|\*\*)(\d{1,2})([+-]\d{1,18})?")
-_BOOLEANS = {"true": True, "false": False}
 
 
 class Named:
@@ -56,17 +55,18 @@ class Parameter:
     def parse(self, given: Value) -> Value:
         text = str(given).strip()
         if self.choices:
+            meant = spelled_as(text.removeprefix("torch."), self.choices)
             for choice in self.choices:
-                if str(choice) == text:
+                if str(choice) in (text, meant) or (type(choice) is int and choice == whole_number(text)):
                     return choice
             raise unknown_choice(self.name, text, self.choices)
         example = self.defaults[0]
         if isinstance(example, str):
             return text
         if isinstance(example, bool):
-            if text.lower() not in _BOOLEANS:
-                raise unknown_choice(self.name, text, _BOOLEANS)
-            return _BOOLEANS[text.lower()]
+            if text.lower() not in BOOLEANS:
+                raise unknown_choice(self.name, text, ("true", "false"))
+            return BOOLEANS[text.lower()]
         number = _number(text, type(example))
         low, high = self.minimum, self.maximum
         if number is None or (low is not None and number < low) or (high is not None and number > high):
@@ -79,8 +79,8 @@ class Parameter:
 
 
 def _number(text: str, kind: type[int] | type[float]) -> int | float | None:
-    if power := _POWER.fullmatch(text):
-        return kind(int(power[1]) ** int(power[2]) + int(power[3] or 0))
+    if (whole := whole_number(text)) is not None:
+        return kind(whole)
     try:
         number = kind(text)
     except ValueError:

@@ -4,9 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from xbackend.isa.cubin import embedded_ptx
+from xbackend.isa.triton_lines import line_errors, with_true_lines
 from xbackend.toolchain.tools import find_tool, run_tool
 
 _FLAGS = ("--print-code", "--print-line-info-inline", "-hex")
+_LARGEST_TRITON_BYTES = 16 << 20
 _ENCODING_PADDING = re.compile(r"(?<![ \t])[ \t]+(/\* 0x)")
 _ADDRESS_PADDING = re.compile(r"^ +(/\*[0-9a-f]+\*/) +", re.MULTILINE)
 _TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
@@ -17,14 +20,28 @@ def _arguments(cubin: Path, symbol_indices: Sequence[int]) -> tuple[str | Path, 
     return (*_FLAGS, *only, cubin.resolve())
 
 
+def _mended(cubin: Path, symbol_indices: Sequence[int]) -> str | None:
+    """The listing of a cubin whose line table is off; None for any other."""
+    ptx = embedded_ptx(cubin.read_bytes()) if cubin.stat().st_size < _LARGEST_TRITON_BYTES else None
+    if not (errors := line_errors(ptx or "")):
+        return None
+    text = run_tool(find_tool("nvdisasm"), "--print-line-info-ptx", *_arguments(cubin, symbol_indices))
+    return "".join(with_true_lines(text, errors))
+
+
 def disassemble(cubin: Path, symbol_indices: Sequence[int] = ()) -> str:
     """With encodings and source lines. nvdisasm's padding, half of its output, is dropped."""
-    text = run_tool(find_tool("nvdisasm"), *_arguments(cubin, symbol_indices))
+    text = _mended(cubin, symbol_indices) or run_tool(
+        find_tool("nvdisasm"), *_arguments(cubin, symbol_indices)
+    )
     return _ADDRESS_PADDING.sub(r"\t\1 ", _ENCODING_PADDING.sub(r"\t\1", text))
 
 
 def disassemble_to(listing: Path, cubin: Path, symbol_indices: Sequence[int] = ()) -> None:
-    run_tool(find_tool("nvdisasm"), *_arguments(cubin, symbol_indices), output=listing)
+    if text := _mended(cubin, symbol_indices):
+        listing.write_text(text, encoding="utf-8")
+    else:
+        run_tool(find_tool("nvdisasm"), *_arguments(cubin, symbol_indices), output=listing)
 
 
 def assemble(ptxas: Path, ptx: Path, cubin: Path) -> str:
