@@ -75,7 +75,7 @@ def copy(x, y, BLOCK: tl.constexpr, MAJOR: tl.constexpr = 0):
 
 @triton.jit
 def product(x, y, N: tl.constexpr):
-    rows, columns, depth = tl.arange(0, 128), tl.arange(0, N), tl.arange(0, 16)
+    rows, columns, depth = tl.arange(0, 256), tl.arange(0, N), tl.arange(0, 16)
     a, b = tl.load(x + rows[:, None] * 16 + depth), tl.load(x + depth[:, None] * N + columns)
     tl.store(y + rows, tl.max(tl.dot(a, b), 1))
 
@@ -100,7 +100,7 @@ def test_too_many_threads_or_columns_cannot_run():
     fits, too_many = xbackend.inspect(triton.autotune(configs, key=[])(copy), X, X, arch="sm_90").kernels
     assert not fits.why_no_code and "threads" in too_many.why_no_code
     with pytest.raises(xbackend.UserCodeError, match="tensor memory"):
-        xbackend.inspect(product, X.half(), X, N=1024, num_warps=8, arch="sm_100")
+        xbackend.inspect(product, X.half(), X, N=512, num_warps=8, arch="sm_100")
 
 
 @pytest.mark.parametrize("stage", ["cubin", "ptx"])
