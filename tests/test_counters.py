@@ -8,12 +8,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
 from tests.helpers import REFERENCE, ROOT, cli
+from xbackend.analysis.counters import metrics_to_collect
 from xbackend.analysis.symptoms import _REMEDIES, symptoms_of
 from xbackend.errors import ToolError
 from xbackend.isa.ncu_metrics import parse_metrics
@@ -84,6 +86,87 @@ def test_any_locale(page, locale, tmp_path):
     )
 
 
+def rewritten(text, change, **dialect):
+    rows = list(csv.reader(text.splitlines()))
+    width = max(map(len, rows))
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows(change([row + [""] * (width - len(row)) for row in rows]))
+    return out.getvalue()
+
+
+def with_headers(change):
+    return lambda text: rewritten(
+        text, lambda rows: (map(change, row) if {"ID", "Address"} & set(row) else row for row in rows)
+    )
+
+
+LOG = "".join(f"{n},step,loss,0.5,Kernel {n} took 1.25 ms at this Address, at last\n" for n in range(5000))
+FORMS = {
+    "inside a log": lambda text: f"ptxas info    : Used 8 registers\n---- ----\n{LOG}{text}done, 3, 4\n",
+    "with an index": lambda text: rewritten(text, lambda rows: ([n or "", *r] for n, r in enumerate(rows))),
+    "reversed": lambda text: rewritten(text, lambda rows: (row[::-1] for row in rows)),
+    "lower case": with_headers(str.lower),
+    "upper case": with_headers(str.upper),
+    "snake case": with_headers(lambda name: name.lower().replace(" ", "_")),
+    "bare tabs": lambda text: rewritten(text, list, delimiter="\t"),
+    "in one cell": lambda text: rewritten(
+        "x", lambda _: ([line] for line in text.splitlines()), delimiter=";"
+    ),
+    "spaced": lambda text: text.replace('","', '", "'),
+    "grep -n": lambda text: "".join(f"{n}:{line}\n" for n, line in enumerate(text.splitlines(), 1)),
+    "quoted twice": lambda text: re.sub(r"(?m)^(?=.)", "> > ", text),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("page", ["raw", "details", "source"])
+def test_a_page_as_people_have_it(page, form, tmp_path):
+    (tmp_path / "page.csv").write_text(FORMS[form]((PAGES / f"{page}.csv").read_text()))
+    assert xbackend.analyze(tmp_path / "page.csv") == xbackend.analyze(PAGES / f"{page}.csv")
+
+
+@pytest.mark.parametrize("page", ["raw", "details", "source"])
+def test_a_page_that_pandas_saved(page, tmp_path):
+    frame = pandas.read_csv(PAGES / f"{page}.csv", names=range(80) if page == "source" else None)
+    (frame.sort_values("ID", kind="stable") if page == "raw" else frame).to_csv(tmp_path / "page.csv")
+    assert xbackend.analyze(tmp_path / "page.csv") == xbackend.analyze(PAGES / f"{page}.csv")
+
+
+def test_a_time_without_its_unit_is_unknown(tmp_path):
+    header, _, *rows = (PAGES / "raw.csv").read_text().splitlines()
+    (tmp_path / "page.csv").write_text("\n".join([header, *rows]))
+    with pytest.warns(UserWarning, match="does not give the unit of its times"):
+        profiles = xbackend.analyze(tmp_path / "page.csv").profiles
+    whole = xbackend.analyze(PAGES / "raw.csv").profiles
+    assert profiles == tuple(replace(each, profiled_us=None) for each in whole)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "ID,Kernel Name,gpu__time_duration.sum,gpc__cycles_elapsed.max\n0,k,3.104,6099",
+        'ID,Kernel Name,gpu__time_duration.sum,sm__cycles_elapsed.avg\n0,k,"3,104",6099.5',
+        "ID,Kernel Name,Metric Name,Metric Value\n0,k,Duration,0.003104\n0,k,Elapsed Cycles,6099",
+        "Function Name,gpu__time_duration.sum [usecond]\nk,3.104",
+        "Kernel Name,Metric Name,Metric Unit,Average\nk,Duration,µs,3.104",
+    ],
+)
+def test_a_heading_or_the_cycles_give_a_time_its_unit(page, tmp_path):
+    (tmp_path / "page.csv").write_text(page, encoding="utf-8")
+    assert [each.profiled_us for each in xbackend.analyze(tmp_path / "page.csv").profiles] == [3.104]
+
+
+def test_a_number_that_is_cut_short_is_not_read():
+    (launch,) = parse_metrics(['"ID","Kernel Name","a__b.sum","a__c.sum"', '"0","k","1","2,0'])
+    assert launch.values == {"a__b.sum": 1}
+
+
+def test_every_stall_of_an_h100_is_collected():
+    stalls = set(re.findall(r"smsp__average_warps_issue_stalled[\w.]+", (PAGES / "raw.csv").read_text()))
+    assert stalls <= set(metrics_to_collect("sm_90"))
+    assert ["gmma" in each for each in stalls - set(metrics_to_collect("sm_80"))] == [True]
+
+
 @pytest.mark.skipif("XBACKEND_DUMPS" not in os.environ, reason="needs XBACKEND_DUMPS")
 @pytest.mark.parametrize("locale", LOCALES)
 def test_outside_pages_in_any_locale(locale, tmp_path):
@@ -113,6 +196,7 @@ def test_numbers_survive_any_locale(numbers, locale):
     assert list(launch.values.values())[1:] == list(map(float, numbers))
 
 
+@pytest.mark.filterwarnings("ignore:.*unit of its times")
 @given(st.integers(0, 6000), st.text(max_size=8))
 def test_a_damaged_page_is_read_or_refused(tmp_path_factory, position, noise):
     text, path = (PAGES / "raw.csv").read_text(), tmp_path_factory.getbasetemp() / "damaged.csv"
@@ -147,6 +231,7 @@ def test_every_symptom_has_its_counters_and_a_busy_unit_excuses_the_stalls():
         name: [name] for name in _REMEDIES
     }
     assert symptoms_of(Profile("", stalls=waiting, issue_percent=90, sectors_over_ideal=1.1)) == ()
+    assert "cap" not in symptoms_of(Profile("", local_requests=9, registers=255))[0].remedy
 
 
 def test_the_command_and_its_refusals():

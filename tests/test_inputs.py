@@ -38,6 +38,10 @@ def read(tmp_path):
     return analyze
 
 
+def prefixed(text, prefix):
+    return "".join(f"{prefix.format(number)}{line}\n" for number, line in enumerate(text.splitlines(), 1))
+
+
 SAVINGS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
@@ -49,6 +53,16 @@ SAVINGS = {
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "quoted": lambda text: re.sub(r"(?m)^(?=.)", "> ", text),
     "numbered": lambda text: "".join(f"{n:6}\t{line}\n" for n, line in enumerate(text.splitlines())),
+    "quoted twice": lambda text: prefixed(text, "> > "),
+    "quoted in a reply": lambda text: "Hello,\n" * 30 + prefixed(text, ">> ") + "Thanks\n",
+    "grep -n": lambda text: prefixed(text, "{}:"),
+    "grep -Hn with context": lambda text: prefixed(text, "out/k.sass-{}-"),
+    "grep -n in a mail": lambda text: prefixed(text, "> {}:"),
+    "an editor's numbers": lambda text: prefixed(text, "{:>3} "),
+    "numbers before a bar": lambda text: prefixed(text, "{:>4} │ "),
+    "a rank": lambda text: prefixed(text, "[rank0]: "),
+    "under a long log": lambda text: "epoch 3, step 12: loss 0.25, 1,024 samples a second\n" * 9000 + text,
+    "a comment in Chinese": lambda text: f"// 两个向量的和\n{text}".encode("gbk"),
     "time stamps": lambda text: re.sub(r"(?m)^(?=.)", "2026-01-02T03:04:05.678Z ", text),
     "trailing NUL": lambda text: text + "\0",
     "colour": lambda text: text.replace("FADD", "\x1b[1;32mFADD\x1b[0m").replace(
@@ -95,14 +109,15 @@ def test_a_fragment_from_standard_input(fragment):
     assert (done.returncode, kernel["arch"], kernel["unparsed"], kernel["hazards"]) == (0, None, 0, [])
 
 
-def test_tritons_form_keeps_its_control_codes(read):
+@pytest.mark.parametrize("prefix", ["", "{}:", "1{}-"])
+def test_tritons_form_keeps_its_control_codes(read, prefix):
     lines = [
         "--:-:2:-:1\tLDG.E R4, [R2.64];",
         "LBB0:",
         "12:1:-:Y:c\tFADD R4, R4, R2;",
         "--:-:-:-:5\t@P0 BRA LBB0;",
     ]
-    analysis = read("\n".join(["Function:k", *lines, "--:-:-:-:5\tEXIT;"]), listing=True)
+    analysis = read(prefixed("\n".join(["Function:k", *lines, "--:-:-:-:5\tEXIT;"]), prefix), listing=True)
     load, add, *_ = (line.control for line in analysis.kernels[0].listing)
     assert (analysis.kind, load.write_barrier, str(add)) == (kinds.TRITON_SASS, 2, "12:1:-:Y:c")
     assert (add.waits, add.read_barrier, add.write_barrier, add.yields, add.stall) == (
@@ -408,8 +423,8 @@ def manifest():
 @pytest.mark.parametrize(("path", "row"), manifest())
 def test_dumps_from_elsewhere(path, row):
     if page := re.match(r"ncu (details|raw) page", row["format"]):
-        with pytest.raises(xbackend.UsageError, match=f"{page[1]} page"):
-            xbackend.analyze(path)
+        analysis = xbackend.analyze(path)
+        assert f"{page[1]} page" in analysis.kind and all(each.profiled_us for each in analysis.profiles)
         return
     shapes = [kernel.shape for kernel in xbackend.analyze(path).kernels]
     assert shapes and not any(shape.unparsed for shape in shapes)

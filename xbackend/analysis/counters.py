@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xbackend.analysis.symptoms import symptoms_of
+from xbackend.isa.ncu_table import label
+from xbackend.model.arch import arch_number
 from xbackend.model.profile import Profile
 
 _ACTIVE = ".avg.pct_of_peak_sustained_active"
@@ -37,14 +39,16 @@ _STALLS = (
     *("math_pipe_throttle", "membar", "mio_throttle", "misc", "no_instruction", "not_selected", "selected"),
     *("short_scoreboard", "sleeping", "tex_throttle", "wait"),
 )
+# Only these architectures have them.
+_OWN_STALLS = {90: ("gmma",)}
 _PIPES = ("alu", "fma", "fp64", "xu", "lsu", "tensor")
+# These two match labels.
 _STALL_NAME = re.compile(
-    r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio"
-    r"|[Ss]tall[_ ]([\w ]+)|((?:Not )?Selected)"
+    r"smsp average warps issue stalled ([\w ]+) per issue active\.ratio|stall ([\w ]+)|((?:not )?selected)"
 )
 _PIPE_NAME = re.compile(
-    r"sm__(?:pipe_(\w+?)_cycles_active|inst_executed_pipe_([a-z0-9]+))\.avg\.pct_of_peak_sustained_active"
-    r"|SM: (?:Pipe (\w+) Cycles Active|Inst Executed Pipe (\w+))|Pipe (\w+)(?: \(All\))?"
+    r"sm (?:pipe (\w+) cycles active|inst executed pipe (\w+))\.avg\.pct of peak sustained active"
+    r"|sm: (?:pipe (\w+) cycles active|inst executed pipe (\w+))|pipe (\w+)(?: \(all\))?"
 )
 # As the source page abbreviates them.
 _STALL_SPELLINGS = {
@@ -58,9 +62,10 @@ _STALL_SPELLINGS = {
     "short_sb": "short_scoreboard",
     "sleep": "sleeping",
     "tex": "tex_throttle",
+    "warpgroup_arrive": "gmma",
 }
 
-COLLECTED = (
+_COLLECTED = (
     *(names[0] for names in _NAMES.values()),
     *map(_STALL.format, _STALLS),
     *(f"sm__pipe_{pipe}_cycles_active{_ACTIVE}" for pipe in ("alu", "fma", "fp64", "tensor")),
@@ -71,18 +76,27 @@ COLLECTED = (
 )
 
 
-def profile_of(kernel: str, values: Mapping[str, float]) -> Profile:
-    known = {
-        key: next((values[name] for name in names if name in values), None) for key, names in _NAMES.items()
-    }
+def metrics_to_collect(arch: str) -> tuple[str, ...]:
+    """What `run --ncu` asks for. A stall that is left out would inflate the shares of the others."""
+    return (*_COLLECTED, *map(_STALL.format, _OWN_STALLS.get(arch_number(arch), ())))
+
+
+def profile_of(kernel: str, metrics: Mapping[str, float]) -> Profile:
+    values: dict[str, float] = {}
+    for name, value in metrics.items():
+        values.setdefault(label(name), value)
+
+    def first(*names: str) -> float | None:
+        return next((values[name] for name in map(label, names) if name in values), None)
 
     def total(*names: str) -> int | None:
-        return (
-            _whole(sum(values[name] for name in names if name in values)) if values.keys() & names else None
-        )
+        found = [value for value in map(first, names) if value is not None]
+        return _whole(sum(found)) if found else None
+
+    known = {key: first(*names) for key, names in _NAMES.items()}
 
     def for_each_request(op: str) -> float | None:
-        return _ratio(*(values.get(_GLOBAL.format(what, op)) for what in ("sectors", "requests")))
+        return _ratio(*(first(_GLOBAL.format(what, op)) for what in ("sectors", "requests")))
 
     # The count by instruction is exact. The hardware's own also counts other arbitration in the L1 cache.
     passes, ideal = known["wavefronts"], known["ideal wavefronts"]
@@ -101,7 +115,7 @@ def profile_of(kernel: str, values: Mapping[str, float]) -> Profile:
         blocks=_whole(known["blocks"]),
         multiprocessors=_whole(known["multiprocessors"]),
         active_lanes=known["lanes"]
-        or _ratio(values.get("Thread Instructions Executed"), values.get("Instructions Executed")),
+        or _ratio(first("Thread Instructions Executed"), first("Instructions Executed")),
         load_sectors_per_request=for_each_request("ld"),
         store_sectors_per_request=for_each_request("st"),
         sectors_over_ideal=_ratio(known["sectors"], known["ideal sectors"]) or _from_used_bytes(values),
@@ -122,7 +136,7 @@ def _ratio(part: float | None, whole: float | None) -> float | None:
 
 
 def _from_used_bytes(values: Mapping[str, float]) -> float | None:
-    used = [bytes_ for op in ("ld", "st") if (bytes_ := values.get(_USED_BYTES.format(op)))]
+    used = [bytes_ for op in ("ld", "st") if (bytes_ := values.get(label(_USED_BYTES.format(op))))]
     return _ratio(_SECTOR_BYTES, min(used, default=None))
 
 
@@ -130,16 +144,20 @@ def _stalls(values: Mapping[str, float]) -> dict[str, float]:
     cycles: dict[str, float] = {}
     for name, value in values.items():
         if found := _STALL_NAME.fullmatch(name):
-            reason = found[found.lastindex or 0].lower().replace(" ", "_")
+            reason = found[found.lastindex or 0].replace(" ", "_")
             cycles.setdefault(_STALL_SPELLINGS.get(reason, reason), value)
     everything = sum(value for value in cycles.values() if value > 0)
-    ordered = sorted(cycles.items(), key=lambda pair: -pair[1])
+    ordered = sorted(cycles.items(), key=_largest_first)
     return {reason: round(value / everything, 4) for reason, value in ordered if value > 0}
 
 
 def _pipes(values: Mapping[str, float]) -> dict[str, float]:
     busy: dict[str, float] = {}
     for name, value in values.items():
-        if (found := _PIPE_NAME.fullmatch(name)) and (pipe := found[found.lastindex or 0].lower()) in _PIPES:
+        if (found := _PIPE_NAME.fullmatch(name)) and (pipe := found[found.lastindex or 0]) in _PIPES:
             busy[pipe] = max(busy.get(pipe, 0.0), value)
-    return dict(sorted(busy.items(), key=lambda pair: -pair[1]))
+    return dict(sorted(busy.items(), key=_largest_first))
+
+
+def _largest_first(pair: tuple[str, float]) -> tuple[float, str]:
+    return -pair[1], pair[0]

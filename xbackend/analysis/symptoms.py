@@ -7,7 +7,8 @@ from xbackend.model.profile import Profile, Symptom
 _REMEDIES = {
     "small-grid": "launch more blocks: split the work finer (Triton: a smaller BLOCK)",
     "uncoalesced": "coalesce: give neighbouring lanes neighbouring addresses, if need be via a shared tile",
-    "bank-conflict": "pad each shared row by one element, or swizzle the column (Triton: another tile)",
+    "bank-conflict": "pad each shared row by the width of one access (16 bytes for ldmatrix), "
+    "or swizzle the column (Triton: another tile)",
     "local-memory": "keep fewer values live, raise the register cap, or index arrays with constants",
     "low-occupancy": "change the block size (Triton: num_warps), or use fewer registers or shared bytes",
     "divergence": "make the branch a select, group the data so that lanes agree, and launch whole warps",
@@ -20,6 +21,8 @@ _REMEDIES = {
     "barrier": "do more work between barriers, use smaller blocks, or double-buffer the tiles",
     "pipe": "move work off that pipe: a narrower type, a cheaper operation, or the tensor cores",
 }
+_MOST_REGISTERS = 255
+_AT_MOST_REGISTERS = {"local-memory": "keep fewer values live, or index arrays with constants"}
 # Each leading stall reason's symptom, and what the warps wait for.
 _STALLS = {
     "long_scoreboard": ("memory-latency", "global or local memory"),
@@ -34,8 +37,9 @@ _WASTE, _FEWEST_LANES = 1.4, 24
 
 
 def symptoms_of(profile: Profile) -> tuple[Symptom, ...]:
+    remedies = _REMEDIES | (_AT_MOST_REGISTERS if profile.registers == _MOST_REGISTERS else {})
     return tuple(
-        Symptom(name, message, _REMEDIES[name]) for name, message in (*_waste(profile), *_limit(profile))
+        Symptom(name, message, remedies[name]) for name, message in (*_waste(profile), *_limit(profile))
     )
 
 

@@ -1,7 +1,7 @@
 """Text that may mix SASS, PTX and resource reports, as cuobjdump's output and build logs do."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from xbackend.isa import kinds
@@ -10,13 +10,15 @@ from xbackend.isa.ncu import parse_source_page
 from xbackend.isa.ptx import parse_ptx
 from xbackend.isa.resources import USAGE_LINE, Usage, parse_usage
 from xbackend.isa.sass import Wanted, parse_sass
+from xbackend.isa.source_files import name_alone
 
 _PTX_START = re.compile(r"\s*+\.version\s+\d")
 _PTX_END = re.compile(r"\s*+(?:Fatbin |code for |Function ?:|\.headerflags|\.elftype|ptxas info)")
 # A batch with none of these is SASS alone.
 _MARKS = ("arch =", "version", "ptxas", "frame", "REG:", "REGCOUNT")
 _REGISTER_COUNT = re.compile(
-    r"EIATTR_REGCOUNT\n(?:.*\n){0,8}?.*index@\((.{1,4096})\)\n.*\.word\s+0x([0-9a-f]{1,8})", re.MULTILINE
+    r"EIATTR_REGCOUNT\s*\n(?:.*\n){0,16}?.*index@\((.{1,4096})\)\s*\n.*\.word\s+0x([0-9a-f]{1,8})",
+    re.MULTILINE,
 )
 
 
@@ -24,10 +26,15 @@ class Dump:
     """Iterate over it for its functions. After that, `usages` holds what its reports said."""
 
     def __init__(
-        self, kind: str, batches: Iterable[list[str]], wanted: Wanted = lambda name, arch: True
+        self,
+        kind: str,
+        batches: Iterable[list[str]],
+        wanted: Wanted = lambda name, arch: True,
+        name_of: Callable[[str], str] = name_alone,
     ) -> None:
         """`wanted` only saves work; functions that it refuses may still come."""
         self._kind, self._batches, self._wanted = kind, batches, wanted
+        self._name_of = name_of
         self._modules: list[tuple[int, list[str]]] = []
         self._report: list[str] = []
 
@@ -39,7 +46,7 @@ class Dump:
         if self._kind == kinds.NCU_SOURCE:
             yield from parse_source_page(chain.from_iterable(self._batches))
             return
-        yield from parse_sass(chain.from_iterable(self._sass_batches()), self._wanted)
+        yield from parse_sass(chain.from_iterable(self._sass_batches()), self._wanted, self._name_of)
         while self._modules:
             first_line, lines = self._modules.pop(0)
             yield from parse_ptx("\n".join(lines), first_line)

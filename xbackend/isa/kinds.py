@@ -2,13 +2,16 @@
 
 import re
 import struct
+from collections.abc import Iterable
 
-from xbackend.isa.ncu import HEADER as NCU_HEADER
+from xbackend.isa import ncu_table
+from xbackend.isa.ncu import TABLE_HEADER
+from xbackend.isa.text import without_line_numbers
 
 CUBIN, FATBIN, HOST_BINARY = "cubin", "fatbin", "executable or library"
 CUOBJDUMP, NVDISASM, TRITON_SASS, SASS = "cuobjdump listing", "nvdisasm listing", "Triton SASS", "SASS"
-PTX, NCU_SOURCE = "PTX", "Nsight Compute source page"
-NCU_DETAILS, NCU_RAW = "Nsight Compute details page", "Nsight Compute raw page"
+PTX = "PTX"
+NCU_PAGES = NCU_SOURCE, NCU_DETAILS, NCU_RAW = ncu_table.SOURCE, ncu_table.DETAILS, ncu_table.RAW
 PTXAS_LOG, RESOURCE_USAGE = "ptxas -v log", "cuobjdump resource usage"
 
 _EM_CUDA = 190
@@ -37,13 +40,14 @@ def _lines(pattern: str) -> re.Pattern[str]:
 
 # The first that matches wins.
 _TEXTS = {
-    NCU_SOURCE: NCU_HEADER,
-    NCU_DETAILS: _lines(r'^"?ID"?[,;\t].{0,2000}?Metric Name"?[,;\t]"?Metric Unit'),
-    NCU_RAW: _lines(r'^"?ID"?[,;\t].{0,2000}?Kernel Name.{0,9000}?\w__\w'),
+    NCU_SOURCE: TABLE_HEADER,
     TRITON_SASS: _lines(r"^[ \t]*+[-\d]{2}:[-\d]:[-\d]:[-Y]:[0-9a-f]\s"),
     CUOBJDUMP: _lines(r"^[ \t]*+Function : "),
     NVDISASM: _lines(r"^[ \t]*+\.(?:elftype|headerflags)\b|^\.text\.|^[ \t]*+//## File"),
     PTX: _lines(r"^[ \t]*+(?:\.version[ \t]+\d|(?:\.\w++[ \t]++)?\.(?:entry|func)\b)"),
+}
+# A build log may hold these above any other kind.
+_REPORTS = {
     RESOURCE_USAGE: _lines(r"^Resource usage:|\bREG:\d"),
     PTXAS_LOG: _lines(r"ptxas info|bytes stack frame"),
 }
@@ -75,10 +79,22 @@ def other_binary(head: bytes) -> tuple[str, str] | None:
     return next((what for magic, what in _OTHER_BINARIES.items() if head.startswith(magic)), None)
 
 
-def text_kind(head: str) -> str:
-    """Text of no other kind may still be a fragment of SASS."""
-    kind = next((kind for kind, pattern in _TEXTS.items() if pattern.search(head)), None)
-    return kind or (PTX if _PTX_STATEMENT.search(head) and not other_text(head) else SASS)
+def text_kind(pieces: Iterable[str]) -> str:
+    """Pieces of whole lines are read until one tells. Text of no other kind may be a fragment of SASS."""
+    likely = None
+    for text in pieces:
+        if page := ncu_table.page_of(lines := text.split("\n")):
+            return page
+        text = "\n".join(without_line_numbers(lines))
+        if kind := _first_match(_TEXTS, text):
+            return kind
+        likely = likely or _first_match(_REPORTS, text)
+        likely = likely or (PTX if _PTX_STATEMENT.search(text) and not other_text(text) else None)
+    return likely or SASS
+
+
+def _first_match(patterns: dict[str, re.Pattern[str]], text: str) -> str | None:
+    return next((kind for kind, pattern in patterns.items() if pattern.search(text)), None)
 
 
 def other_text(head: str) -> tuple[str, str] | None:

@@ -1,12 +1,13 @@
 """Split PTX text into functions."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from xbackend.isa.instruction import FRAGMENT, Function, Instruction, Language, Transfer
 from xbackend.isa.ptx_operation import decode
-from xbackend.isa.text import source_position
+from xbackend.isa.source_files import file_names
 from xbackend.isa.triton_lines import without_inner_marks
 
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]{0,4096}"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -56,7 +57,9 @@ def _blank_comment(found: re.Match[str]) -> str:
 
 def _functions(module: str, line: int, is_fragment: bool) -> Iterator[Function]:
     target = _TARGET.match(module)
-    files = dict(_FILE.findall(module))
+    paths = dict(_FILE.findall(module))
+    names = file_names(paths.values())
+    files = {number: names[path] for number, path in paths.items()}
     position = 0
     while header := _HEADER.search(module, position):
         opening = _BODY_OR_END.search(module, header.end())
@@ -105,7 +108,7 @@ class _Body:
                 self.open_scopes.pop()
             elif token["file"]:
                 known = token["line"] != "0" and token["file"] in self.files
-                self.source = source_position(self.files[token["file"]], token["line"]) if known else None
+                self.source = sys.intern(f"{self.files[token['file']]}:{token['line']}") if known else None
             elif token["label"]:
                 self.last_label = token["label"]
                 self.open_scopes[-1].labels[token["label"]] = len(self.instructions)

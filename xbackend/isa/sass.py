@@ -1,6 +1,7 @@
 """Split a SASS listing into functions: cuobjdump, nvdisasm, Triton's form, or a bare fragment."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from xbackend.isa import control
 from xbackend.isa.instruction import FRAGMENT, Function
 from xbackend.isa.sass_draft import Draft
 from xbackend.isa.sass_operation import decode
-from xbackend.isa.text import source_position
+from xbackend.isa.source_files import name_alone
 
 # Given a function's name, and its architecture as far as that is known yet.
 Wanted = Callable[[str, str | None], bool]
@@ -25,18 +26,16 @@ _PLAIN_LABEL = re.compile(r"[\w.$]+")
 _END_OF_FUNCTION = ("....", "Fatbin ", "code for ")
 
 
-def source_files(listing: str) -> list[str]:
-    """The paths that its line information names."""
-    return list(dict.fromkeys(found[1] for found in _SOURCE.finditer(listing)))
-
-
-def parse_sass(lines: Iterable[str], wanted: Wanted = lambda name, arch: True) -> Iterator[Function]:
+def parse_sass(
+    lines: Iterable[str], wanted: Wanted = lambda name, arch: True, name_of: Callable[[str], str] = name_alone
+) -> Iterator[Function]:
     """Yield each function as it ends, so that a large dump never sits in memory whole.
 
-    A named function that is not `wanted` is passed over without being decoded.
+    A named function that is not `wanted` is passed over without being decoded. `name_of` gives a source
+    file its short name, which in stored code it has already.
     """
     headless: Function | None = None
-    wholes = _drafts(lines, wanted)
+    wholes = _drafts(lines, wanted, name_of)
     for draft in (
         part for each in wholes for part in (each.split_at_names() if each.name == FRAGMENT else [each])
     ):
@@ -51,7 +50,7 @@ def parse_sass(lines: Iterable[str], wanted: Wanted = lambda name, arch: True) -
         yield headless
 
 
-def _drafts(lines: Iterable[str], wanted: Wanted) -> Iterator[Draft]:
+def _drafts(lines: Iterable[str], wanted: Wanted, name_of: Callable[[str], str]) -> Iterator[Draft]:
     arch: str | None = None
     draft: Draft | None = Draft(FRAGMENT, None)
     usual = _USUAL_LINE.match
@@ -71,7 +70,8 @@ def _drafts(lines: Iterable[str], wanted: Wanted) -> Iterator[Draft]:
         line = raw.strip()
         if line.startswith("//"):
             if draft is not None and (position := _SOURCE.match(line)) and ".nv_debug" not in position[1]:
-                draft.note_source(source_position(position[1], position[2]), " inlined at " in line)
+                source = sys.intern(f"{name_of(position[1])}:{position[2]}")
+                draft.note_source(source, " inlined at " in line)
             continue
         if not (line := line.partition("//")[0].rstrip()):
             continue

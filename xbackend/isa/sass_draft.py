@@ -15,7 +15,10 @@ _STACK_POINTER = ("R1",)
 _ADDRESS = re.compile(r"/\* ?([0-9a-fA-F]{4,16}) ?\*/|(?:=> )?0x([0-9a-f]{4,16}) <[^>]{0,4096}>:")
 _NUMERIC_TARGET = re.compile(r"0x[0-9a-f]+")
 # C++ headers, and the files of Triton's and Inductor's own device functions.
-_IN_A_HEADER = re.compile(r"(?:\.h|\.hpp|^[^.]*|^(?:standard|random|libdevice|triton_helpers)\.py):\d+$")
+_IN_A_HEADER = re.compile(
+    r"(?:\.h|\.hpp|(?:^|/)[^./]*"
+    r"|^(?:(?:language|extra|cuda|runtime)/)*(?:standard|random|libdevice|triton_helpers)\.py):\d+$"
+)
 _OLD_ARCH = re.compile(r"sm_[1-6]\d")
 
 

@@ -18,8 +18,7 @@ from xbackend.isa.cubin import arch_of, code_sha256, constant_words, functions_i
 from xbackend.isa.instruction import Function
 from xbackend.isa.ptx import parse_ptx
 from xbackend.isa.resources import Resources, resources_of
-from xbackend.isa.sass import parse_sass, source_files
-from xbackend.isa.text import source_position
+from xbackend.isa.sass import parse_sass
 from xbackend.model.intent import Intent
 from xbackend.model.key import INDUCTOR, digest
 from xbackend.model.occupancy import occupancy, without_reserved
@@ -29,7 +28,7 @@ from xbackend.runner.build_key import analysis_digest
 from xbackend.toolchain.cache import Cache
 from xbackend.toolchain.calibrations import calibration_for
 from xbackend.toolchain.disassemble import assemble, disassemble
-from xbackend.toolchain.paths import without_folders
+from xbackend.toolchain.paths import local_files, local_names, without_folders
 from xbackend.toolchain.tools import find_tool, program_version
 
 _TOO_OLD = re.compile(
@@ -61,7 +60,7 @@ def capture(
     artifact, listing = _read_once(read, key, stem.parent, cache) if cache else read()
     listing = re.sub(rf"(?<!\w){re.escape(artifact.kernel)}(?!\w)", lambda _: build.kernel, listing)
     stages = {"generated": build.generated, "ir": build.ir, "ptx": build.ptx, "sass": listing}
-    texts = {stage: _stored(text, build) for stage, text in stages.items() if text is not None}
+    texts = {stage: _stored(text, build, listing) for stage, text in stages.items() if text is not None}
     files = {"cubin": cubin.name}
     for stage, text in texts.items():
         files[stage] = f"{stem.name}.{stage}"
@@ -92,7 +91,7 @@ def _read_machine_code(build: Build, intent: Intent | None, origin: str, cubin: 
     """All that follows from the SASS alone, and its listing."""
     functions = {function.name: function for function in functions_in(build.cubin)}
     listing = disassemble(cubin, [functions[build.kernel].symbol_index] if len(functions) > 1 else ())
-    sass = _study(parse_sass(_stored(listing, build).splitlines()), build, _constants(build))
+    sass = _study(parse_sass(_stored(listing, build, listing).splitlines()), build, _constants(build))
     shape, resources = shape_of(sass, calibration_for(sass.function.arch)), _resources(build)
     return Artifact(
         kernel=build.kernel,
@@ -120,7 +119,8 @@ def _sameness(build: Build, intent: Intent | None, origin: str, folder: Path) ->
     lines = line_table(build.cubin).replace(bytes(folder), b"")
     code = (arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines)
     launch = (_constants(build), build.block, _resources(build), build.generated_file)
-    return digest(code, launch, intent, origin, analysis_digest(), _disassembler())
+    names = sorted(_file_names(build, "").values())
+    return digest(code, names, launch, intent, origin, analysis_digest(), _disassembler())
 
 
 @functools.cache
@@ -147,8 +147,16 @@ def _constants(build: Build) -> dict[str, int]:
     return constant_words(build.cubin, build.kernel, build.arguments, build.block)
 
 
-def _stored(text: str, build: Build) -> str:
-    return without_folders(text.replace(build.generated_file, _GENERATED) if build.generated_file else text)
+def _stored(text: str, build: Build, listing: str) -> str:
+    return without_folders(_renamed(text, build), _file_names(build, listing))
+
+
+def _renamed(text: str, build: Build) -> str:
+    return text.replace(build.generated_file, _GENERATED) if build.generated_file else text
+
+
+def _file_names(build: Build, listing: str) -> Mapping[str, str]:
+    return local_names(_renamed(f"{build.ptx or ''}\n{listing}", build))
 
 
 def _resources(build: Build) -> Resources:
@@ -163,7 +171,8 @@ def _resources(build: Build) -> Resources:
 
 def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:
     """The sources are read now: a later reader may lack them, or have edited them."""
-    files = {source_position(path, "")[:-1]: path for path in source_files(listing)}
+    names = _file_names(build, listing)
+    files = {names[spelled]: path for spelled, path in local_files(_renamed(listing, build)).items()}
     for path in files.values():
         linecache.checkcache(path)
     quoted = {}

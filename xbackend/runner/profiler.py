@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
-from xbackend.analysis.counters import COLLECTED, profile_of
+from xbackend.analysis.counters import metrics_to_collect, profile_of
 from xbackend.errors import ToolError
 from xbackend.isa.ncu_metrics import parse_metrics
 from xbackend.model.profile import Profile
@@ -27,10 +27,11 @@ _PROBLEM, _WARNING = (
 def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> Counters:
     """A ToolError says in one line why there are none."""
     keys = [key for job in jobs for key, _ in job.cells]
+    metrics = metrics_to_collect(keys[0].arch if keys else "")
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
         plan, log = Path(folder, "jobs.pickle"), Path(folder, "counters.csv")
         plan.write_bytes(ForkingPickler.dumps(jobs))
-        line = [find_tool("ncu"), *_FLAGS, "--metrics", ",".join(COLLECTED), "--log-file", log]
+        line = [find_tool("ncu"), *_FLAGS, "--metrics", ",".join(metrics), "--log-file", log]
         try:
             done = subprocess.run(
                 [*map(str, line), python.program, "-P", "-m", "xbackend.runner.profiled", plan],

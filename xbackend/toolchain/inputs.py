@@ -8,10 +8,11 @@ import tempfile
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -23,7 +24,8 @@ from xbackend.isa.instruction import Function
 from xbackend.isa.ncu_metrics import Launch, parse_metrics
 from xbackend.isa.resources import Usage
 from xbackend.isa.sass import Wanted
-from xbackend.isa.text import detect_encoding, read_lines
+from xbackend.isa.source_files import file_names, name_alone, named_files
+from xbackend.isa.text import detect_encoding, read_lines, sample_of, without_line_numbers
 from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.disassemble import disassemble_to
 from xbackend.toolchain.files import GZIP_SUFFIX, why_unreadable
@@ -33,7 +35,8 @@ STANDARD_INPUT = "-"
 # The largest CUDA libraries are under 1 GiB.
 SIZE_LIMIT = 8 << 30
 _HEAD_BYTES = 4096
-_HEAD_CHARACTERS = 1 << 18
+# A text's kind is looked for piece by piece, since a program's log may come first.
+_PIECE_CHARACTERS, _MOST_PIECES = 1 << 18, 1024
 _SLOW_INSTRUCTIONS = 3_000_000
 # Beyond this, a binary's PTX is read only if it has no machine code.
 _PTX_TOO_BYTES = 16 << 20
@@ -57,7 +60,7 @@ class Input:
 
     def __iter__(self) -> Iterator[Function]:
         with self.path.open("rb") as stream:
-            head = stream.read(_HEAD_BYTES)
+            head = sample_of(stream)
         if kind := kinds.binary_kind(head):
             self.kind = kind
             yield from self._binary()
@@ -76,25 +79,23 @@ class Input:
         return self.wanted(name, arch)
 
     def _text(self, encoding: str) -> Iterator[Function]:
-        with self.path.open("rb") as stream:
-            batches = read_lines(stream, encoding)
-            first = [batch for _, batch in zip(range(2), batches, strict=False)]
-            head = "\n".join(chain.from_iterable(first))[:_HEAD_CHARACTERS]
-            self.kind = kinds.text_kind(head)
-            if self.kind in (kinds.NCU_DETAILS, kinds.NCU_RAW, kinds.NCU_SOURCE):
-                first += batches
-                self.launches = parse_metrics(list(chain.from_iterable(first)))
-            if self.kind in (kinds.NCU_DETAILS, kinds.NCU_RAW):
-                if not self.launches:
-                    raise UsageError(f"{self._label} is an {self.kind} with no kernel in it; profile again")
+        self.kind = kinds.text_kind(islice(_pieces(self.path, encoding), _MOST_PIECES))
+        batches: Iterable[list[str]] = _batches(self.path, encoding)
+        if self.kind in kinds.NCU_PAGES:
+            batches = list(batches)
+            self._read_counters(list(chain.from_iterable(batches)))
+            if self.kind != kinds.NCU_SOURCE:
                 return
-            dump = Dump(self.kind, chain(first, batches), self._note)
-            yield from self._select(dump)
+        else:
+            batches = map(without_line_numbers, batches)
+        dump = Dump(self.kind, batches, self._note, _namer(self.path, encoding))
+        yield from self._select(dump)
         self.usages = dump.usages
         if not self.seen:
             self.seen = {(usage.name, usage.arch): None for usage in self.usages}
         if self.seen:
             return
+        head = "\n".join(islice(_pieces(self.path, encoding), 2))
         if not head.strip():
             raise UsageError(f"{self._label} is empty; check the command that wrote it")
         if other := kinds.other_text(head):
@@ -103,6 +104,20 @@ class Input:
             "text with no GPU code" if self.kind == kinds.SASS else f"{self.kind} text with no function in it"
         )
         raise UsageError(f"{self._label} is {what}; {_ACCEPTED}")
+
+    def _read_counters(self, lines: list[str]) -> None:
+        self.launches = parse_metrics(lines)
+        if not self.launches and self.kind != kinds.NCU_SOURCE:
+            raise UsageError(
+                f"{self._label} is an {self.kind} with no kernel or no values in it; "
+                "profile again, and export all its columns"
+            )
+        if any(launch.lacks_time_unit for launch in self.launches):
+            warnings.warn(
+                f"{self._label} does not give the unit of its times, so they are unknown; "
+                "export it again, and keep the units that Nsight Compute writes",
+                stacklevel=2,
+            )
 
     def _binary(self) -> Iterator[Function]:
         cubins = [self.path] if self.kind == kinds.CUBIN else self._extract()
@@ -125,8 +140,7 @@ class Input:
         yield from self._disassemble(jobs)
         if self.kind != kinds.CUBIN and (not cubins or self.path.stat().st_size < _PTX_TOO_BYTES):
             self._cuobjdump("--dump-ptx", output=self._scratch / "ptx")
-            with (self._scratch / "ptx").open("rb") as stream:
-                yield from self._select(Dump(kinds.CUOBJDUMP, read_lines(stream, "utf-8")))
+            yield from self._select(Dump(kinds.CUOBJDUMP, _batches(self._scratch / "ptx")))
         if not self.seen:
             raise UsageError(f"{self._label} ({self.kind}) holds no GPU function")
 
@@ -173,14 +187,32 @@ class Input:
                 yield from self._listed(listing, {function.name: function for function in functions})
 
     def _listed(self, listing: Path, functions: dict[str, CubinFunction]) -> Iterator[Function]:
-        with listing.open("rb") as stream:
-            for function in Dump(kinds.NVDISASM, read_lines(stream, "utf-8")):
-                if function.name in functions:
-                    self.usages.append(
-                        Usage(function.name, function.arch, functions[function.name].resources)
-                    )
-                    yield function
+        for function in Dump(kinds.NVDISASM, _batches(listing), name_of=_namer(listing)):
+            if function.name in functions:
+                self.usages.append(Usage(function.name, function.arch, functions[function.name].resources))
+                yield function
         listing.unlink()
+
+
+def _batches(path: Path, encoding: str = "utf-8") -> Iterator[list[str]]:
+    with path.open("rb") as stream:
+        yield from read_lines(stream, encoding)
+
+
+def _pieces(path: Path, encoding: str) -> Iterator[str]:
+    with path.open("rb") as stream:
+        for lines in read_lines(stream, encoding, _PIECE_CHARACTERS):
+            yield "\n".join(lines)
+
+
+def _namer(path: Path, encoding: str = "utf-8") -> Callable[[str], str]:
+    """Names the source files of a listing. Only one with line information is read once more for that."""
+
+    @cache
+    def names() -> dict[str, str]:
+        return file_names({each for text in _pieces(path, encoding) for each in named_files(text)})
+
+    return lambda source: names().get(source) or name_alone(source)
 
 
 def _without_code(function: CubinFunction) -> CubinFunction:
@@ -221,10 +253,11 @@ def _spool(stream: BinaryIO, scratch: Path, label: str) -> Path:
     """A pipe can be read only once, and NVIDIA's tools need a file."""
     path = scratch / "input"
     with path.open("wb") as copy:
-        head = stream.read(_HEAD_BYTES)
+        head = sample_of(stream)
         copy.write(head)
         # An endless device, such as /dev/zero, is refused by its first bytes.
-        while (kinds.binary_kind(head) or detect_encoding(head)) and (chunk := stream.read(1 << 20)):
+        is_known = kinds.binary_kind(head) or detect_encoding(head)
+        while is_known and (chunk := stream.read(1 << 20)):
             copy.write(chunk)
             _check_size(copy.tell(), label)
     return path

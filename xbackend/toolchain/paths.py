@@ -1,13 +1,47 @@
 """Keep one machine's folder names out of stored code."""
 
+import os
 import re
+from pathlib import Path
 
-_QUOTED_PATH = re.compile(r'"(?:/[^"\n/]+)+/([^"\n/]+)"')
+from xbackend.isa.source_files import FileNames, file_names, named_files, unescaped
+
+_QUOTED_PATH = re.compile(r'"((?:/+[^"\n/]+){2,}|(?:\.\./)[^"\n]+)"')
+_SASS_POSITION = re.compile(r"//## File .*")
+_QUOTED = re.compile(r'"([^"]*)"')
 _DEBUG_DIRECTORY = re.compile(r'directory: "/[^"\n]*"')
 # These spell out the build folder byte by byte. Line numbers do not depend on them.
 _DEBUG_SECTIONS = re.compile(r"^\s*\.section\s+\.debug_(?:info|abbrev)\s*\{[^}]*\}", re.MULTILINE)
 
 
-def without_folders(text: str) -> str:
-    """PTX, SASS or IR with each absolute path cut to its file name."""
-    return _QUOTED_PATH.sub(r'"\1"', _DEBUG_DIRECTORY.sub('directory: "."', _DEBUG_SECTIONS.sub("", text)))
+def local_files(code: str) -> dict[str, str]:
+    """Where each file that this machine's compiler named really is. A build may reach it through a link."""
+    paths = {spelled: Path(unescaped(spelled)) for spelled in named_files(code)}
+    return {
+        spelled: str(Path(os.path.realpath(path.parent), path.name) if path.is_absolute() else path)
+        for spelled, path in paths.items()
+    }
+
+
+def local_names(code: str) -> FileNames:
+    """The short names of those files."""
+    files = local_files(code)
+    names = file_names(files.values())
+    return {spelled: names[path] for spelled, path in files.items()}
+
+
+def without_folders(text: str, names: FileNames | None = None) -> str:
+    """PTX, SASS or IR with each path cut to its short name. A kernel's stages share their `names`."""
+    known = {**local_names(text), **(names or {})}
+
+    def readable(position: re.Match[str]) -> str:
+        return _QUOTED.sub(lambda path: f'"{known.get(path[1], path[1])}"', position[0])
+
+    def cut(path: re.Match[str]) -> str:
+        # ptxas takes only ASCII.
+        name = known.get(path[1]) or path[1].rpartition("/")[2]
+        spelled = (chr(byte) if byte < 128 else f"\\{byte:o}" for byte in name.encode(errors="replace"))
+        return f'"{"".join(spelled)}"'
+
+    text = _DEBUG_DIRECTORY.sub('directory: "."', _DEBUG_SECTIONS.sub("", text))
+    return _QUOTED_PATH.sub(cut, _SASS_POSITION.sub(readable, text))

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import PurePosixPath
 
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
-from xbackend.isa.text import source_position
+from xbackend.isa.source_files import file_names
 
 # A file's name and its text.
 Source = tuple[str, str]
@@ -26,8 +26,8 @@ _CLASSES = (
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
 _INLINED = re.compile(r"\.loc\s+(\d+) (\d+) \d+,[^\n]{0,400}?inlined_at (\d+) (\d+)")
 # Triton says it in a comment.
-_COMMENTED = re.compile(r"\.loc\s[^\n/]*// ([^\n]*@\[[^\n]*)")
-_PLACE = re.compile(r"([^\s:]+:\d+):\d+")
+_COMMENTED = re.compile(r"\.loc\s+(\d+)[^\n/]*// ([^\n]*@\[[^\n]*)")
+_FRAME = re.compile(r"(?:^|@\[ )([^\n:]+):(\d+):\d+")
 
 
 def highlighted(name: str, text: str) -> list[list[str]]:
@@ -46,26 +46,39 @@ def highlighted(name: str, text: str) -> list[list[str]]:
 
 
 def matching_source(name: str, sources: Sequence[Source], quoted: Mapping[int, str]) -> str | None:
-    """Line information names a file without its folder, so the quoted lines tell namesakes apart."""
-    for path, text in sources:
-        if PurePosixPath(path).name == name:
-            lines = text.split("\n")
-            if all("".join(lines[n - 1 : n]).strip().startswith(line) for n, line in quoted.items()):
-                return text
-    return None
+    """The text of the file that line information calls `name`, if it is kept.
+
+    Sources are kept without their folders, so the quoted lines tell namesakes apart.
+    """
+
+    def agrees(text: str) -> bool:
+        lines = text.split("\n")
+        return all("".join(lines[n - 1 : n]).strip().startswith(line) for n, line in quoted.items())
+
+    own = PurePosixPath(name).name
+    texts = [text for path, text in sources if PurePosixPath(path).name == own and agrees(text)]
+    is_in_doubt = name != own and (not quoted or len(set(texts)) > 1)
+    return texts[0] if texts and not is_in_doubt else None
 
 
 def callers_in(ptx: str) -> dict[str, list[str]]:
     """For an inlined line, those that called it, the nearest first. A line with several callers has none."""
-    files = dict(_FILE.findall(ptx))
+    paths = dict(_FILE.findall(ptx))
+    names = file_names(paths.values())
+    files = {number: names[path] for number, path in paths.items()}
     calls: dict[str, set[str]] = {}
     for own_file, own_line, file, line in _INLINED.findall(ptx):
         if own_file in files and file in files:
-            calls.setdefault(source_position(files[own_file], own_line), set()).add(
-                source_position(files[file], line)
-            )
-    for frames in map(_PLACE.findall, set(_COMMENTED.findall(ptx))):
-        for place, caller in pairwise(frames):
+            calls.setdefault(f"{files[own_file]}:{own_line}", set()).add(f"{files[file]}:{line}")
+    # A comment names no folder, so it does not say which of two namesakes called.
+    in_doubt = {PurePosixPath(name).name for name in files.values() if "/" in name}
+    for number, comment in set(_COMMENTED.findall(ptx)):
+        named = _FRAME.findall(comment)
+        chain = [f"{files.get(number, name)}:{line}" for name, line in named[:1]]
+        chain += [
+            f"{name}:{line}" for name, line in takewhile(lambda each: each[0] not in in_doubt, named[1:])
+        ]
+        for place, caller in pairwise(chain):
             calls.setdefault(place, set()).add(caller)
     found: dict[str, list[str]] = {}
     for place in calls:

@@ -68,7 +68,7 @@ class Stages:
 
     def of_source(self, source: Source) -> str:
         """For a cell that has no machine code."""
-        return self._document.embed({"sources": [self._source(*source)], "marks": []})
+        return self._document.embed({"sources": [self._main_source(*source)], "marks": []})
 
     def _parsed(self, language: Language, text: str, kernel: KernelReading) -> _Listing | None:
         wishes = _wishes(kernel)
@@ -116,18 +116,23 @@ class Stages:
             if number.isdecimal():
                 excerpts.setdefault(name, {})[int(number)] = text
         if not named and sources:
-            yield self._source(*sources[0])
+            yield self._main_source(*sources[0])
             return
-        kept = [name for path, _ in sources if (name := PurePosixPath(path).name) in named]
+        own_names = {name: PurePosixPath(name).name for name in named}
+        kept = [
+            name for path, _ in sources for name in own_names if own_names[name] == PurePosixPath(path).name
+        ]
         for name in dict.fromkeys([*kept, *excerpts]):
             lines = dict(sorted(excerpts.get(name, {}).items()))
             if (whole := matching_source(name, sources, lines)) is not None:
                 yield self._source(name, whole)
-            else:
+            elif lines:
                 yield {**self._source(name, "\n".join(lines.values())), "numbers": list(lines)}
 
-    def _source(self, path: str, text: str) -> Data:
-        name = PurePosixPath(path).name
+    def _main_source(self, path: str, text: str) -> Data:
+        return self._source(PurePosixPath(path).name, text)
+
+    def _source(self, name: str, text: str) -> Data:
         if (name, text) not in self._sources:
             self._sources[name, text] = self._document.embed(highlighted(name, text))
         return {"name": name, "payload": self._sources[name, text]}
