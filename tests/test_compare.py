@@ -14,25 +14,21 @@ from hypothesis import strategies as st
 
 import xbackend
 from tests.helpers import environment
+from tests.judging import TIMED_CALLS, judged
 from xbackend.errors import WrongResult
+from xbackend.judge.observer import Observer
 from xbackend.judge.tensors import Copy, as_tensors, describe, hollow, tensors_in
 from xbackend.model.key import CALLABLE, CellKey, select_cell
-from xbackend.runner.callable_bench import CallableBench
-from xbackend.runner.messages import CompareJob
 
 X = torch.linspace(-3, 3, 1000)
 
 
-def checked(function, reference, inputs=(X,), **tolerances):
-    job = CompareJob(
-        None,
-        ((CellKey("compare", CALLABLE, "mine", "sm_90"), 0),),
-        "the reference",
-        tolerances.get("atol"),
-        tolerances.get("rtol"),
-    )
-    bench = CallableBench(job, ([function], inputs, reference), "cpu")
-    return bench, *bench.verify(0, lambda _: None)
+def checked(function, reference, inputs=(X,), **options):
+    """The work and the Check of one callable. A wrong one raises."""
+    outcomes, work = judged({"mine": function}, inputs, reference, **options)
+    if isinstance(outcomes["mine"], WrongResult):
+        raise outcomes["mine"]
+    return work, outcomes["mine"]
 
 
 def writes_to(x, out):
@@ -72,9 +68,7 @@ def gradient_of_squares(x):
 )
 def test_right_results_pass_and_the_inputs_stay(function, reference, inputs):
     before = [each.to_dense().clone() for each in tensors_in(inputs)]
-    _, rival, check = checked(function, reference, inputs)
-    rival.reset()
-    rival.call()
+    check = checked(function, reference, inputs)[1]
     assert check.relative_l2_error < 0.01
     assert all(map(torch.equal, (each.to_dense() for each in tensors_in(inputs)), before))
 
@@ -83,7 +77,7 @@ def test_right_results_pass_and_the_inputs_stay(function, reference, inputs):
     ("function", "cause"),
     [
         (lambda x: 1.001 * x.softmax(0), "elements are wrong"),
-        (lambda x: x.softmax(0).half(), "elements are wrong"),
+        (lambda x: x.softmax(0).half().float(), "elements are wrong"),
         (lambda x: x.softmax(0).index_fill(0, torch.tensor(7), torch.nan), r"result\[7\] is nan"),
         (torch.zeros_like, "all zero"),
         (lambda x: x.softmax(0)[None], r"shape \(1, 1000\)"),
@@ -117,30 +111,27 @@ def test_what_a_function_names_is_copied_and_counted():
     def helper(x, scale=weight):
         return layer(x * scale.mul_(1.5)) + layer.extra[0]["shift"] + X[:10]
 
-    bench = checked(partial(lambda x: helper(x)), lambda x: helper(x))[0]
-    assert bool((weight == 1).all()) and bench.work.bytes_moved == 4 * (1000 + 1000 + 10_000 + 10 + 10)
+    work = checked(partial(lambda x: helper(x)), lambda x: helper(x))[0]
+    assert bool((weight == 1).all()) and work.bytes_moved == 4 * (1000 + 1000 + 10_000 + 10 + 10)
     assert hollow(lambda x: helper(x), "meta")(X.to("meta")).is_meta
 
 
 def test_the_tolerance_can_be_set():
-    assert checked(lambda x: 1.001 * x, X, rtol=0.002)[2].max_abs_error == pytest.approx(0.003, rel=0.01)
+    assert checked(lambda x: 1.001 * x, X, rtol=0.002)[1].max_abs_error == pytest.approx(0.003, rel=0.01)
     with pytest.raises(WrongResult, match="rtol=0"):
         checked(lambda x: x + 1e-6, X, atol=0, rtol=0)
 
 
 def test_each_timed_call_of_an_in_place_kernel_sees_the_original_input():
     seen = []
-    _, rival, _ = checked(lambda x: (seen.append(float(x[0])), x.mul_(2))[1], 2 * X)
-    for _ in range(3):
-        rival.reset()
-        rival.call()
-    assert seen == [-3.0] * 5
+    checked(lambda x: (seen.append(float(x[0])), x.mul_(2))[1], 2 * X)
+    assert seen.count(-3.0) > TIMED_CALLS and -6.0 not in seen
 
 
 def test_bytes_count_each_input_and_result_once():
-    assert checked(torch.sin, lambda x: x.double().sin())[0].work.bytes_moved == 8000
-    assert checked(writes_to, writes_to, (X, torch.zeros(1000)))[0].work.bytes_moved == 8000
-    assert checked(torch.add, torch.add, (X, X.flip(0) + 1))[0].work.bytes_moved == 12000
+    assert checked(torch.sin, lambda x: x.double().sin())[0].bytes_moved == 8000
+    assert checked(writes_to, writes_to, (X, torch.zeros(1000)))[0].bytes_moved == 8000
+    assert checked(torch.add, torch.add, (X, X.flip(0) + 1))[0].bytes_moved == 12000
 
 
 def test_a_bad_reference_is_the_users_error():
@@ -150,7 +141,7 @@ def test_a_bad_reference_is_the_users_error():
     with pytest.raises(
         xbackend.UserCodeError, match=r"test_compare.py:\d+: RuntimeError.*\n +return x @ x\[:3\]"
     ):
-        checked(torch.sin, reference)
+        checked(torch.sin, reference, observer=Observer("cpu", None))
     with pytest.raises(xbackend.UsageError, match="all NaN"):
         checked(torch.sin, lambda x: x * torch.nan)
 

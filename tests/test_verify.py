@@ -5,7 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.judging import write_beside
 from xbackend.errors import UsageError, WrongResult
+from xbackend.judge.guards import checksum
 from xbackend.judge.verify import verify
 from xbackend.judge.workspace import Workspace
 from xbackend.suite import Expected, Tensor, Tolerance
@@ -65,9 +67,11 @@ def test_a_write_beside_the_output_is_seen(stray):
     spec = Tensor("y", "float32", (4,), offset_bytes=4)
     workspace = Workspace((), (spec,), "cpu")
     output = workspace.tensor(spec).zero_()
-    assert workspace.overrun() is None
-    output.as_strided((1,), (1,), output.storage_offset() + stray).zero_()
-    assert workspace.overrun() == "y"
+    workspace.check_guards()
+    write_beside(output, stray)
+    with pytest.raises(WrongResult, match="outside y, " + ("before" if stray < 0 else "past")):
+        workspace.check_guards()
+    workspace.check_guards()
 
 
 @given(st.integers(1, 40), st.integers(0, 39))
@@ -77,3 +81,13 @@ def test_any_changed_input_byte_is_seen(size, position):
     before = workspace.input_checksums()
     workspace.tensor(spec)[position % size] = 0x7F
     assert workspace.input_checksums() != before
+
+
+@given(st.integers(0, 3), st.integers(0, 19_999), st.integers(0, 19_999))
+def test_a_checksum_sees_a_swap_and_a_change_of_sign(offset, first, second):
+    values = torch.arange(1, 20_004, dtype=torch.float64)[offset:][:20_000]
+    swapped = values.clone()
+    swapped[[first, second]] = values[[second, first]]
+    assert (checksum([swapped]) == checksum([values])) == (first == second)
+    assert checksum([-values[:16_380]]) != checksum([values[:16_380]])
+    assert checksum([values.float()[offset:]]) == checksum([values.float()[offset:].clone()])

@@ -21,7 +21,11 @@ class ToolError(XbackendError):
 
 
 class WrongResult(XbackendError):
-    """A kernel's output missed the reference. The message says where and by how much."""
+    """A rival failed one of the judge's checks, which `check` names. The message says where and how."""
+
+    def __init__(self, message: str, check: str = "values") -> None:
+        super().__init__(message)
+        self.check = check
 
 
 class Unsupported(XbackendError):

@@ -31,6 +31,7 @@ def compare(
     atol: float | None = None,
     rtol: float | None = None,
     flops: int = 0,
+    backward: bool = False,
     name: str = "compare",
     out: Folder | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -40,7 +41,8 @@ def compare(
 
     A result is what it returns, or else the inputs that it changes. `reference` is a callable, the expected
     result, or one of the labels; by default the first that runs. A callable that fails is a record with its
-    cause. `flops` is the least arithmetic that the computation needs, for the roofline.
+    cause. `flops` is the least arithmetic that the computation needs, for the roofline. With
+    `backward`, the gradients of inputs and parameters are checked and timed too.
     `isolate=False` runs them in this process, where a fault or a hang is yours, and not in a worker.
     """
     _check(callables, name, (atol, rtol, flops), timeout)
@@ -49,6 +51,11 @@ def compare(
         if reference not in callables:
             raise unknown_choice("reference", reference, callables)
         reference_name, reference = reference, callables[reference]
+    if backward and not (reference is None or callable(reference)):
+        raise UsageError(
+            "gradients cannot be checked against a fixed result; give a callable as the reference"
+        )
+    is_rival = any(reference is each for each in callables.values())
     device = required_gpu("compare")
     from xbackend.judge.tensors import as_tensors, describe
 
@@ -56,10 +63,11 @@ def compare(
     cache, found = Cache(cache_root()), versions()
     cache.check_writable()
     parameters, environment = {"inputs": describe(inputs)}, digest(found, device)[:8]
+    if backward:
+        parameters["pass"] = "forward and backward"
     keys = [CellKey(name, CALLABLE, label, device.arch, parameters, {}, environment) for label in callables]
-    job = CompareJob(
-        device, tuple(zip(keys, range(len(keys)), strict=True)), reference_name, atol, rtol, flops
-    )
+    cells = tuple(zip(keys, range(len(keys)), strict=True))
+    job = CompareJob(device, cells, reference_name, atol, rtol, flops, backward, is_rival)
     store = Store.create(None if out is None else Path(out))
     blank = {
         key.variant: Record(

@@ -139,7 +139,7 @@ def fusion(
         _print_kernels(found.named(kernel) if kernel else found.builds, stage)
     else:
         print_all(found.renderables())
-    raise typer.Exit(1 if check and not found.fused else 0)
+    raise typer.Exit(1 if found.failed_check or (check and not found.fused) else 0)
 
 
 def _check_stage(stage: str | None) -> None:

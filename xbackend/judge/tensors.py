@@ -2,8 +2,9 @@
 
 import copy
 import dis
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 
 from xbackend.backends.inductor import private
 from xbackend.errors import UsageError
+from xbackend.judge.guards import Guarded, check_guards, input_guard_bytes
 from xbackend.judge.nested import leaves, mapped
 from xbackend.toolchain.user_code import is_users
 
@@ -142,43 +144,93 @@ def hollow(value: Any, device: str) -> Any:
 
 
 class Copy:
-    """`value` on a device, in memory of its own. Meta tensors get random floats, or zeros."""
+    """`value` on a device, in guarded memory of its own. Meta tensors get random floats, or zeros.
+
+    Its storages are known by `private.storage_of`.
+    """
 
     def __init__(self, value: Any, device: str) -> None:
-        self._device = device
-        self._storages: dict[int, Any] = {}
+        self.device = device
+        self._by_original: dict[int, Guarded] = {}
         self.value = (conversion := _Conversion(self._convert))(value)
-        self._with_gradients = [each for each in conversion.results if each.requires_grad]
-        self._pristine = {private.storage_of(each): (each, each.clone()) for each in self._storages.values()}
+        self._tensors = conversion.results
+        self._memory = {private.storage_of(each.inner): each for each in self._by_original.values()}
+        self._given = {key: each.inner.clone() for key, each in self._memory.items()}
+        self._held: Mapping[int, Any] = self._given
 
     def _convert(self, tensor: Any) -> Any:
         if tensor.layout is not torch.strided:
-            return tensor.to(self._device, copy=True)
-        if (key := private.storage_of(tensor)) not in self._storages:
-            self._storages[key] = (
-                self._filled(tensor) if tensor.is_meta else storage_bytes(tensor).to(self._device, copy=True)
-            )
-        empty = torch.empty(0, dtype=tensor.dtype, device=self._device)
-        return empty.set_(
-            self._storages[key].untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride()
-        )
+            return tensor.to(self.device, copy=True)
+        if (key := private.storage_of(tensor)) not in self._by_original:
+            content = self._filled(tensor) if tensor.is_meta else storage_bytes(tensor)
+            name = f"a {type_and_shape(tensor)} that it holds"
+            memory = Guarded.allocate(name, len(content), self.device, input_guard_bytes())
+            memory.inner.copy_(content)
+            self._by_original[key] = memory
+        empty = torch.empty(0, dtype=tensor.dtype, device=self.device)
+        storage = self._by_original[key].inner.untyped_storage()
+        return empty.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
 
     def _filled(self, tensor: Any) -> Any:
         count = tensor.untyped_storage().nbytes() // tensor.element_size()
         make = torch.randn if tensor.is_floating_point() else torch.zeros
-        return storage_bytes(make(count, device=self._device).to(tensor.dtype))
+        return storage_bytes(make(count, device=self.device).to(tensor.dtype))
 
-    def changed(self) -> set[int]:
-        """The storages that no longer hold what they were given."""
-        return {key for key, (live, pristine) in self._pristine.items() if not torch.equal(live, pristine)}
+    def name(self, tensor: Any, name: str) -> None:
+        """Say how messages call the tensor's storage."""
+        key = private.storage_of(tensor)
+        self._memory[key] = replace(self._memory[key], name=name)
+
+    def own(self, storages: Iterable[int]) -> set[int]:
+        """Those of them that are part of this copy."""
+        return self._memory.keys() & set(storages)
+
+    def name_of(self, storage: int) -> str:
+        return self._memory[storage].name
+
+    def live(self, storage: int) -> Any:
+        return self._memory[storage].inner
+
+    def given(self, storage: int) -> Any:
+        return self._given[storage]
+
+    def held(self, storage: int) -> Any:
+        """The bytes that it should hold: the given ones, unless `hold` put others there."""
+        return self._held[storage]
+
+    def hold(self, values: Mapping[int, Any]) -> None:
+        """Put these bytes into their storages, and the given ones into all others."""
+        self._held = {**self._given, **values}
+        self.restore()
+
+    def changed(self, among: Iterable[int] | None = None) -> set[int]:
+        """The storages that no longer hold what they should."""
+        keys = self._memory if among is None else among
+        return {key for key in keys if not torch.equal(self.live(key), self._held[key])}
 
     def restore(self, storages: set[int] | None = None) -> None:
         """These storages, or all that changed. Gradients are cleared too."""
-        for key in self.changed() if storages is None else storages:
-            live, pristine = self._pristine[key]
-            live.copy_(pristine)
-        for tensor in self._with_gradients:
-            tensor.grad = None
+        storages = self.changed() if storages is None else storages
+        for key in storages:
+            self.live(key).copy_(self._held[key])
+        for tensor in self._tensors:
+            if tensor.requires_grad:
+                tensor.grad = None
+            # Code may keep what it derived from a tensor until its version changes, as autocast does.
+            if storages and tensor.layout is torch.strided and private.storage_of(tensor) in storages:
+                torch.autograd.graph.increment_version(tensor)
+                torch.clear_autocast_cache()
+
+    def check_guards(self, among: Iterable[int] | None = None) -> None:
+        check_guards([self._memory[key] for key in (self._memory if among is None else among)])
+
+
+def type_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def type_and_shape(tensor: Any) -> str:
+    return f"{type_name(tensor.dtype)}:{'x'.join(map(str, tensor.shape))}"
 
 
 def describe(inputs: tuple[Any, ...]) -> str:
@@ -190,5 +242,5 @@ def describe(inputs: tuple[Any, ...]) -> str:
         elif leaf.is_meta:
             raise UsageError("a meta tensor has no values to check results with; pass CPU or GPU tensors")
         else:
-            words.append(f"{str(leaf.dtype).removeprefix('torch.')}:{'x'.join(map(str, leaf.shape))}")
+            words.append(type_and_shape(leaf))
     return " ".join(words)

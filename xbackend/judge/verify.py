@@ -49,6 +49,25 @@ def verify(outputs: Mapping[str, Any], reference: Iterable[Expected], tolerance:
     return Check(worst, relative, tolerance.absolute, tolerance.relative)
 
 
+def distances(pairs: Iterable[tuple[Any, Any]]) -> tuple[float, float]:
+    """The largest error and the relative L2 error, over pairs of a result and what is expected of it.
+
+    Both are infinite where only one side is NaN or infinite. Integers count by the share that differs.
+    """
+    worst = error_squares = squares = unequal_share = 0.0
+    for result, expected in (pair for pair in pairs if pair[0].numel()):
+        ours, theirs = result.double(), expected.double()
+        error = _distance(ours, theirs).masked_fill(ours.isnan() & theirs.isnan(), 0)
+        error = error.nan_to_num(nan=math.inf, posinf=math.inf)
+        worst = max(worst, float(error.max()))
+        if expected.is_floating_point():
+            error_squares += float(error.square().sum())
+            squares += float(theirs.nan_to_num(0.0, 0.0, 0.0).square().sum())
+        else:
+            unequal_share = max(unequal_share, float((result != expected).double().mean()))
+    return worst, max(unequal_share, math.sqrt(error_squares / (squares or 1.0)))
+
+
 def _aligned(outputs: Mapping[str, Any], piece: Expected, covered: dict[str, int]) -> tuple[Any, Any]:
     if piece.output not in outputs:
         raise unknown_choice("output in the reference", piece.output, outputs)

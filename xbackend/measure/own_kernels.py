@@ -6,6 +6,7 @@ import torch
 
 from xbackend.measure.driver import Module
 
+SPIN = "xbackend_spin"
 _CHAINS, _DEPTH = 8, 64
 FMAS_FOR_EACH_TRIP = _CHAINS * _DEPTH
 _FMAS = "".join(
@@ -19,7 +20,7 @@ _PTX = f"""
 .address_size 64
 
 // Stores how long it ran by the GPU's own clock, unless `elapsed` is null.
-.visible .entry xbackend_spin(.param .u64 nanoseconds, .param .u64 elapsed) {{
+.visible .entry {SPIN}(.param .u64 nanoseconds, .param .u64 elapsed) {{
   .reg .u64 %wanted, %out, %start, %now;
   .reg .pred %p;
   mov.u64 %start, %globaltimer;
@@ -64,10 +65,10 @@ def _module() -> Module:
     return Module(_PTX.encode())
 
 
-def keep_busy(nanoseconds: int, elapsed_address: int = 0) -> None:
-    """One thread waits, and touches no cache."""
+def keep_busy(nanoseconds: int, elapsed_address: int = 0, blocks: int = 1, threads: int = 1) -> None:
+    """Its threads wait, and touch no cache."""
     _module().launch(
-        "xbackend_spin", 1, 1, (nanoseconds, elapsed_address), torch.cuda.current_stream().cuda_stream
+        SPIN, blocks, threads, (nanoseconds, elapsed_address), torch.cuda.current_stream().cuda_stream
     )
 
 

@@ -36,8 +36,8 @@ class Rival:
     reset: Callable[[], object] = lambda: None
     # Runs before each cold sample, so that a call which skips its work finds no earlier result.
     poison: Callable[[], object] = lambda: None
-    # Gets what each sampled call returned and launched, and raises if that is wrong.
-    review: Callable[[object, Sequence[Activity]], object] = lambda returned, launched: None
+    # Gets what each sampled call returned and launched, if that is known, and raises if it is wrong.
+    review: Callable[[object, Sequence[Activity] | None], object] = lambda returned, launched: None
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ class Timer:
         returned = rival.call()
         end.record()
         end.synchronize()
-        rival.review(returned, ())
+        rival.review(returned, None)
         return float(start.elapsed_time(end)) * 1e3, ()
 
     def _on_the_host(self, rival: Rival) -> Sample:

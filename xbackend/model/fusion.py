@@ -123,6 +123,9 @@ class FusionFindings:
     minimum_bytes: int
     difference: Difference | None = None
     notes: tuple[str, ...] = ()
+    # The judge's check that the compiled function failed, and how. It then has no time.
+    failed_check: str = ""
+    cause: str = ""
 
     @property
     def fused(self) -> bool:

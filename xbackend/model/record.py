@@ -33,12 +33,27 @@ class Status(StrEnum):
         return self not in (Status.OK, Status.COMPILED, Status.UNSUPPORTED)
 
 
+class Fault(StrEnum):
+    """The judge's checks. docs/judge.md says what each catches."""
+
+    VALUES = "values"
+    TYPE = "type"
+    BOUNDS = "bounds"
+    INPUTS = "inputs"
+    STALE = "stale"
+    COMPLETE = "complete"
+    REPEAT = "repeat"
+    ROOF = "roof"
+
+
 @dataclass(frozen=True)
 class Failure:
     status: Status
     # One line; `detail` holds the compiler's log or the traceback.
     cause: str
     detail: str = ""
+    # Which of the judge's checks a wrong result failed.
+    check: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,10 @@ class Check:
     relative_l2_error: float
     absolute_tolerance: float
     relative_tolerance: float
+    # What a reader should know although the result passed.
+    remarks: tuple[str, ...] = ()
+    # Whether it is also right on `larger` and on `shifted` inputs; those that could not be tried are absent.
+    extremes: Mapping[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -115,7 +134,7 @@ class KernelLaunch:
 
 @dataclass(frozen=True)
 class Timing:
-    """Device time of one call, summed over its launches."""
+    """The time for which one call keeps the device busy."""
 
     median_us: float
     # The interquartile range of the samples.
@@ -150,6 +169,8 @@ class Work:
 
     bytes_moved: int = 0
     flops: int = 0
+    # The part of `bytes_moved` that is written.
+    bytes_written: int = 0
 
     @property
     def intensity(self) -> float | None:
@@ -189,6 +210,8 @@ class Record:
     build: str = ""
     # The folder name of its suite, unless that is the built-in one.
     suite: str = ""
+    # The judge's check that it failed. After `roof` it keeps its time, and loses its rank.
+    failed_check: str = ""
 
     @property
     def is_launchable(self) -> bool:

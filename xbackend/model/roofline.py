@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xbackend.isa.instruction import Family
-from xbackend.model.record import Record
+from xbackend.model.record import Limits, Record, Work
 
 
 @dataclass(frozen=True)
@@ -31,3 +31,11 @@ def roofline(record: Record) -> Place | None:
     nanoseconds = {"memory": work.bytes_moved / limits.copy_gb_s, unit: work.flops / peak}
     roof = max(nanoseconds, key=nanoseconds.__getitem__)
     return Place(work.intensity, roof, nanoseconds[roof] / 1e3 / record.timing.median_us)
+
+
+def memory_time_us(work: Work, limits: Limits) -> float:
+    return (work.bytes_moved - work.bytes_written) / limits.copy_gb_s / 1e3
+
+
+def why_impossible(record: Record) -> str:
+    return ""

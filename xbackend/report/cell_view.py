@@ -10,7 +10,7 @@ from xbackend.model.names import short_name
 from xbackend.model.ranking import median_interval
 from xbackend.model.record import Artifact, Record
 from xbackend.model.roofline import roofline
-from xbackend.report.conditions import caveats
+from xbackend.report.conditions import caveats, extremes_text, remarks, status_text
 from xbackend.report.kernel_view import (
     Row,
     grid,
@@ -38,7 +38,12 @@ def _cell_rows(record: Record) -> Iterator[Row]:
 
 
 def measurement_rows(record: Record) -> Iterator[Row]:
-    yield "status", plain(f"{record.status}: {record.cause}" if record.cause else record.status)
+    yield (
+        "status",
+        plain(
+            f"{status_text(record)}: {record.cause}" if record.cause and not record.timing else record.status
+        ),
+    )
     for timing in filter(None, (record.timing, record.warm_timing)):
         low, high = map(microseconds, median_interval(timing.samples_us or (timing.median_us,)))
         how = [
@@ -68,6 +73,10 @@ def measurement_rows(record: Record) -> Iterator[Row]:
     if check := record.check:
         allowed = f"{check.absolute_tolerance:.2g} + {check.relative_tolerance:.2g} |expected|"
         yield "error", plain(f"at most {check.max_abs_error:.2g}, where {allowed} is allowed")
+    if extremes := extremes_text(record):
+        yield "extremes", plain(extremes)
+    for remark in remarks(record):
+        yield "note", plain(remark, "yellow")
 
 
 def _artifact_rows(record: Record) -> Iterator[Row]:

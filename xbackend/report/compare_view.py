@@ -1,6 +1,6 @@
 """A run that `compare` made: one row for each callable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -11,10 +11,10 @@ from xbackend.model.names import is_mendable, short_name
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
-from xbackend.report.conditions import spread_text
+from xbackend.report.conditions import extremes_text, remarks, spread_text, status_text
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import hazard_notes, launch_summary
-from xbackend.report.text import count, hanging, microseconds, percent, plain, table_of
+from xbackend.report.text import count, hanging, listed, microseconds, percent, plain, table_of
 
 
 def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -27,10 +27,11 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
             plain(key.probe, "bold"), plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")
         )
         numbers = ("us", "±", "rank", "warm", "host", "GB/s", "roof", "err")
-        table = table_of("", *numbers, "main kernel", numbers=numbers)
+        table = table_of("", *numbers, "extremes", "main kernel", numbers=numbers)
         for record in rivals:
             table.add_row(plain(record.key.variant), *_cells(record, best))
         yield table
+        yield from remark_lines((record.key.variant, record) for record in rivals)
         for sentence in explain({"": rivals}):
             yield hanging(Text("-"), plain(sentence))
         own = ((r.key.variant, each) for r in rivals for each in r.artifacts if is_mendable(each.origin))
@@ -42,20 +43,31 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
                 yield hanging(Text("no SASS", "yellow"), plain(f"{record.key.variant}: {why}"))
 
 
+def remark_lines(named: Iterable[tuple[str, Record]]) -> Iterator[RenderableType]:
+    """A remark that holds for several cells is made once."""
+    names: dict[str, list[str]] = {}
+    for name, record in named:
+        for remark in remarks(record):
+            names.setdefault(remark, []).append(name)
+    for remark, own in names.items():
+        yield hanging(Text("note", "yellow"), plain(f"{listed(own)}: {remark}"))
+
+
 def _cells(record: Record, best: Record | None) -> list[Text]:
     if (timing := record.timing) is None or record.check is None:
-        return [*[Text()] * 8, plain(record.status, "red")]
+        return [*[Text()] * 9, plain(status_text(record), "red")]
     figures = (
         microseconds(timing.median_us),
         spread_text(timing).removeprefix("±"),
-        standing(record, best) if timing.median_us else "",
+        standing(record, best) if record.ranked else "none",
         microseconds(record.warm_timing.median_us) if record.warm_timing else "",
         microseconds(record.host_us) if record.host_us else "",
         f"{record.bandwidth_gb_s:,.0f}" if record.bandwidth_gb_s else "",
         percent(place.share) if (place := roofline(record)) else "",
         f"{record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact",
     )
-    return [*map(plain, figures), _main_kernel(record)]
+    extremes = plain(extremes_text(record), "" if all(record.check.extremes.values()) else "yellow")
+    return [*map(plain, figures), extremes, _main_kernel(record)]
 
 
 def _main_kernel(record: Record) -> Text:

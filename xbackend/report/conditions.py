@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from xbackend.model.key import CALLABLE
 from xbackend.model.record import Limits, Record, Status, Timing
-from xbackend.report.text import count, listed
+from xbackend.report.text import count, listed, microseconds
+
+_MOSTLY_HOST = 2
 
 
 def limits_text(limits: Limits) -> str:
@@ -17,9 +20,41 @@ def spread_text(timing: Timing) -> str:
     return f"±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
 
 
+def status_text(record: Record) -> str:
+    """With the check that it failed, as in `wrong_result (stale)`."""
+    return f"{record.status} ({record.failed_check})" if record.failed_check else record.status.value
+
+
+def remarks(record: Record) -> Iterator[str]:
+    """What a reader should know about a result that passed."""
+    if record.check is None or record.timing is None:
+        return
+    if record.cause:
+        yield f"no rank: {record.cause}"
+    yield from record.check.remarks
+    time_us, host_us = record.timing.median_us, record.host_us or 0.0
+    if record.key.backend == CALLABLE and 0 < _MOSTLY_HOST * time_us < host_us:
+        yield f"a call is mostly host time: {microseconds(host_us)} us, against {microseconds(time_us)} on the device"
+
+
+def extremes_text(record: Record) -> str:
+    """How it fares on larger and on shifted inputs; empty if neither was tried."""
+    tried = record.check.extremes if record.check else {}
+    wrong = [name for name, is_right in tried.items() if not is_right]
+    return (
+        f"wrong on {listed(wrong)}"
+        if wrong
+        else f"ok on {listed(list(tried))}"
+        if len(tried) == 1
+        else "ok"
+        if tried
+        else ""
+    )
+
+
 def why_untimed(record: Record) -> str:
     if record.status not in (Status.COMPILED, Status.OK):
-        return record.status.value
+        return status_text(record)
     return "no GPU" if record.device is None else "not timed"
 
 

@@ -8,6 +8,7 @@ from xbackend.model.options import DEFAULTS
 from xbackend.model.ranking import fastest, median_interval, time_of
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
+from xbackend.report.conditions import remarks
 
 if TYPE_CHECKING:
     import pandas
@@ -90,6 +91,10 @@ def _explanations(record: Record) -> dict[str, Any]:
         "flops_per_byte": record.work.intensity,
         "roofline_share": place.share if place else None,
         "roof": place.roof if place else None,
+        "failed_check": record.failed_check or None,
+        "remarks": list(remarks(record)),
+        "right_on_larger": record.check.extremes.get("larger") if record.check else None,
+        "right_on_shifted": record.check.extremes.get("shifted") if record.check else None,
         "occupancy": held.share if held else None,
         "occupancy_limiters": list(held.limiters) if held else [],
         "symptoms": list(

@@ -29,6 +29,11 @@ _MOST_LISTED = 6
 
 
 def answer(fusion: FusionFindings) -> str:
+    wrong = f"The compiled function fails the {fusion.failed_check} check: {fusion.cause}. "
+    return (wrong if fusion.failed_check else "") + _what_fused(fusion)
+
+
+def _what_fused(fusion: FusionFindings) -> str:
     compiled = fusion.compiled
     operations = count(len(fusion.eager.operations), "operation")
     if fusion.fused:
@@ -53,7 +58,7 @@ def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
     compiled = fusion.compiled
     where = f"{fusion.arch}, {fusion.gpu or 'no GPU'}"
     yield Text.assemble(plain(fusion.function, "bold"), plain(f"  {where}", "dim"))
-    yield plain(answer(fusion), "green" if fusion.fused else "yellow")
+    yield plain(answer(fusion), "red" if fusion.failed_check else "green" if fusion.fused else "yellow")
     yield Text()
     yield sides_table(fusion)
     yield Text()
@@ -96,7 +101,7 @@ def sides_table(fusion: FusionFindings) -> Table:
         is_exact = side is compiled and calls == len(compiled.kernels)
         launches = _launch_count(side.launches) or f"{'' if is_exact else 'at least '}{calls}"
         share = times(side.bytes_moved / fusion.minimum_bytes) if fusion.minimum_bytes else ""
-        time = microseconds(side.timing.median_us) if side.timing else "no GPU"
+        time = microseconds(side.timing.median_us) if side.timing else "wrong" if fusion.gpu else "no GPU"
         table.add_row(
             *map(
                 plain,

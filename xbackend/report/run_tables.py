@@ -14,8 +14,8 @@ from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import by_probe, cases_of, common_settings, grouped, spelled
-from xbackend.report.compare_view import render_comparison
-from xbackend.report.conditions import caveats, limits_text, spread_text, why_untimed
+from xbackend.report.compare_view import remark_lines, render_comparison
+from xbackend.report.conditions import caveats, limits_text, spread_text, status_text, why_untimed
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import Quoted, hazard_notes
 from xbackend.report.orderings import families, family_table
@@ -30,9 +30,11 @@ def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
         is_comparison = probe_records[0].key.backend == CALLABLE
         yield from (render_comparison if is_comparison else _probe)(probe_records)
         yield Text()
-    for name, record in zip(short_names([record.key for record in records]), records, strict=True):
+    named = list(zip(short_names([record.key for record in records]), records, strict=True))
+    yield from remark_lines(each for each in named if each[1].key.backend != CALLABLE)
+    for name, record in named:
         if record.status.failed:
-            yield hanging(plain(record.status, "red"), plain(f"{name}: {record.cause}"))
+            yield hanging(plain(status_text(record), "red"), plain(f"{name}: {record.cause}"))
     errors = (each.control.error for record in records for each in record.artifacts if each.control)
     for error, cells in Counter(filter(None, errors)).items():
         yield hanging(Text("control", "yellow"), plain(f"{count(cells, 'cell')}: {error}"))

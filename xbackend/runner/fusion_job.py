@@ -1,26 +1,23 @@
 """In a worker: run a function eagerly and under torch.compile, and note what each did."""
 
 import inspect
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
 
 from xbackend.backends.inductor import private
-from xbackend.backends.inductor.autograd import nodes_behind
 from xbackend.capture.tracer import Tracer
 from xbackend.errors import ToolError, UsageError, UserCodeError, XbackendError
-from xbackend.judge.nested import mapped
+from xbackend.judge.gradients import Backward, WithBackward
+from xbackend.judge.inputs import Inputs
 from xbackend.judge.tensors import Copy, hollow, tensors_in
-from xbackend.measure.timer import Rival, Timed, Timer
-from xbackend.model.fusion import Compiled, Difference, Eager, FusionFindings
-from xbackend.model.record import Device
+from xbackend.judge.verify import distances
+from xbackend.model.fusion import Difference, Eager, FusionFindings
 from xbackend.runner.failures import blaming_user, user_error
-from xbackend.runner.launched_code import described
+from xbackend.runner.fusion_contest import judged_and_timed
 from xbackend.runner.messages import FusionJob
 from xbackend.runner.targets import load_target, make_input
 
@@ -50,16 +47,20 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
             if job.device:
                 copy = Copy((function, args), "cuda")
             function, args = copy.value if job.device else hollow((function, args), "cuda")
-            program = _Program(args, job.backward)
+            stack.enter_context(torch.no_grad())
+            program = WithBackward(function, Backward(args)) if job.backward else function
             with OperationLog() as log:
-                expected = program.run(function, log.paused)
+                expected = _results(program, args, log.paused)
         minimum_bytes = log.minimum_bytes(expected)
         if job.device:
-            expected, changed = [each.clone() for each in expected], copy.changed()
-            copy.restore(changed)
+            expected = [each.clone() for each in expected]
+            copy.restore()
         compiled = torch.compile(function, **options)
+        if isinstance(program, WithBackward):
+            compiled = program.instead(compiled)
+            program.backward.reset()
         with _compiling(job), OperationLog(lambda: watch.graph_is_running) as between:
-            results = program.run(compiled, between.paused)
+            results = _results(compiled, args, between.paused)
         watch.is_recording = False
         eager, made = (
             Eager(tuple(log.operations), log.bytes_moved),
@@ -69,11 +70,10 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
         if job.device is None:
             return findings
         findings = replace(findings, gpu=job.device.name, difference=_difference(results, expected))
-        rivals = [
-            Rival(partial(program.step, each), partial(copy.restore, changed))
-            for each in (function, compiled)
-        ]
-        return _with_times(findings, rivals, job.device, tracer)
+        with blaming_user():
+            return judged_and_timed(
+                findings, Inputs(copy, args, function), program, compiled, job.device, tracer
+            )
 
 
 def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
@@ -105,58 +105,11 @@ def _with_options(function: Any, job: FusionJob) -> tuple[Any, dict[str, Any]]:
     return function, {"options": settings, "dynamic": job.dynamic or options.get("dynamic")}
 
 
-class _Alias(torch.autograd.Function):  # type: ignore[misc]
-    """The same memory, but no leaf: a function may write to its input, which autograd forbids for a leaf."""
-
-    @staticmethod
-    def forward(context: Any, tensor: Any) -> Any:
-        return tensor.detach()
-
-    @staticmethod
-    def backward(context: Any, gradient: Any) -> Any:
-        return gradient
-
-
-class _Program:
-    """One call, and with `backward` the gradients of its results."""
-
-    def __init__(self, args: Sequence[Any], backward: bool) -> None:
-        self._args, self._backward = args, backward
-        self._seeds: list[Any] = []
-        self._leaves: list[Any] = []
-        floats = [each for each in tensors_in(args) if each.is_floating_point()]
-        chosen = floats if backward and not any(each.requires_grad for each in floats) else []
-        self._differentiated = {id(tensor.requires_grad_()) for tensor in chosen}
-
-    def run(self, function: Callable[..., Any], unlogged: Callable[[], Any]) -> list[Any]:
-        torch.manual_seed(_SEED)
-        results = self._forward(function)
-        if self._backward and not self._seeds:
-            with unlogged():
-                self._prepare([each for each in results if each.requires_grad])
-        return [each.detach() for each in (*results, *self._gradients(results))]
-
-    def step(self, function: Callable[..., Any]) -> None:
-        self._gradients(self._forward(function))
-
-    def _forward(self, function: Callable[..., Any]) -> list[Any]:
-        with torch.set_grad_enabled(self._backward):
-            args = mapped(
-                lambda each: _Alias.apply(each) if id(each) in self._differentiated else each, self._args
-            )
-            return tensors_in(function(*args))
-
-    def _prepare(self, roots: list[Any]) -> None:
-        if not roots:
-            raise UsageError("no result has a gradient, so there is no backward pass; leave backward out")
-        self._seeds = [torch.randn_like(each) for each in roots]
-        self._leaves = [node.variable for node in nodes_behind(roots) if hasattr(node, "variable")]
-
-    def _gradients(self, results: list[Any]) -> list[Any]:
-        if not self._backward:
-            return []
-        roots = [each for each in results if each.requires_grad]
-        return tensors_in(torch.autograd.grad(roots, self._leaves, self._seeds, allow_unused=True))
+def _results(program: Callable[..., Any], args: Sequence[Any], unlogged: Callable[[], Any]) -> list[Any]:
+    """One call's tensors, and its gradients if it has a backward pass."""
+    torch.manual_seed(_SEED)
+    returned = program.run(args, unlogged) if isinstance(program, WithBackward) else program(*args)
+    return [each.detach() for each in tensors_in(returned)]
 
 
 @contextmanager
@@ -198,43 +151,8 @@ def _compiling(job: FusionJob) -> Iterator[None]:
 def _difference(results: Sequence[Any], expected: Sequence[Any]) -> Difference | None:
     if not results or [each.shape for each in results] != [each.shape for each in expected]:
         return None
-    worst = error_squares = squares = 0.0
-    for result, wanted in zip(results, expected, strict=True):
-        ours, theirs = (
-            (torch.view_as_real(each) if each.is_complex() else each).double() for each in (result, wanted)
-        )
-        same = (ours == theirs) | (ours.isnan() & theirs.isnan())
-        error = (ours - theirs).abs().masked_fill(same, 0).nan_to_num(nan=math.inf, posinf=math.inf)
-        worst = max(worst, float(error.max()) if error.numel() else 0.0)
-        error_squares += float(error.square().sum())
-        squares += float(theirs.nan_to_num(0.0, 0.0, 0.0).square().sum())
-    return Difference(worst, math.sqrt(error_squares / (squares or 1.0)))
-
-
-def _with_times(
-    findings: FusionFindings, rivals: Sequence[Rival], device: Device, tracer: Tracer | str
-) -> FusionFindings:
-    with blaming_user():
-        eager, compiled = Timer(device.l2_bytes, tracer).time(rivals)
-    eager, compiled = (
-        replace(each, launches=described(each.launches, each.codes, {}, device.arch))
-        for each in (eager, compiled)
+    ours, theirs = (
+        [torch.view_as_real(each) if each.is_complex() else each for each in side]
+        for side in (results, expected)
     )
-    return replace(
-        findings,
-        eager=replace(findings.eager, launches=eager.launches, timing=eager.timing, host_us=eager.host_us),
-        compiled=_timed(findings.compiled, compiled),
-    )
-
-
-def _timed(compiled: Compiled, timed: Timed) -> Compiled:
-    times: dict[str, list[float]] = {}
-    for launch in timed.launches:
-        times.setdefault(launch.name, []).append(launch.time_us)
-    kernels = tuple(
-        replace(kernel, time_us=own.pop(0) if (own := times.get(kernel.name)) else None)
-        for kernel in compiled.kernels
-    )
-    return replace(
-        compiled, kernels=kernels, launches=timed.launches, timing=timed.timing, host_us=timed.host_us
-    )
+    return Difference(*distances(zip(ours, theirs, strict=True)))

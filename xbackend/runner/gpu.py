@@ -37,6 +37,8 @@ class Gpu:
         """One outcome for each cell. After a fault, the rest start again without the culprit."""
         if job.device not in self._limits:
             self._limits[job.device] = self._measure_limits(job.device)
+        if isinstance(job, CompareJob):
+            job = replace(job, limits=self._limits[job.device])
         while job.cells:
             settled = set()
             for cell, outcome in self._attempt(job):
@@ -62,6 +64,8 @@ class Gpu:
         worker = self._worker = self._worker or self._start()
         worker.send(job)
         current = Started(None)
+        # The worker may send a cell's measurement again, with more in it.
+        measured: dict[int, Measured] = {}
         while True:
             limit = self.kernel_seconds if current.launching else COMPILE_SECONDS
             try:
@@ -76,17 +80,20 @@ class Gpu:
                         f"the kernel did not end within {limit:g} s; if it needs longer, raise the timeout"
                     )
                     failure = replace(failure, cause=cause)
+                yield from measured.items()
                 yield current.cell, failure
                 return
             if isinstance(message, Finished):
+                yield from measured.items()
                 return
             if isinstance(message, XbackendError):
                 raise message
             if isinstance(message, Started):
                 current = message
             elif isinstance(message, Measured):
-                yield message.cell, replace(message, limits=self._limits[job.device])
+                measured[message.cell] = replace(message, limits=self._limits[job.device])
             elif isinstance(message, Failed):
+                yield from measured.items()
                 yield message.cell, message.failure
                 if message.fatal:
                     self.stop()

@@ -26,7 +26,7 @@ class InThisProcess:
     """Stands in for a worker. It has no time limit, and a fault ends this process's use of the GPU."""
 
     def __init__(self, scratch: Path, parcel: Any) -> None:
-        self._server = Server(scratch, parcel)
+        self._server = Server(scratch, parcel, is_worker=False)
         self._messages: deque[object] = deque()
 
     def send(self, job: object) -> None:

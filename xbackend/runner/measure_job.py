@@ -1,36 +1,23 @@
-"""In the GPU worker: verify a group of rivals, then time those that are right."""
+"""In the GPU worker: judge a group of rivals, and time those that are right."""
 
 import contextlib
 import math
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from xbackend.backends import load_backend
 from xbackend.capture.tracer import Tracer
 from xbackend.errors import ToolError, WrongResult, XbackendError
-from xbackend.model.record import Check, Device, Failure, Limits, Status
+from xbackend.model.record import Device, Failure, Limits, Status
 from xbackend.runner.failures import failure_from
 from xbackend.runner.messages import CompareJob, Failed, Measured, MeasureJob, Started, WarmUpJob
-
-if TYPE_CHECKING:
-    from xbackend.measure.timer import Rival
-    from xbackend.runner.bench import Bench
-    from xbackend.runner.callable_bench import CallableBench
 
 _LIMITS: dict[Device, Limits] = {}
 
 Send = Callable[[object], None]
 _ILLEGAL = ("illegal", "misaligned address", "invalid address", "invalid program counter")
-
-
-@dataclass(frozen=True)
-class _Verified:
-    cell: int
-    rival: "Rival"
-    check: Check
-    metrics: dict[str, float]
 
 
 def warm_up(job: WarmUpJob) -> None:
@@ -51,7 +38,10 @@ def _require_torch() -> None:
         raise ToolError(f"torch cannot use the GPU ({error}); see `xbackend doctor`") from error
 
 
-def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | str, send: Send) -> None:
+def measure_rivals(
+    job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | str, send: Send, may_fault: bool
+) -> None:
+    """`may_fault` says that this process can be spared, so that trying extreme inputs risks nothing."""
     current: int | None = None
 
     def start(cell: int | None, launching: bool = False) -> None:
@@ -67,63 +57,84 @@ def measure_rivals(job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | s
 
     try:
         _require_torch()
+        from xbackend.judge.contest import contest
+        from xbackend.judge.observer import Observer
         from xbackend.measure.timer import Timer
         from xbackend.runner.bench import Bench
-        from xbackend.runner.callable_bench import CallableBench
+        from xbackend.runner.callable_bench import CompareBench
 
         timer = Timer(job.device.l2_bytes, tracer)
-        bench = Bench(job) if isinstance(job, MeasureJob) else CallableBench(job, parcel)
+        observer = Observer("cuda", tracer if isinstance(tracer, Tracer) else None)
+        bench = Bench(job, observer) if isinstance(job, MeasureJob) else CompareBench(job, parcel, observer)
     except Exception as error:
         if isinstance(job, CompareJob) and isinstance(error, XbackendError):
             # Without the reference there is nothing to compare with.
             raise
         report(error)
         return
-    verified = []
+    trials, metrics, passed = {}, {}, {}
     for cell in range(len(job.cells)):
         try:
-            verified.append(_verify(bench, cell, start))
+            start(cell)
+            trial = bench.admit(cell, partial(start, cell))
+            found = bench.metrics(cell, partial(start, cell))
+            trials[cell], metrics[cell] = (
+                trial,
+                {name: each for name, each in found.items() if math.isfinite(each)},
+            )
         except (Exception, SystemExit) as error:
             if not report(error):
                 return
-    if not verified:
-        return
     try:
+        for cell, outcome in contest(bench, trials, timer, start):
+            if isinstance(outcome, WrongResult):
+                send(Failed(cell, _launch_failure(outcome, outcome)))
+            else:
+                passed[cell] = outcome
         start(None)
-        timed = timer.time(
-            [each.rival for each in verified],
-            lambda index: start(None) if index is None else start(verified[index].cell, launching=True),
+        work = bench.work(
+            min((each.timing.median_us or math.inf for _, each in passed.values()), default=math.inf)
         )
-    except Exception as error:
-        report(error)
-        return
-    for each, result in zip(verified, timed, strict=True):
-        send(
-            Measured(
-                each.cell,
-                each.check,
-                result.timing,
-                result.launches,
-                result.codes,
-                each.metrics,
-                bench.work,
-                result.warm_timing,
-                result.host_us,
+        measured = {
+            cell: Measured(
+                cell,
+                check,
+                each.timing,
+                each.launches,
+                each.codes,
+                metrics[cell],
+                work,
+                each.warm_timing,
+                each.host_us,
             )
-        )
+            for cell, (check, each) in passed.items()
+        }
+        for message in measured.values():
+            send(message)
+        start(None, launching=True)
+        # Last, so that a fault or a hang on values that the user never gave costs no row its time.
+        for cell, name, is_right in bench.extremes(may_fault) if isinstance(bench, CompareBench) else ():
+            check = measured[cell].check
+            measured[cell] = replace(
+                measured[cell], check=replace(check, extremes={**check.extremes, name: is_right})
+            )
+            send(measured[cell])
+    except (Exception, SystemExit) as error:
+        report(error)
 
 
 def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
     """Measured once in a process. A GPU with too little free memory for that has none."""
-    # Under compute-sanitizer they would be its limits, and not the GPU's.
-    if any(name.startswith("NV_SANITIZER_INJECTION") for name in os.environ):
-        return None
     _require_torch()
     import torch
 
+    from xbackend.judge.guards import is_under_sanitizer
     from xbackend.measure.limits import measure_limits
     from xbackend.measure.timer import Timer
 
+    # They would be the sanitizer's limits, and not the GPU's.
+    if is_under_sanitizer():
+        return None
     if device not in _LIMITS:
         try:
             with contextlib.suppress(torch.OutOfMemoryError), torch.autocast("cuda", enabled=False):
@@ -134,18 +145,6 @@ def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
                 f"the GPU's limits cannot be measured ({error}); see `xbackend doctor`"
             ) from error
     return _LIMITS.get(device)
-
-
-def _verify(bench: "Bench | CallableBench", cell: int, start: Callable[[int, bool], None]) -> _Verified:
-    def announce(launching: bool) -> None:
-        start(cell, launching)
-
-    announce(False)
-    rival, check = bench.verify(cell, announce)
-    metrics = bench.metrics(cell, announce)
-    return _Verified(
-        cell, rival, check, {name: value for name, value in metrics.items() if math.isfinite(value)}
-    )
 
 
 def _context_error() -> Exception | None:
@@ -166,7 +165,7 @@ def _launch_failure(error: BaseException, raised: BaseException) -> Failure:
     """`error` is the context's own if it has one, and `raised` knows the user's line."""
     message = str(error).partition("\n")[0]
     if isinstance(error, WrongResult):
-        return Failure(Status.WRONG_RESULT, message)
+        return Failure(Status.WRONG_RESULT, message, check=str(error.check))
     if "out of memory" in message.lower():
         return Failure(
             Status.OUT_OF_MEMORY, "the GPU has too little free memory; set a smaller size", message

@@ -58,6 +58,10 @@ class CompareJob:
     atol: float | None
     rtol: float | None
     flops: int = 0
+    backward: bool = False
+    # Whether the reference is one of the callables.
+    reference_is_rival: bool = False
+    limits: Limits | None = None
 
 
 @dataclass(frozen=True)

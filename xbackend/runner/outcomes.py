@@ -6,7 +6,8 @@ from dataclasses import replace
 from xbackend.capture.trace import LoadedCode
 from xbackend.model.intent import Intent
 from xbackend.model.key import FRONTENDS, INDUCTOR, CellKey
-from xbackend.model.record import Failure, Record, Status
+from xbackend.model.record import Failure, Fault, Record, Status
+from xbackend.model.roofline import why_impossible
 from xbackend.runner.launched_code import Analysed, analyse_launched, described
 from xbackend.runner.messages import Measured
 from xbackend.runner.store import Store
@@ -14,7 +15,9 @@ from xbackend.toolchain.cache import Cache
 
 
 def failed(record: Record, failure: Failure) -> Record:
-    return replace(record, status=failure.status, cause=failure.cause, detail=failure.detail)
+    return replace(
+        record, status=failure.status, cause=failure.cause, detail=failure.detail, failed_check=failure.check
+    )
 
 
 def completed(
@@ -40,7 +43,12 @@ def completed(
             if record.key.backend == INDUCTOR
             else analysed
         )
-        yield _with(record, found, own, store)
+        yield _unranked_if_impossible(_with(record, found, own, store))
+
+
+def _unranked_if_impossible(record: Record) -> Record:
+    why = why_impossible(record) if record.ranked else ""
+    return replace(record, ranked=False, failed_check=Fault.ROOF.value, cause=why) if why else record
 
 
 def _new(record: Record, found: Measured) -> list[LoadedCode]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from xbackend.judge.observer import Observer
 from xbackend.runner.bench import Bench
 from xbackend.runner.profiler import RANGE
 
@@ -14,7 +15,7 @@ from xbackend.runner.profiler import RANGE
 def main(plan: Path) -> None:
     numbers = itertools.count()
     for job in pickle.loads(plan.read_bytes()):
-        bench = Bench(job)
+        bench = Bench(job, Observer("cuda", None))
         for cell in range(len(job.cells)):
             call = bench.bind(cell, {})[1]
             # The first call may compile and autotune.

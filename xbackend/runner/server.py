@@ -22,8 +22,8 @@ from xbackend.runner.messages import (
 
 
 class Server:
-    def __init__(self, scratch: Path, parcel: Any = None) -> None:
-        self._scratch, self._parcel = scratch, parcel
+    def __init__(self, scratch: Path, parcel: Any = None, is_worker: bool = True) -> None:
+        self._scratch, self._parcel, self._is_worker = scratch, parcel, is_worker
         self._stack = ExitStack()
 
     @cached_property
@@ -56,7 +56,7 @@ class Server:
         elif isinstance(job, MeasureJob | CompareJob):
             from xbackend.runner.measure_job import measure_rivals
 
-            measure_rivals(job, self._parcel, self._tracer, send)
+            measure_rivals(job, self._parcel, self._tracer, send, may_fault=self._is_worker)
             send(Finished())
         elif isinstance(job, LimitsJob):
             from xbackend.runner.measure_job import limits_of

@@ -34,6 +34,7 @@ _NAMES = {
     "no_autocast": "torch.cuda.amp.common:amp_definitely_not_available",
     "tree_leaves": "torch.utils._pytree:tree_leaves",
     "DispatchKey": "torch._C:DispatchKey",
+    "DispatchKeySet": "torch._C:DispatchKeySet",
     "modes": "torch._inductor:list_mode_options",
     "inductor_config": "torch._inductor:config",
     "dynamo_config": "torch._dynamo:config",
@@ -215,6 +216,11 @@ def needs_real_data(error: BaseException) -> bool:
 
 def tensors_in(value: Any) -> list[Any]:
     return [leaf for leaf in get("tree_leaves")(value) if torch.is_tensor(leaf)]
+
+
+def backend_keys(device: str) -> Any:
+    """The dispatch keys that lead straight to an operator's kernel for this device."""
+    return get("DispatchKeySet")(getattr(get("DispatchKey"), device.upper()))
 
 
 def storage_of(tensor: Any) -> int:

@@ -116,7 +116,10 @@ def render_fusion(fusion: FusionFindings) -> str:
         warnings.append(f"Not compiled: {fusion_view.operation_list(compiled.uncompiled)}")
     warnings += timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each])
     home = [
-        blocks.paragraph(fusion_view.answer(fusion), f"lead {'good' if fusion.fused else 'warn'}"),
+        blocks.paragraph(
+            fusion_view.answer(fusion),
+            f"lead {'good' if fusion.fused and not fusion.failed_check else 'warn'}",
+        ),
         blocks.from_terminal_table(fusion_view.sides_table(fusion)),
         blocks.sentences(warnings, "warn"),
         *(_step(page, step, fusion) for step in compiled.steps),

@@ -1,0 +1,161 @@
+"""A callable's results against the reference's, for one set of values."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from xbackend.errors import WrongResult
+from xbackend.judge import precision
+from xbackend.judge.results import Path, Result, Results, is_changed_input, is_gradient, name_of, paired
+from xbackend.judge.tensors import type_name
+from xbackend.judge.verify import distances, verify
+from xbackend.model.record import Check, Fault
+from xbackend.model.reference import Expected, Tolerance
+
+# In a whole program roundings add up, and a branch or a maximum may fall the other way.
+_OVERALL_TOLERANCES, _OVERALL_LEAST = 8, 0.01
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How results are to be compared."""
+
+    reference_name: str
+    atol: float | None = None
+    rtol: float | None = None
+    # Whether the reference is one of the rivals too.
+    is_rival: bool = False
+    # Compare all results together, by their relative L2 distance, and not element by element.
+    overall: bool = False
+
+
+class Comparison:
+    def __init__(
+        self, expected: Results, terms: Terms, main_input: Any, device: str, usual: "Comparison | None" = None
+    ) -> None:
+        """`main_input` is the type of the largest float input, and `usual` is for the given values."""
+        self.expected, self._terms, self._main_input, self._device = expected, terms, main_input, device
+        self._usual = usual
+        self._typical: dict[Path, float] = {}
+
+    def due_types(self, path: Path) -> tuple[Any, ...]:
+        """Empty where the type is not the rival's choice: for a Python number and for a gradient."""
+        if (answered := self.expected[path].dtype) is None or is_gradient(path):
+            return ()
+        real = precision.due_types(answered.to_real(), self._main_input, self._terms.is_rival, self._device)
+        return tuple(each.to_complex() for each in real) if answered.is_complex else real
+
+    def matched(self, results: Results) -> Results:
+        """The results under the reference's paths. Raises unless their shapes and types are right."""
+        own_paths = paired(results, self.expected, self._terms.reference_name)
+        for path, own in own_paths.items():
+            self._check_form(path, results[own], () if is_changed_input(own) else self.due_types(path))
+        return {path: results[own] for path, own in own_paths.items()}
+
+    def _check_form(self, path: Path, result: Result, types: tuple[Any, ...]) -> None:
+        name, expected = name_of(path, self.expected), self.expected[path]
+        if result.kind not in (torch.Tensor, expected.kind):
+            raise WrongResult(f"{name} is a {result.kind.__name__}, and should be a plain tensor", Fault.TYPE)
+        if (shape := tuple(result.tensor.shape)) != (due := tuple(expected.tensor.shape)):
+            raise WrongResult(f"{name} has the shape {shape}, and should have {due}", Fault.TYPE)
+        if result.dtype and types and result.dtype not in types:
+            raise WrongResult(
+                f"{name} is {type_name(result.dtype)}, and should be {type_name(types[0])}", Fault.TYPE
+            )
+
+    def accepts(self, results: Results) -> bool:
+        try:
+            self.check(results)
+        except WrongResult:
+            return False
+        return True
+
+    def check(
+        self,
+        results: Results,
+        rounded_to: Mapping[Path, Collection[Any]] | None = None,
+        noise: Collection[Path] = (),
+    ) -> Check:
+        """`rounded_to` has the types that the reference went through, and `noise` its zero gradients."""
+        results = self.matched(results)
+        relative = {
+            path: self.relative_tolerance(path, results, (rounded_to or {}).get(path, ())) for path in results
+        }
+        if self._terms.overall:
+            return self._overall(results, max(relative.values()))
+        checks = []
+        for path, result in results.items():
+            expected, absolute = self.expected[path].tensor, self._absolute_tolerance(path, relative[path])
+            if path in noise:
+                others = (
+                    each.tensor
+                    for key, each in self.expected.items()
+                    if is_gradient(key) and each.tensor.numel()
+                )
+                absolute = max(absolute, relative[path] * max(float(each.abs().max()) for each in others))
+                expected = torch.zeros_like(expected)
+            checks.append(self._elements(path, result.tensor, expected, Tolerance(absolute, relative[path])))
+        return max(checks, key=lambda check: check.max_abs_error)
+
+    def relative_tolerance(self, path: Path, results: Results, rounded_to: Collection[Any] = ()) -> float:
+        """`results` are matched ones."""
+        if self._terms.rtol is not None or not self.expected[path].tensor.is_floating_point():
+            return self._terms.rtol or 0.0
+        # A gradient has passed through the types of the results.
+        passed = [each for key, each in results.items() if is_gradient(path) and not is_gradient(key)]
+        own = (
+            each.tensor.dtype if each.dtype else self._main_input
+            for each in (results[path], self.expected[path], *passed)
+        )
+        types = (torch.float64, *own, *rounded_to, precision.autocast_type(self._device))
+        return precision.relative_tolerance(types, self._main_input)
+
+    def _absolute_tolerance(self, path: Path, relative: float) -> float:
+        """Cancellation leaves small elements with the error of typical ones."""
+        if self._terms.atol is not None or not self.expected[path].tensor.is_floating_point():
+            return self._terms.atol or 0.0
+        if path not in self._typical:
+            self._typical[path] = precision.typical_magnitude(self.expected[path].tensor)
+        usual = self._usual._absolute_tolerance(path, relative) if self._usual else 0.0
+        return max(usual, relative * self._typical[path])
+
+    def _elements(self, path: Path, result: Any, expected: Any, tolerance: Tolerance) -> Check:
+        name = name_of(path, self.expected)
+        if result.is_floating_point() and result.element_size() == 1:
+            result, expected = result.float(), expected.double()
+        if bool((both := result.isnan() & expected.isnan()).any()):
+            result, expected = result.masked_fill(both, 0), expected.masked_fill(both, 0)
+        try:
+            return verify({name: result}, [Expected(name, expected)], tolerance)
+        except WrongResult as error:
+            allowed = f"atol={tolerance.absolute:.2g}, rtol={tolerance.relative:.2g}"
+            raise WrongResult(f"{error} (against {self._terms.reference_name}, with {allowed})") from None
+
+    def distances(self, results: Results) -> tuple[float, float]:
+        """The largest error and the relative L2 error over all of these matched results."""
+        return distances([(each.tensor, self.expected[path].tensor) for path, each in results.items()])
+
+    def _overall(self, results: Results, relative: float) -> Check:
+        worst, distance = self.distances(results)
+        if not distance <= (allowed := max(_OVERALL_TOLERANCES * relative, _OVERALL_LEAST)):
+            raise WrongResult(
+                f"its results differ from those of {self._terms.reference_name} by {distance:.2g} "
+                f"in relative L2, where {allowed:.2g} is allowed"
+            )
+        return Check(worst, distance, 0.0, allowed)
+
+    def passed_by_zeros(self, like: Results) -> list[str]:
+        """The names of the results that lie within their tolerance of zero in every element."""
+        results, names = self.matched(like), []
+        for path in results:
+            if (expected := self.expected[path].tensor).numel() and not is_gradient(path):
+                relative, largest = (
+                    self.relative_tolerance(path, results),
+                    float(expected.double().abs().max()),
+                )
+                if largest <= self._absolute_tolerance(path, relative) + relative * largest < math.inf:
+                    names.append(name_of(path, self.expected))
+        return names

@@ -1,0 +1,232 @@
+"""The checks that every rival must pass before, while and after it is timed. docs/judge.md lists them."""
+
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from xbackend.capture.trace import Activity
+from xbackend.errors import WrongResult
+from xbackend.judge.allocations import guarded_allocations
+from xbackend.judge.guards import check_guards
+from xbackend.judge.observer import Announce, Observed, Observer, Signature, signatures
+from xbackend.measure.timer import Rival
+from xbackend.model.names import short_name
+from xbackend.model.record import Check, Fault
+from xbackend.toolchain.demangle import demangle
+
+GIVEN = "the given values"
+# A timed result that differs in some bit from all that passed is compared in full, within this share of
+# the time spent on sampling.
+_SHARE_FOR_COMPARING, _FREE_SECONDS = 0.25, 0.02
+
+
+class Entry(ABC):
+    """One rival on its inputs: what a probe, `compare` and `fusion` each give the judge."""
+
+    # Whether a call may take long on the host, as one that compiles does.
+    may_compile = True
+    # What a reader should know about a result that passed.
+    remarks: Sequence[str] = ()
+
+    @abstractmethod
+    def call(self) -> object: ...
+
+    @abstractmethod
+    def load(self, values: str) -> None:
+        """Write a named set of values into the inputs, at their usual addresses."""
+
+    @abstractmethod
+    def other_values(self) -> Iterable[str]:
+        """Sets of values on which an earlier result would be wrong. Being right on one is enough."""
+
+    @abstractmethod
+    def poison(self) -> None:
+        """Fill the memory where the result may go."""
+
+    @abstractmethod
+    def check_memory(self, returned: object, is_timed: bool = False) -> None:
+        """Raise if the call wrote where it may not."""
+
+    @abstractmethod
+    def fingerprint(self, returned: object) -> Hashable:
+        """Equal for results that are equal in every bit, and that have the same reference."""
+
+    @abstractmethod
+    def check_values(self, returned: object) -> Check:
+        """Against the reference for the values that are loaded."""
+
+    def reset(self) -> None:  # noqa: B027
+        """Put back what a call rightly changes."""
+
+    def learn(self, first: Observed) -> None:  # noqa: B027
+        """See the first call, which is not checked: an autotuner runs an in-place kernel many times."""
+
+    def check_further(self, first: Observed, usual: Observed) -> None:  # noqa: B027
+        """Checks that only this kind of rival needs."""
+
+    def check_last(self) -> None:  # noqa: B027
+        """Checks that must wait until all rivals have been timed."""
+
+
+class Trial:
+    """Making one runs the checks that come before timing. Each failure is a WrongResult."""
+
+    def __init__(
+        self, entry: Entry, observer: Observer, announce: Announce, passed: dict[Hashable, Check]
+    ) -> None:
+        """`passed` is shared by rivals, and spares comparing a result that was compared before."""
+        self._entry, self._observer, self._announce, self._passed = entry, observer, announce, passed
+        self._other: str | None = None
+        self._timed_calls = self._traced_calls = 0
+        self._seconds_comparing = self._timing_began = 0.0
+        self._timed_kernels: Counter[Signature] = Counter()
+        first = self._run(GIVEN, entry.may_compile)
+        entry.learn(first)
+        first = replace(first, returned=None)
+        self._check, usual = self._checked(GIVEN, may_compile=False)
+        self._check_other_values(first.names - usual.names)
+        entry.check_further(first, usual)
+        self._check_allocations()
+        self._check_complete(usual.seconds)
+        with _as(Fault.REPEAT, "in a later call"):
+            last = self._checked(GIVEN, may_compile=False)[1]
+        self._needed = signatures(usual.launched) & signatures(last.launched)
+
+    @property
+    def rival(self) -> Rival:
+        """For the timer, once the given values are loaded."""
+        return Rival(self._entry.call, self._entry.reset, self._entry.poison, self._review)
+
+    def conclude(self) -> Check:
+        """The checks that follow timing."""
+        # A kernel that ran once did one-time work, which a median ignores.
+        if odd := [each for each, calls in self._timed_kernels.items() if 1 < calls < self._traced_calls]:
+            calls = f"{self._timed_kernels[odd[0]]} of {self._traced_calls} timed calls"
+            raise WrongResult(f"only {calls} launched {_named(odd[0][0])}", Fault.REPEAT)
+        if self._other:
+            with _as(Fault.STALE, f"after it was timed, on {self._other}"):
+                self._checked(self._other)
+        self._entry.check_last()
+        return replace(self._check, remarks=tuple(self._entry.remarks))
+
+    def _run(self, values: str, may_compile: bool) -> Observed:
+        entry = self._entry
+        entry.load(values)
+        entry.reset()
+        entry.poison()
+        return self._observer.observe(entry.call, self._announce, may_compile and entry.may_compile)
+
+    def _checked(self, values: str, may_compile: bool = True) -> tuple[Check, Observed]:
+        observed = self._run(values, may_compile)
+        self._entry.check_memory(observed.returned)
+        return self._compared(observed.returned, values), replace(observed, returned=None)
+
+    def _compared(self, returned: object, values: str) -> Check:
+        if (key := (values, self._entry.fingerprint(returned))) not in self._passed:
+            self._passed[key] = self._entry.check_values(returned)
+        return self._passed[key]
+
+    def _check_other_values(self, only_at_first: frozenset[str]) -> None:
+        """A rival may rely on a structure in its inputs that one set of values lacks, so it gets the next."""
+        failures = []
+        for values in self._entry.other_values():
+            try:
+                with _as(Fault.STALE, f"on {values} at the same addresses"):
+                    fresh = self._checked(values)[1]
+            except WrongResult as error:
+                failures.append(error)
+                continue
+            self._other = values
+            if failures:
+                self._entry.remarks = (*self._entry.remarks, f"it is right on {values}, but {failures[0]}")
+            if (
+                skipped := only_at_first & fresh.names - self._checked(values)[1].names
+                if only_at_first
+                else ()
+            ):
+                raise WrongResult(
+                    f"it skips {_named(min(skipped))} when its inputs' values repeat, as they do while it is "
+                    "timed; if that work is rightly done once, do it before the call",
+                    Fault.STALE,
+                )
+            return
+        if failures:
+            raise failures[0]
+
+    def _check_allocations(self) -> None:
+        entry = self._entry
+        entry.load(GIVEN)
+        entry.reset()
+        entry.poison()
+        memories = []
+
+        def guarded() -> object:
+            with guarded_allocations(self._observer.device) as made:
+                returned = entry.call()
+            memories.extend(made)
+            return returned
+
+        try:
+            returned = self._observer.observe(guarded, self._announce, entry.may_compile).returned
+        # It ran before, so the guarding is at fault: a guarded tensor cannot grow, for one.
+        except Exception as error:
+            self._observer.synchronize()
+            why = str(error).partition("\n")[0]
+            entry.remarks = (*entry.remarks, f"the tensors that it allocates could not be guarded ({why})")
+            return
+        check_guards(memories)
+        entry.check_memory(returned)
+        with _as(Fault.REPEAT, "in a later call, with all new memory poisoned"):
+            self._compared(returned, GIVEN)
+
+    def _check_complete(self, seconds: float) -> None:
+        self._entry.reset()
+        if late := self._observer.unawaited(self._entry.call, seconds, self._announce):
+            raise WrongResult(
+                f"{_named(late[0].name)} runs on another stream or thread, and the call does not wait "
+                "for it; end the call with torch.cuda.current_stream().wait_stream(the other stream)",
+                Fault.COMPLETE,
+            )
+
+    def _review(self, returned: object, launched: Sequence[Activity] | None) -> None:
+        self._timed_calls += 1
+        self._timing_began = self._timing_began or time.perf_counter()
+        self._entry.check_memory(returned, is_timed=True)
+        allowed = _FREE_SECONDS + _SHARE_FOR_COMPARING * (time.perf_counter() - self._timing_began)
+        if self._seconds_comparing <= allowed:
+            with _as(Fault.REPEAT, f"in timed call {self._timed_calls}"):
+                self._review_values(returned)
+        # The timer turns to events if CUPTI loses a record.
+        if launched is not None:
+            self._traced_calls += 1
+            self._timed_kernels.update(kernels := signatures(launched))
+            if missing := self._needed - kernels:
+                raise WrongResult(
+                    f"timed call {self._timed_calls} left out {_named(min(missing)[0])}",
+                    Fault.REPEAT,
+                )
+
+    def _review_values(self, returned: object) -> None:
+        if (GIVEN, self._entry.fingerprint(returned)) not in self._passed:
+            self._announce(False)
+            start = time.perf_counter()
+            self._entry.check_values(returned)
+            self._seconds_comparing += time.perf_counter() - start
+
+
+@contextmanager
+def _as(fault: Fault, when: str) -> Iterator[None]:
+    """A rival that was right once fails another check when its result is wrong later."""
+    try:
+        yield
+    except WrongResult as error:
+        if error.check not in (Fault.VALUES, Fault.TYPE):
+            raise
+        raise WrongResult(f"{when}, {error}", fault) from None
+
+
+def _named(kernel: str) -> str:
+    return short_name(demangle([kernel])[kernel])

@@ -1,0 +1,106 @@
+"""In a worker with a GPU: judge a compiled function against eager mode, and time both."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from xbackend.capture.tracer import Tracer
+from xbackend.errors import UsageError, WrongResult
+from xbackend.judge.callables import CallableBench
+from xbackend.judge.comparison import Terms
+from xbackend.judge.contest import Outcome, contest
+from xbackend.judge.inputs import Inputs
+from xbackend.judge.observer import Observer
+from xbackend.measure.timer import Rival, Timed, Timer
+from xbackend.model.fusion import Compiled, FusionFindings
+from xbackend.model.record import Device
+from xbackend.runner.launched_code import described
+
+Program = Callable[..., Any]
+_EAGER, _COMPILED = range(2)
+
+
+def judged_and_timed(
+    findings: FusionFindings,
+    inputs: Inputs,
+    eager: Program,
+    compiled: Program,
+    device: Device,
+    tracer: Tracer | str,
+) -> FusionFindings:
+    timer, observer = (
+        Timer(device.l2_bytes, tracer),
+        Observer("cuda", tracer if isinstance(tracer, Tracer) else None),
+    )
+    inputs.load({})
+    state = torch.cuda.get_rng_state()
+    eager(*inputs.args)
+    is_random, changed = not torch.equal(state, torch.cuda.get_rng_state()), inputs.copy.changed()
+    notes = (
+        ["torch.compile draws other random numbers than eager mode, so values were not checked"]
+        if is_random
+        else []
+    )
+    terms = Terms("eager mode", rtol=math.inf if is_random else None, is_rival=True, overall=True)
+    try:
+        eager_time, outcome, remarks = _contest(
+            CallableBench(inputs, eager, terms, observer), eager, compiled, timer
+        )
+        notes += [] if is_random else remarks
+    except (WrongResult, UsageError) as error:
+        notes = [f"the result was not checked, since eager mode is no reference here: {error}"]
+        inputs.load({})
+        reset = partial(inputs.copy.restore, changed)
+        eager_time, outcome = timer.time(
+            [Rival(partial(each, *inputs.args), reset) for each in (eager, compiled)]
+        )
+    eager_time = _described(eager_time, device)
+    findings = replace(
+        findings,
+        eager=replace(
+            findings.eager, launches=eager_time.launches, timing=eager_time.timing, host_us=eager_time.host_us
+        ),
+        notes=(*findings.notes, *notes),
+    )
+    if isinstance(outcome, WrongResult):
+        return replace(findings, failed_check=str(outcome.check), cause=str(outcome))
+    return replace(findings, compiled=_with_time(findings.compiled, _described(outcome, device)))
+
+
+def _contest(
+    bench: CallableBench, eager: Program, compiled: Program, timer: Timer
+) -> tuple[Timed, Timed | WrongResult, tuple[str, ...]]:
+    """Eager's time, the compiled function's time or fault, and the remarks on it. Raises if eager fails."""
+    trials = {_EAGER: bench.admit(_EAGER, "eager mode", eager, lambda _: None)}
+    outcomes: dict[int, Outcome] = {}
+    try:
+        trials[_COMPILED] = bench.admit(_COMPILED, "the compiled function", compiled, lambda _: None)
+    except WrongResult as error:
+        outcomes[_COMPILED] = error
+    outcomes.update(contest(bench, trials, timer))
+    if isinstance(plain := outcomes[_EAGER], WrongResult):
+        raise plain
+    if isinstance(fused := outcomes[_COMPILED], WrongResult):
+        return plain[1], fused, ()
+    return plain[1], fused[1], fused[0].remarks
+
+
+def _described(timed: Timed, device: Device) -> Timed:
+    return replace(timed, launches=described(timed.launches, timed.codes, {}, device.arch))
+
+
+def _with_time(compiled: Compiled, timed: Timed) -> Compiled:
+    times: dict[str, list[float]] = {}
+    for launch in timed.launches:
+        times.setdefault(launch.name, []).append(launch.time_us)
+    kernels = tuple(
+        replace(kernel, time_us=own.pop(0) if (own := times.get(kernel.name)) else None)
+        for kernel in compiled.kernels
+    )
+    return replace(
+        compiled, kernels=kernels, launches=timed.launches, timing=timed.timing, host_us=timed.host_us
+    )
