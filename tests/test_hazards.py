@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,16 @@ from xbackend.backends.base import Request
 from xbackend.toolchain.tools import find_tool, run_tool
 
 pytestmark = pytest.mark.compiles
-SOURCE = (Path(__file__).parent / "hazard_kernels/kernels.cu").read_text()
-CUDA_CASES = {
-    name: set(rules.split())
-    for rules, name in re.findall(r"^//(.*)\nKERNEL (?:__maxnreg__\(32\) )?(\w+)", SOURCE, re.M)
-}
+SOURCE, HOPPER = (
+    (Path(__file__).parent / f"hazard_kernels/{name}.cu").read_text() for name in ("kernels", "hopper")
+)
+CUDA_CASES, HOPPER_CASES = (
+    {
+        name: set(rules.split())
+        for rules, name in re.findall(r"^//(.*)\nKERNEL (?:__maxnreg__\(32\) )?(\w+)", text, re.M)
+    }
+    for text in (SOURCE, HOPPER)
+)
 # Register allocation and scheduling come after PTX.
 ONLY_IN_SASS = {"spill", "load-in-timed-region"}
 
@@ -31,8 +37,9 @@ def mistakes(path, wanted):
 
 
 def test_every_rule_has_a_faulty_kernel():
-    assert set().union(*CUDA_CASES.values()) == set(RULES)
-    assert len(CUDA_CASES) == len(re.findall("^KERNEL ", SOURCE, re.M))
+    in_triton = {"operand-layout"}
+    assert in_triton.union(*CUDA_CASES.values(), *HOPPER_CASES.values()) == set(RULES)
+    assert len(CUDA_CASES | HOPPER_CASES) == len(re.findall("^KERNEL ", SOURCE + HOPPER, re.M))
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100", "sm_120"])
@@ -43,6 +50,35 @@ def test_cuda(arch, tmp_path):
     text = re.sub(r"/\* 0x\w+ \*/", "", run_tool(find_tool("cuobjdump"), "-sass", cubin))
     (tmp_path / "bare.sass").write_text(text)
     assert mistakes(tmp_path / "bare.sass", CUDA_CASES) == {}
+
+
+def test_hopper(tmp_path):
+    cubin = nvcc(tmp_path, HOPPER, "-lineinfo", arch="sm_90a")
+    assert mistakes(cubin, HOPPER_CASES) == {}
+    (tmp_path / "bare.sass").write_text(run_tool(find_tool("cuobjdump"), "-sass", cubin))
+    assert mistakes(tmp_path / "bare.sass", HOPPER_CASES) == {}
+    found = {each.name: each.hazards for each in xbackend.analyze(cubin).kernels}
+    (serialized,) = xbackend.inspect(HOPPER, name="set_in_flight", arch="sm_90a").kernel.hazards
+    assert "C7515" in serialized.message and serialized.sites[0].text.startswith("HGMMA")
+    assert found["passed_on"][0].remedy.startswith("declare the parameter const __grid_constant__")
+    assert "writes to its copy" in found["changed_in_place"][1].remedy
+
+
+@pytest.mark.parametrize("flags", [["-Xptxas=-v"], []])
+def test_ptxas_notes_survive_in_its_log(tmp_path, flags):
+    (tmp_path / "k.cu").write_text(HOPPER)
+    line = [find_tool("nvcc"), "-cubin", "-arch=sm_90a", *flags, "k.cu"]
+    log = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
+    ignored = "ptxas info    : (C7508) Potential Performance Loss: 'setmaxnreg' ignored to allow debugging.\n"
+    (tmp_path / "log").write_text(ignored + log)
+    kernels = xbackend.analyze(tmp_path / "log").kernels
+    reasons = {each.name: hazard.message for each in kernels for hazard in each.hazards}
+    assert reasons.keys() == {"set_in_flight", "read_in_flight"}
+    assert (
+        "defining accumulator" in reasons["set_in_flight"]
+        and "reading accumulator" in reasons["read_in_flight"]
+    )
+    assert sum("C7508" in note for each in kernels for note in each.ptxas_notes) == len(flags)
 
 
 def test_cuda_ptx(tmp_path):

@@ -125,10 +125,10 @@ def test_stored_snapshots_of_each_format_are_read(tmp_path):
     pinned = replace(kernel("chain"), shape=reading.shape, hazards=reading.hazards)
     check_snapshot(pinned, stored / "chain.txt", False, "")
     newer = tmp_path / "newer.txt"
-    newer.write_text("xbackend shape snapshot, format 2\n")
+    newer.write_text("xbackend shape snapshot, format 3\n")
     with pytest.raises(xbackend.UsageError, match="upgrade xbackend"):
         check_snapshot(pinned, newer, True, "")
-    assert newer.read_text().endswith("2\n")
+    assert newer.read_text().endswith("3\n")
 
 
 @compiles

@@ -14,7 +14,7 @@ from xbackend.measure import driver
 from xbackend.measure.device import find_device
 from xbackend.measure.own_kernels import keep_busy
 from xbackend.measure.timer import Rival, Timer
-from xbackend.model.occupancy import occupancy, without_reserved
+from xbackend.model.occupancy import occupancy
 
 pytestmark = pytest.mark.gpu
 MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97
@@ -58,7 +58,7 @@ def test_occupancy_equals_the_drivers(tmp_path):
         for kernel in xbackend.analyze(cubin).kernels:
             function, static = (
                 module.function(kernel.name),
-                without_reserved(kernel.resources.shared_bytes, arch),
+                kernel.resources.shared_bytes,
             )
             driver.call("cuFuncSetAttribute", function, MOST_DYNAMIC_SHARED, most - static)
             for threads, dynamic in itertools.product(

@@ -285,6 +285,82 @@ KERNEL shared_vectors(const float4* x, float4* y) {
   y[INDEX] = staged[255 - threadIdx.x];
 }
 
+extern __shared__ char pool[];
+__device__ __forceinline__ void rotate(float* line, const float* x, float* y) {
+  line[threadIdx.x] = x[INDEX];
+  __syncthreads();
+  y[INDEX] = line[(threadIdx.x + 1) & 255];
+}
+// generic-access
+KERNEL rounded_as_an_integer(const float* x, float* y) { rotate((float*)((size_t(pool) + 127) & ~size_t{127}), x, y); }
+// generic-access
+KERNEL rounded_by_division(const float* x, float* y, unsigned at) { rotate((float*)((size_t(pool) + at + 63) / 64 * 64), x, y); }
+// generic-access
+KERNEL rounded_and_swapped(const float* x, float* y, int n) {
+  float *now = (float*)((size_t(pool) + 15) & ~size_t{15}), *next = now + 256;
+#pragma unroll 1
+  for (int k = 0; k < n; ++k) {
+    rotate(now, x + k, y);
+    float* last = now;
+    now = next, next = last;
+  }
+}
+//
+KERNEL rounded_by_an_offset(const float* x, float* y) { rotate((float*)(pool + (-(unsigned)__cvta_generic_to_shared(pool) & 127)), x, y); }
+//
+KERNEL shared_or_global(const float* x, float* y, float* spare, int fits) { rotate(fits ? (float*)pool : spare, x, y); }
+//
+KERNEL pointer_from_a_table(const float* x, float* y, float** table) { rotate(table[blockIdx.x], x, y); }
+
+__constant__ float codebook[256];
+// divergent-constant
+KERNEL constant_at_loaded_codes(const unsigned char* codes, float* y) { y[INDEX] = codebook[codes[INDEX]]; }
+// divergent-constant
+KERNEL constant_at_rounded_data(const float* x, float* y) { y[INDEX] = codebook[int(x[INDEX] * 255.f)]; }
+// divergent-constant
+KERNEL constant_by_thread(float* y) { y[INDEX] = codebook[threadIdx.x]; }
+//
+KERNEL constant_by_warp(float* y) { y[INDEX] = codebook[threadIdx.x / 32]; }
+//
+KERNEL constant_by_block(const int* codes, float* y) { y[INDEX] = codebook[codes[blockIdx.x]]; }
+//
+KERNEL constant_at_a_shuffled_code(const int* codes, float* y) { y[INDEX] = codebook[__shfl_sync(~0u, codes[INDEX], 3)]; }
+//
+KERNEL constant_in_a_loop(float* y, int n) {
+  for (int k = 0; k < n; ++k) y[INDEX] = y[INDEX] * codebook[k] + 1;
+}
+//
+KERNEL switch_on_data(const int* codes, float* y) {
+  float v = y[INDEX];
+  switch (codes[INDEX]) {
+    case 0: v = __sinf(v); break;
+    case 1: v = __cosf(v); break;
+    case 2: v = __expf(v); break;
+    case 3: v = __logf(v); break;
+    case 4: v = rsqrtf(v); break;
+    case 5: v = v * v; break;
+    case 6: v = 3 - v; break;
+    case 7: v = floorf(v); break;
+  }
+  y[INDEX] = v;
+}
+
+// narrow-access
+KERNEL shuffled_runs(const unsigned char* x, int* y) {
+  const unsigned char* own = x + 4 * size_t{INDEX ^ 5};
+  y[INDEX] = own[0] + own[1] * own[2] + own[3];
+}
+//
+KERNEL shuffled_words(const uchar4* x, int* y) {
+  const uchar4 v = x[INDEX ^ 5];
+  y[INDEX] = v.x + v.y * v.z + v.w;
+}
+//
+KERNEL shuffled_triples(const unsigned char* x, int* y) {
+  const unsigned char* own = x + 3 * size_t{INDEX ^ 5};
+  y[INDEX] = own[0] + own[1] * own[2];
+}
+
 template <bool WAITS>
 __device__ __forceinline__ void timed(volatile float* x, long long* cycles, int n) {
   float v = x[threadIdx.x];

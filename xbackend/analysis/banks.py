@@ -11,25 +11,20 @@ Offsets = tuple[int | None, ...]
 
 
 def conflict_degree(use: MemoryUse) -> int:
-    offsets = use.offsets[: _addressing_lanes(use)]
-    if _is_matrix(use) or any(offset is not None for offset in offsets[16:]):
-        return _degree(offsets, _lane_bytes(use))
-    # A two-dimensional block may be narrower still, so only a conflict that four lanes would have counts.
-    degree = _degree(offsets[:8], _lane_bytes(use))
-    return degree if degree >= 4 else 1
+    return _degree(use.offsets[: _addressing_lanes(use)], lane_bytes(use))
 
 
-def _is_matrix(use: MemoryUse) -> bool:
+def is_matrix(use: MemoryUse) -> bool:
     return use.op.opcode in ("LDSM", "STSM", "ldmatrix", "stmatrix")
 
 
-def _lane_bytes(use: MemoryUse) -> int:
+def lane_bytes(use: MemoryUse) -> int:
     # Each addressing lane of a matrix access names a row of 16 bytes.
-    return _WIDEST_BYTES if _is_matrix(use) else use.op.bits // 8
+    return _WIDEST_BYTES if is_matrix(use) else use.op.bits // 8
 
 
 def _addressing_lanes(use: MemoryUse) -> int:
-    return 8 * (use.op.bits // 32) if _is_matrix(use) else len(use.offsets)
+    return 8 * (use.op.bits // 32) if is_matrix(use) else len(use.offsets)
 
 
 @lru_cache(maxsize=1 << 10)

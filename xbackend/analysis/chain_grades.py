@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from xbackend.analysis.recurrences import COPY, Recurrence, Region
 from xbackend.analysis.shape import accumulators
+from xbackend.analysis.strays import link_cycles, stray_cycles
 from xbackend.isa.instruction import Family, Transfer
 from xbackend.model.intent import Chains
 from xbackend.model.verdict import Evidence, Grade, cite
@@ -150,6 +151,22 @@ def _transformations(region: Region, chains: Sequence[Recurrence], is_ptx: bool)
         kind = "operand set-up or copy instruction" if only_moves else "other instruction"
         reason = f"{_count(count, kind)} for {len(links)} links: {_spellings(region, others)}"
         yield _evidence(Grade.TRANSFORMED, reason, region, others)
+    elif not is_ptx:
+        yield from _costly_strays(region, chains, others)
+
+
+def _costly_strays(region: Region, chains: Sequence[Recurrence], others: list[int]) -> Iterator[Evidence]:
+    """A few instructions can cost more than many, if the loop waits for them."""
+    nodes = region.graph.nodes
+    operands = {source for chain in chains for link in chain.links for source in nodes[link].sources}
+    # One load may fetch a link's operand together with the loop's bound.
+    strays = others + [m for m in sorted(region.control & operands) if nodes[m].op.family is Family.LOAD]
+    added, own = stray_cycles(region, strays), link_cycles(chains)
+    if added * _LINKS_FOR_EACH_STRAY > own:
+        reason = (
+            f"the loop waits for {_spellings(region, strays)}: about {added} cycles beside the links' {own}"
+        )
+        yield _evidence(Grade.TRANSFORMED, reason, region, strays)
 
 
 def _hops(region: Region, chains: Sequence[Recurrence]) -> Iterator[Evidence]:

@@ -1,29 +1,39 @@
 """What matters about the difference between two kernels, and which of it is a regression."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.grade import grade
+from xbackend.analysis.in_flight import in_flight
+from xbackend.analysis.regressions import (
+    Footprint,
+    describe_in_flight,
+    loses_occupancy,
+    loses_overlap,
+    resident_warps,
+)
 from xbackend.isa.instruction import Family, Space
 from xbackend.isa.sass_opcodes import FAMILIES
-from xbackend.model.arch import DEFAULT_TARGET
+from xbackend.isa.semantics import skips_cache
 from xbackend.model.difference import Change
+from xbackend.model.hazard import Hazard
 from xbackend.model.intent import Chains, Intent
-from xbackend.model.occupancy import occupancy
 from xbackend.model.ranking import ties
 from xbackend.model.reading import KernelReading
 from xbackend.model.record import Record, Status
 from xbackend.model.shape import Loop, Shape, fuses_more
 from xbackend.model.verdict import Verdict
 
-# One warp for each scheduler, so that only registers and threads limit the blocks.
-_SMALL_BLOCK = 128
+# Shared memory comes out of the L1 cache, so this much more costs something even at equal occupancy.
+_MUCH_SHARED_BYTES = 16 << 10
+_SHARE_NOISE = 0.1
 _MIX_ENTRIES = 8
 _MULTIPLY_ADDS = ("FFMA", "FMUL", "FADD", "DFMA", "DMUL", "DADD")
 
 
-def kernel_changes(before: KernelReading, after: KernelReading) -> Iterator[Change]:
+def kernel_changes(before: KernelReading, after: KernelReading, is_traded: bool = False) -> Iterator[Change]:
+    """`is_traded` says that far more loads are in flight, which makes up for up to half of the warps."""
     a, b = before.shape, after.shape
     if a.warnings != b.warnings:
         yield Change(
@@ -34,16 +44,46 @@ def kernel_changes(before: KernelReading, after: KernelReading) -> Iterator[Chan
     rules = [[hazard.rule for hazard in reading.hazards] for reading in (before, after)]
     if rules[0] != rules[1]:
         yield Change("hazards", _joined(rules[0]), _joined(rules[1]), bool(set(rules[1]) - set(rules[0])))
+    yield from _severities(before.hazards, after.hazards)
+    lacking = [[each.missing.value for each in shape.undecided] for shape in (a, b)]
+    if lacking[0] != lacking[1]:
+        yield Change("undecided", _joined(lacking[0]), _joined(lacking[1]))
     loops = [tuple(map(_loop, shape.loops)) for shape in (a, b)]
     if loops[0] != loops[1]:
         yield Change("loops", _joined(loops[0], "; "), _joined(loops[1], "; "))
     yield from _mix(a.opcodes, b.opcodes)
     yield from _widths(a, b)
-    yield from _resources(before, after)
+    yield from _cache_hints(a, b)
+    yield from _resources(before, after, is_traded)
     if a.math != b.math:
         yield Change("math mode", _joined(a.math), _joined(b.math))
     if fuses_more(a, b) or fuses_more(b, a):
         yield Change("contraction", _contraction(a), _contraction(b), fuses_more(a, b))
+
+
+def overlap_changes(before: Code, after: Code) -> Iterator[Change]:
+    """What hides the latency of global memory: several loads at once, or copies that run ahead of a loop."""
+    a, b = in_flight(before), in_flight(after)
+    ahead = [_copies_ahead(code) for code in (before, after)]
+    if (texts := (describe_in_flight(a), describe_in_flight(b)))[0] != texts[1]:
+        yield Change("loads in flight", *texts, loses_overlap(a, b) and ahead[1] <= ahead[0])
+    if ahead[0] and not ahead[1]:
+        yield Change("asynchronous copies in loops", str(ahead[0]), "none", any(each.in_loop for each in b))
+
+
+def gains_overlap(before: Code, after: Code) -> bool:
+    return loses_overlap(in_flight(after), in_flight(before))
+
+
+def _copies_ahead(code: Code) -> int:
+    return sum(code.flow.block_of[p] in code.flow.innermost_loop for p in code.positions(Family.ASYNC_COPY))
+
+
+def _severities(before: Sequence[Hazard], after: Sequence[Hazard]) -> Iterator[Change]:
+    earlier = {hazard.rule: hazard for hazard in before}
+    for hazard in after:
+        if (old := earlier.get(hazard.rule)) and old.severity != hazard.severity:
+            yield Change(hazard.rule, old.message, hazard.message, hazard.severity > old.severity)
 
 
 def grade_change(topic: str, before: Verdict, after: Verdict) -> Iterator[Change]:
@@ -134,26 +174,64 @@ def _widths(before: Shape, after: Shape) -> Iterator[Change]:
                 yield Change(f"{space} {kind} widths", texts[0], texts[1], is_narrower)
 
 
-def _resources(before: KernelReading, after: KernelReading) -> Iterator[Change]:
-    counts = [reading.resources.registers for reading in (before, after)]
-    if counts[0] and counts[1]:
-        if counts[0] != counts[1]:
-            yield Change("registers", str(counts[0]), str(counts[1]), _warps(after) < _warps(before))
-    elif (written := before.shape.registers_written) != after.shape.registers_written:
-        yield Change("registers written", str(written), str(after.shape.registers_written))
-    for name in ("shared_bytes", "stack_bytes", "spill_store_bytes"):
-        a, b = getattr(before.resources, name), getattr(after.resources, name)
-        if None not in (a, b) and a != b:
-            yield Change(name.replace("_", " "), str(a), str(b), name == "spill_store_bytes" and b > a)
+def _cache_hints(before: Shape, after: Shape) -> Iterator[Change]:
+    """By shares, which unrolling leaves as they are."""
+    for kind in (Family.LOAD, Family.STORE):
+        shares = [_hint_shares(shape, kind) for shape in (before, after)]
+        uncached = [sum(share for hint, share in own.items() if skips_cache(hint)) for own in shares]
+        # Stores go through L1 whatever their hint.
+        is_worse = kind is Family.LOAD and uncached[1] > (uncached[0] and uncached[0] + _SHARE_NOISE)
+        if all(shares) and (shares[0].keys() != shares[1].keys() or is_worse):
+            texts = [
+                _joined([f"{share:.0%} {hint or 'plain'}" for hint, share in own.items()]) for own in shares
+            ]
+            yield Change(f"global {kind} cache hints", texts[0], texts[1], is_worse)
 
 
-def _warps(reading: KernelReading) -> int:
-    """How many warps a multiprocessor's registers hold."""
-    fits = (
-        occupancy(arch, _SMALL_BLOCK, reading.resources.registers, 0)
-        for arch in (reading.arch, DEFAULT_TARGET)
-    )
-    return next((each.warps for each in fits if each), 0)
+def _hint_shares(shape: Shape, kind: Family) -> dict[str, float]:
+    bits: Counter[str] = Counter()
+    for access in shape.accesses:
+        if access.kind is kind and access.space in (Space.GLOBAL, Space.GENERIC):
+            bits[access.cache_hint] += access.count * access.bits
+    return {hint: own / bits.total() for hint, own in sorted((+bits).items())}
+
+
+def _resources(before: KernelReading, after: KernelReading, is_traded: bool) -> Iterator[Change]:
+    a, b = Footprint.of(before), Footprint.of(after)
+    # Each side's code is held to the same multiprocessor, and to what both files state.
+    b = b._replace(arch=a.arch)
+    if not (a.registers and b.registers):
+        a, b = a._replace(registers=0), b._replace(registers=0)
+        if (written := before.shape.registers_written) != after.shape.registers_written:
+            yield Change("registers written", str(written), str(after.shape.registers_written))
+    if None in (before.resources.shared_bytes, after.resources.shared_bytes):
+        a, b = a._replace(shared_bytes=0), b._replace(shared_bytes=0)
+    warps = resident_warps(a, b)
+    loses = loses_occupancy(a, b) and not (is_traded and all(2 * now >= then for then, now in warps.values()))
+    # Where fewer warps fit, blame what would let more fit again.
+    cured = {
+        name: getattr(a, name)
+        for name in ("registers", "shared_bytes")
+        if getattr(a, name) < getattr(b, name)
+    }
+    alone = [name for name in cured if not loses_occupancy(a, b._replace(**{name: cured[name]}))]
+    blamed = (alone or list(cured)) if loses and not loses_occupancy(a, b._replace(**cured)) else []
+    if a.registers != b.registers:
+        yield Change("registers", str(a.registers), str(b.registers), "registers" in blamed)
+    if a.shared_bytes != b.shared_bytes:
+        is_much = b.shared_bytes - a.shared_bytes >= max(_MUCH_SHARED_BYTES, a.shared_bytes)
+        yield Change(
+            "shared bytes", str(a.shared_bytes), str(b.shared_bytes), is_much or "shared_bytes" in blamed
+        )
+    if not blamed and any(then != now for then, now in warps.values()):
+        texts = [", ".join(f"{pair[side]} at {size}" for size, pair in warps.items()) for side in (0, 1)]
+        yield Change("warps that fit, by block size", texts[0], texts[1], loses)
+    for name in ("stack_bytes", "spill_store_bytes"):
+        then, now = getattr(before.resources, name), getattr(after.resources, name)
+        if None not in (then, now) and then != now:
+            yield Change(
+                name.replace("_", " "), str(then), str(now), name == "spill_store_bytes" and now > then
+            )
 
 
 def _contraction(shape: Shape) -> str:

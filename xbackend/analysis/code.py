@@ -1,8 +1,8 @@
 """A function together with the structure that every analysis shares."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from xbackend.analysis.cfg import ControlFlow, control_flow
@@ -10,10 +10,15 @@ from xbackend.analysis.definitions import Definitions
 from xbackend.analysis.lanes import Lanes
 from xbackend.analysis.memory import MemoryUse, memory_uses
 from xbackend.analysis.recurrences import Region, loop_region
+from xbackend.isa.constant_bank import launch_constants
+from xbackend.isa.formulas import WARP
 from xbackend.isa.instruction import Family, Function, Instruction, Language, Operation
 from xbackend.isa.sass_opcodes import KNOWN_ARCHITECTURES
 from xbackend.model.arch import arch_number
-from xbackend.model.shape import format_address
+from xbackend.model.shape import Pattern, format_address
+
+_ONE_ROW = (WARP, 1, 1)
+_HIGHER_AXES = {"SR_TID.Y": 1, "%tid.y": 1, "SR_TID.Z": 2, "%tid.z": 2}
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,9 @@ class Code:
     doubts: tuple[str, ...]
     # False for an architecture outside the tables, whose code is only counted.
     understood: bool
-    # What a known launch puts in the constant bank.
-    constants: Mapping[str, int]
+    # Of a known launch: each parameter's value if it is an integer, and the block's three sizes.
+    arguments: tuple[int | None, ...] = ()
+    block: tuple[int, ...] = ()
 
     @property
     def is_ptx(self) -> bool:
@@ -51,18 +57,64 @@ class Code:
 
     @cached_property
     def lanes(self) -> Lanes:
-        return Lanes(self.definitions, self.flow, self.constants)
+        """Without a block, threadIdx.x runs through the whole warp."""
+        return self._lanes_in(self.block or _ONE_ROW)
+
+    @cached_property
+    def symbolic_lanes(self) -> Lanes:
+        """With every parameter a symbol, even one whose value was given."""
+        return Lanes(self.definitions, self.flow, {}, _ONE_ROW) if self.arguments else self.lanes
+
+    def _lanes_in(self, block: Sequence[int]) -> Lanes:
+        constants = launch_constants(self.function, self.arguments, self.block)
+        return Lanes(self.definitions, self.flow, constants, block)
+
+    @cached_property
+    def higher_axes(self) -> dict[int, int]:
+        """The instructions that read threadIdx.y or z, each with its axis."""
+        families = (Family.MOVE, Family.CONVERT) if self.is_ptx else (Family.SYSTEM,)
+        return {
+            position: _HIGHER_AXES[source]
+            for position in self.positions(*families)
+            for source in self.ops[position].sources
+            if source in _HIGHER_AXES
+        }
+
+    @property
+    def lacks_block(self) -> bool:
+        """Whether it takes a block's shape to tell which threads form a warp, and none was given."""
+        return bool(self.higher_axes) and not self.block
+
+    def at_width(self, width: int) -> "Code":
+        """The same code in a block of this width, with the warp's other lanes along the next axis in use."""
+        if width not in self._at_widths:
+            rows = WARP // width
+            block = (width, rows, 1) if 1 in self.higher_axes.values() else (width, 1, rows)
+            self._at_widths[width] = other = replace(self, block=block)
+            vars(other).update(definitions=self.definitions, _by_family=self._by_family)
+            if width == WARP:
+                vars(other).update(lanes=self.lanes)
+        return self._at_widths[width]
+
+    @cached_property
+    def _at_widths(self) -> "dict[int, Code]":
+        return {}
 
     @cached_property
     def memory(self) -> list[MemoryUse]:
         """Global, shared and generic accesses."""
         if not self.understood:
             return []
-        readers = (
-            self.positions(Family.MOVE, Family.CONVERT) if self.is_ptx else self.positions(Family.SYSTEM)
-        )
-        specials = {source for position in readers for source in self.ops[position].sources}
-        return memory_uses(self.definitions, self.flow, self.lanes, specials)
+        # A block with a second dimension is often only 16 threads wide.
+        uses = memory_uses(self.definitions, self.flow, self.lanes, WARP // 2 if self.lacks_block else WARP)
+        if not self.block or self.block[0] >= WARP or all(use.needs is None for use in uses):
+            return uses
+        # Where the rows lie an unknown stride apart, the first row still tells something.
+        rows = memory_uses(self.definitions, self.flow, self._lanes_in(_ONE_ROW), self.block[0])
+        return [
+            row._replace(needs=use.needs) if use.needs is not None and row.pattern is Pattern.STRIDED else use
+            for use, row in zip(uses, rows, strict=True)
+        ]
 
     @cached_property
     def _by_family(self) -> dict[Family, list[int]]:
@@ -79,7 +131,7 @@ class Code:
         return [self.function.instructions[position] for position in positions]
 
 
-def study(function: Function, constants: Mapping[str, int] | None = None) -> Code:
+def study(function: Function, arguments: Sequence[int | None] = (), block: Sequence[int] = ()) -> Code:
     flow, arch = control_flow(function), function.arch
     understood = function.language is Language.PTX or not arch or arch_number(arch) in KNOWN_ARCHITECTURES
     loops = tuple(loop_region(function, flow, loop) for loop in flow.loops) if understood else ()
@@ -96,4 +148,4 @@ def study(function: Function, constants: Mapping[str, int] | None = None) -> Cod
         doubts.append(
             f"{len(function.unparsed)} line(s) could not be read, the first: {function.unparsed[0][:80]}"
         )
-    return Code(function, flow, loops, tuple(doubts), understood, constants or {})
+    return Code(function, flow, loops, tuple(doubts), understood, tuple(arguments), tuple(block))

@@ -4,7 +4,8 @@ That is a real execution, so what it shows does happen. Thread indices are numbe
 launch's integer arguments where they are known. Pointers and loaded values stay symbols.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from itertools import repeat
 from operator import add, mul, not_
@@ -38,6 +39,8 @@ class Symbol(NamedTuple):
     spread: Spread
     # A parameter's name, or the instruction and register that the value came from.
     origin: str
+    # The parameters and other constants of a launch that it was computed from.
+    needs: tuple[str, ...] = ()
 
 
 class Value(NamedTuple):
@@ -90,18 +93,27 @@ def _from_numbers(numbers: Iterable[int]) -> Value:
     return Value(int(first), lanes if any(lanes) else None)
 
 
-def _symbol(origin: str, spread: Spread) -> Value:
-    return Value(0, None, ((Symbol(spread, origin), 1),))
+def _symbol(origin: str, spread: Spread, needs: tuple[str, ...] = ()) -> Value:
+    return Value(0, None, ((Symbol(spread, origin, needs), 1),))
 
 
-def _opaque(origin: str, inputs: Iterable[Value]) -> Value:
+def _opaque(origin: str, inputs: Sequence[Value]) -> Value:
     spreads = (max(each.spread, Spread.VARYING) if each.lanes else each.spread for each in inputs)
-    return _symbol(origin, max(spreads, default=Spread.UNIFORM))
+    needs = {name for each in inputs for symbol, _ in each.terms for name in symbol.needs}
+    return _symbol(origin, max(spreads, default=Spread.UNIFORM), tuple(sorted(needs)))
 
 
 class Lanes:
-    def __init__(self, definitions: Definitions, flow: ControlFlow, constants: Mapping[str, int]) -> None:
+    def __init__(
+        self, definitions: Definitions, flow: ControlFlow, constants: Mapping[str, int], block: Sequence[int]
+    ) -> None:
         self._constants = constants
+        # x runs fastest, and a block of under 32 threads leaves the last lanes out.
+        self._thread_index = [
+            _from_numbers(lane // math.prod(block[:axis]) % size for lane in range(f.WARP))
+            for axis, size in enumerate(block)
+        ]
+        self._present = (1 << min(math.prod(block), f.WARP)) - 1
         self._definitions, self._flow, self._ops = definitions, flow, definitions.ops
         self._rank = {block: rank for rank, block in enumerate(flow.order)}
         self._written: dict[tuple[int, str], Value] = {}
@@ -127,7 +139,24 @@ class Lanes:
         if (writers, register) not in self._merged:
             values = [self._written.get((each, register)) or self._write(each, register) for each in writers]
             self._merged[writers, register] = _either(f"{writers}{register}", values)
-        return self._merged[writers, register]
+        merged = self._merged[writers, register]
+        return (merged.terms and self._predicated(writers[-1], register, position)) or merged
+
+    def _predicated(self, writer: int, register: str, reader: int) -> Value | None:
+        """What a predicated write on every path to the reader leaves, if each lane's predicate is known."""
+        op, block_of = self._ops[writer], self._flow.block_of
+        if not op.guard or self._depth >= _MOST_DEPTH:
+            return None
+        if block_of[writer] not in self._flow.dominators(block_of[reader]):
+            return None
+        self._depth += 1
+        test, value = self.read(op.guard, writer), None
+        if not test.terms:
+            written = self._written.get((writer, register)) or self._write(writer, register)
+            arms = [written, self.read(register, writer)]
+            value = _choose(f"{writer}{register}?", test, *(arms[::-1] if op.guard_negated else arms))
+        self._depth -= 1
+        return None if value is None or value.terms else value
 
     def _first_trip_writers(self, register: str, position: int) -> tuple[int, ...]:
         writers, block_of = self._definitions.reaching(register, position), self._flow.block_of
@@ -178,8 +207,11 @@ class Lanes:
         if op.transfer is Transfer.CALL:
             # A call reads whatever its subroutine might, so a loaded value among that may be a stale one.
             return _symbol(origin, min(value.spread, Spread.VARYING))
-        is_data = op.family is Family.LOAD and op.space in (Space.GLOBAL, Space.GENERIC)
-        return _symbol(origin, Spread.LOADED) if is_data and value.spread >= Spread.VARYING else value
+        if op.family is not Family.LOAD:
+            return value
+        # Whatever its address needs, no argument would tell what was loaded.
+        is_gathered = op.space in (Space.GLOBAL, Space.GENERIC) and value.spread >= Spread.VARYING
+        return _symbol(origin, Spread.LOADED if is_gathered else value.spread)
 
     def evaluate(self, formula: f.Formula, position: int) -> Value:
         if isinstance(formula, str):
@@ -201,7 +233,9 @@ class Lanes:
             return Value(total.offset + constant, total.lanes, total.terms) if constant else total
         if isinstance(formula, f.Unknown):
             known = self._constants.get(formula.name)
-            return _symbol(formula.name, Spread.UNIFORM) if known is None else Value(known)
+            return _symbol(formula.name, Spread.UNIFORM, (formula.name,)) if known is None else Value(known)
+        if isinstance(formula, f.ThreadIndex):
+            return self._thread_index[formula.axis]
         if isinstance(formula, f.PerLane):
             return Value(0, formula.values)
         origin = f"{position}/{type(formula).__name__}"
@@ -231,7 +265,7 @@ class Lanes:
         return mask & self._masks[view]
 
     def _entering_lanes(self, block: int) -> int:
-        mask, unknown = ALL_LANES, []
+        mask, unknown = self._present, []
         for dominator in self._flow.dominators(block):
             if dominator in self._active:
                 mask = self._active[dominator]
@@ -327,5 +361,5 @@ def _apply(origin: str, function: Callable[..., int], arguments: list[Value]) ->
         if any(argument.lanes for argument in arguments):
             return _from_numbers(map(function, *(argument.numbers() for argument in arguments)))
         return Value(int(function(*(argument.offset for argument in arguments))))
-    except (TypeError, ValueError):  # operands that no real instruction has
+    except (TypeError, ValueError, ArithmeticError):  # a divisor of 0, or operands that no instruction has
         return _symbol(origin, Spread.UNSURE)

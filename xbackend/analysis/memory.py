@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 from xbackend.analysis.cfg import ControlFlow
 from xbackend.analysis.definitions import Definitions
-from xbackend.analysis.lanes import ALL_LANES, Lanes, Spread, Value
+from xbackend.analysis.lanes import Lanes, Spread, Value
 from xbackend.isa.formulas import WARP, signed
 from xbackend.isa.instruction import Operation, Space
 from xbackend.isa.semantics import address_of
 from xbackend.model.shape import Pattern
 
 _ADDRESSED_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
-_HALF_WARP = (1 << WARP // 2) - 1
-_SECOND_DIMENSION = ("SR_TID.Y", "%tid.y")
 
 
 class MemoryUse(NamedTuple):
@@ -24,30 +22,35 @@ class MemoryUse(NamedTuple):
     lane_stride: int | None
     # Bytes from lane 0's address to each lane's; None for a lane that is not known to take part.
     offsets: tuple[int | None, ...]
+    # None if every lane's address is known. Else the launch's constants that would tell, if any.
+    needs: tuple[str, ...] | None = None
 
 
-def memory_uses(
-    definitions: Definitions, flow: ControlFlow, lanes: Lanes, specials: set[str]
-) -> list[MemoryUse]:
-    """`specials` are the special registers that the function reads."""
-    # A block with a second dimension is often only 16 threads wide, and its shape is not in the code.
-    trusted = ALL_LANES if specials.isdisjoint(_SECOND_DIMENSION) else _HALF_WARP
-    uses = []
-    for block in flow.order:
-        for position in flow.blocks[block]:
-            op = definitions.ops[position]
-            if op.space not in _ADDRESSED_SPACES or op.never_runs or (formula := address_of(op)) is None:
-                continue
-            address = lanes.evaluate(formula, position)
-            if address.spread:
-                pattern = Pattern.GATHER if address.spread is Spread.LOADED else Pattern.UNKNOWN
-                uses.append(MemoryUse(position, op, address, pattern, None, ()))
-            elif address.lanes is None:
-                uses.append(MemoryUse(position, op, address, Pattern.BROADCAST, 0, ()))
-            else:
-                layout = _layout(address.lanes, lanes.active_lanes(position) & trusted)
-                uses.append(MemoryUse(position, op, address, *layout))
-    return uses
+def memory_uses(definitions: Definitions, flow: ControlFlow, lanes: Lanes, width: int) -> list[MemoryUse]:
+    """Global, shared and generic accesses, as the first `width` lanes make them."""
+    ops = definitions.ops
+    uses = (
+        memory_use(position, ops[position], lanes, width)
+        for block in flow.order
+        for position in flow.blocks[block]
+        if ops[position].space in _ADDRESSED_SPACES
+    )
+    return list(filter(None, uses))
+
+
+def memory_use(position: int, op: Operation, lanes: Lanes, width: int = WARP) -> MemoryUse | None:
+    if op.never_runs or (formula := address_of(op)) is None:
+        return None
+    address = lanes.evaluate(formula, position)
+    if address.spread is Spread.LOADED:
+        return MemoryUse(position, op, address, Pattern.GATHER, None, ())
+    if address.spread:
+        needs = tuple(name for symbol, _ in address.terms if symbol.spread for name in symbol.needs)
+        return MemoryUse(position, op, address, Pattern.UNKNOWN, None, (), needs)
+    if address.lanes is None:
+        return MemoryUse(position, op, address, Pattern.BROADCAST, 0, ())
+    active = lanes.active_lanes(position) & (1 << width) - 1
+    return MemoryUse(position, op, address, *_layout(address.lanes, active))
 
 
 @lru_cache(maxsize=1 << 10)

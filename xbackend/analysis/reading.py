@@ -32,13 +32,13 @@ def read_kernel(
         arch=function.arch,
         resources=resources,
         shape=shape_of(code, calibration),
-        hazards=find_hazards(code, frontend or _likely_frontend(function), resources),
+        hazards=find_hazards(code, frontend, resources),
         verdict=grade(code, intent) if intent else None,
         listing=tuple(_listing(code)) if with_listing else (),
     )
 
 
-def _likely_frontend(function: Function) -> str | None:
+def likely_frontend(function: Function) -> str | None:
     """This only picks the wording of remedies; no finding depends on it."""
     if _NUMBA_TAGS.search(function.name):
         return "numba"

@@ -8,6 +8,7 @@ from operator import attrgetter
 from xbackend.analysis.code import Code
 from xbackend.analysis.cycles import predict
 from xbackend.analysis.recurrences import COPY, Recurrence, Region
+from xbackend.analysis.undecided import undecided
 from xbackend.isa.control import stall_count
 from xbackend.isa.idioms import Idiom, idiom_of
 from xbackend.isa.instruction import Family, Operation, Space
@@ -53,6 +54,7 @@ def shape_of(code: Code, calibration: Calibration | None = None) -> Shape:
         operations=_tally((op.name, count) for op, count in kinds),
         registers_written=sum(register.startswith("R") for register in code.definitions.written),
         barriers=_barriers(code),
+        undecided=tuple(undecided(code)),
     )
 
 

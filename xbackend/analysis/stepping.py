@@ -21,7 +21,7 @@ def step_of(cycle: Sequence[Node]) -> int | None:
     (counter,) = carried
     try:
         steps = {f.signed(_run(cycle, {counter: start})[counter] - start) for start in _STARTS}
-    except (LookupError, TypeError, ValueError):  # an unknown value, or operands that no instruction has
+    except (LookupError, TypeError, ValueError, ArithmeticError):  # an unknown value, or impossible operands
         return None
     return steps.pop() if len(steps) == 1 else None
 

@@ -1,5 +1,6 @@
 """Read a dump, a binary or a log."""
 
+import math
 import os
 import re
 from dataclasses import replace
@@ -7,12 +8,15 @@ from dataclasses import replace
 from xbackend.api.pages import check_page, save_page, shared_name
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Function, Language
+from xbackend.isa.resources import Usage, without_reserved
 from xbackend.model.arch import arch_number
+from xbackend.model.given import Arguments, Block, arguments_of, block_of
 from xbackend.model.intent import Intent, parse_chains
 from xbackend.model.names import short_name
-from xbackend.model.occupancy import occupancy, without_reserved
+from xbackend.model.occupancy import occupancy
 from xbackend.model.profile import Profile
-from xbackend.model.reading import Analysis, KernelReading
+from xbackend.model.reading import Analysis
+from xbackend.runner.arguments import require_a_fit
 from xbackend.runner.query import Found, Query, read_function
 from xbackend.runner.share import read_all
 from xbackend.toolchain.demangle import demangle
@@ -36,7 +40,8 @@ def analyze(
     frontend: str | None = None,
     listing: bool = False,
     jobs: int | None = None,
-    block: int | None = None,
+    block: Block | None = None,
+    args: Arguments = (),
     html: str | os.PathLike[str] | None = None,
 ) -> Analysis:
     """The shape and hazards of each kernel in `file`, or in standard input for "-".
@@ -44,19 +49,29 @@ def analyze(
     `kernel` is a whole name or a part of one. `expect` grades each kernel, as in `FFMA:8x16`; `step` and
     `trips` say what the source adds to its loop counter, and how often a fully unrolled loop ran.
     `frontend` picks the remedies. `listing` adds every instruction, with its control code.
-    `jobs` is the most processes that share a large listing. `block` is the threads of a block, for the
-    occupancy. A CSV page of Nsight Compute gives `profiles`. `html` also writes a page to that file.
+    `jobs` is the most processes that share a large listing. `block` is a launch's, as in `(32, 8)`, and
+    shapes the warp and the occupancy. `args` are its arguments, as in `["float32:4096", 7]` or `{2: 7}`.
+    A CSV page of Nsight Compute gives `profiles`. `html` also writes a page to that file.
     """
-    if (jobs is not None and jobs < 1) or (block is not None and not 1 <= block <= 1024):
-        raise UsageError("jobs must be at least 1, and a block from 1 to 1024 threads")
+    if jobs is not None and jobs < 1:
+        raise UsageError("jobs must be at least 1")
     check_page(html)
-    query = Query(intent_of(expect, step, trips), kernel, arch, frontend, listing, html is not None)
+    query = Query(
+        intent_of(expect, step, trips),
+        kernel,
+        arch,
+        frontend,
+        listing,
+        html is not None,
+        block_of(block),
+        arguments_of(args),
+    )
     source, found = _read(file, query, jobs)
     profiles = _profiles(source, kernel)
     only_counters = not source.seen and source.launches and expect is None
     found = [] if only_counters else _selected(source, found, query)
-    readings = tuple(_with_occupancy(each.reading, block, arch) if block else each.reading for each in found)
-    if block and readings and not any(each.occupancy for each in readings):
+    readings = tuple(each.reading for each in found)
+    if block and readings and not any(each.occupancy or each.shape.instructions for each in readings):
         raise UsageError(
             "occupancy needs a register count and a supported architecture, and this input lacks one; "
             "give a cubin or the log of `ptxas -v`, or leave the block out"
@@ -81,14 +96,12 @@ def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
     return tuple(profile_of(each.kernel, each.values) for each in launches)
 
 
-def _with_occupancy(reading: KernelReading, block: int, arch: str | None) -> KernelReading:
+def _with_occupancy(found: Found, query: Query) -> Found:
     """A file knows only of static shared memory."""
-    used, arch = reading.resources, reading.arch or arch
-    # ptxas's report is the only source of spill counts.
-    shared = (
-        used.shared_bytes if used.spill_store_bytes is not None else without_reserved(used.shared_bytes, arch)
-    )
-    return replace(reading, occupancy=occupancy(arch, block, used.registers, shared, reading.shape.barriers))
+    reading, used = found.reading, found.reading.resources
+    arch, threads = reading.arch or query.arch, math.prod(query.block)
+    held = occupancy(arch, threads, used.registers, used.shared_bytes, reading.shape.barriers)
+    return replace(found, reading=replace(reading, occupancy=held))
 
 
 def read_file(file: str | os.PathLike[str], query: Query) -> list[Found]:
@@ -97,7 +110,7 @@ def read_file(file: str | os.PathLike[str], query: Query) -> list[Found]:
 
 def _read(file: str | os.PathLike[str], query: Query, jobs: int | None) -> tuple[Input, list[Found]]:
     with open_input(file, query.may_want, query.arch) as source:
-        return source, _with_resources(_with_ptx_attached(read_all(source, query, jobs)), source)
+        return source, _with_resources(_with_ptx_attached(read_all(source, query, jobs)), source, query)
 
 
 def _selected(source: Input, found: list[Found], query: Query) -> list[Found]:
@@ -105,8 +118,15 @@ def _selected(source: Input, found: list[Found], query: Query) -> list[Found]:
         raise UsageError(f"an {source.kind} holds counters and no code; export it with --page source")
     if not found:
         found = [
-            read_function(
-                Function(usage.name, usage.arch, Language.SASS, (), {}), usage.resources, source.kind, query
+            _with_usage(
+                read_function(
+                    Function(usage.name, usage.arch, Language.SASS, (), {}),
+                    usage.resources,
+                    source.kind,
+                    query,
+                ),
+                usage,
+                query,
             )
             for usage in source.usages
             if query.may_want(usage.name, usage.arch)
@@ -116,7 +136,8 @@ def _selected(source: Input, found: list[Found], query: Query) -> list[Found]:
         replace(each, reading=replace(each.reading, demangled=names[each.reading.name])) for each in found
     ]
     if selected := _select([each for each in found if query.has_arch(each.reading.arch)], query.kernel):
-        return selected
+        require_a_fit((each.reading.demangled, each.misfit) for each in selected)
+        return [_with_occupancy(each, query) for each in selected] if query.block else selected
     raise _nothing_selected(source, query)
 
 
@@ -144,15 +165,31 @@ def _with_ptx_attached(found: list[Found]) -> list[Found]:
     return joined
 
 
-def _with_resources(found: list[Found], source: Input) -> list[Found]:
-    reported = {(usage.name, arch_number(usage.arch or "")): usage.resources for usage in source.usages}
+def _with_resources(found: list[Found], source: Input, query: Query) -> list[Found]:
+    reported = {(usage.name, arch_number(usage.arch or "")): usage for usage in source.usages}
     filled = []
     for each in found:
         reading = each.reading
-        own = reported.get((reading.name, arch_number(reading.arch or ""))) or reported.get((reading.name, 0))
-        resources = own.filled_from(reading.resources) if own else reading.resources
-        filled.append(replace(each, reading=replace(reading, resources=resources)))
+        usage = reported.get((reading.name, arch_number(reading.arch or ""))) or reported.get(
+            (reading.name, 0)
+        )
+        filled.append(_with_usage(each, usage, query) if usage else each)
     return filled
+
+
+def _with_usage(found: Found, usage: Usage, query: Query) -> Found:
+    from xbackend.analysis.hazards import with_ptxas_notes
+
+    reading, used = found.reading, usage.resources
+    if usage.counts_reserved:
+        used = replace(used, shared_bytes=without_reserved(used.shared_bytes, reading.arch or query.arch))
+    reading = replace(
+        reading,
+        resources=used.filled_from(reading.resources),
+        hazards=with_ptxas_notes(reading.hazards, usage, found.frontend),
+        ptxas_notes=usage.notes,
+    )
+    return replace(found, reading=reading)
 
 
 def _select(found: list[Found], kernel: str | None) -> list[Found]:

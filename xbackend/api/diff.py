@@ -14,6 +14,7 @@ from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Language
 from xbackend.model.difference import Change, Comparison, Diff
+from xbackend.model.given import Arguments, Block, arguments_of, block_of
 from xbackend.model.key import matching_cells, short_names
 from xbackend.model.reading import KernelReading
 from xbackend.model.record import Record
@@ -48,19 +49,24 @@ def diff(
     arch: str | None = None,
     stage: str = "sass",
     run: Folder = DEFAULT_PARENT,
+    block: Block | None = None,
+    args: Arguments = (),
     html: Folder | None = None,
 ) -> Diff:
     """Each side is a file that `analyze` reads, a run, `RUN:CELL`, or a cell of `run`.
 
     A cell's name may match several, which are then paired like those of whole runs. `stage` says
-    whether cells are compared by their SASS or their PTX. `html` also writes a page to that file.
+    whether cells are compared by their SASS or their PTX. `block` and `args` are a launch's, as for
+    `analyze`, and hold for both sides. `html` also writes a page to that file.
     """
     if stage not in _STAGES:
         raise unknown_choice("stage", stage, _STAGES)
     if os.fspath(before) == os.fspath(after) == STANDARD_INPUT:
         raise UsageError("only one side can come from standard input")
     check_page(html)
-    query = Query(intent_of(expect), kernel, arch, keep_code=True)
+    query = Query(
+        intent_of(expect), kernel, arch, keep_code=True, block=block_of(block), arguments=arguments_of(args)
+    )
     left, right = (_side(os.fspath(side), query, stage, run) for side in (before, after))
     found = Diff(tuple(_compare(a, b) for a, b in _pairs(left, right)))
     if html is not None:
@@ -87,7 +93,8 @@ def _side(text: str, query: Query, stage: str, default_run: Folder) -> list[_Ite
 
 def _kernels(file: str, query: Query) -> Iterator[_Item]:
     for found in read_file(file, query):
-        reading, plain = found.reading, found.reading.demangled.partition("(")[0]
+        reading = found.reading
+        plain = reading.demangled.replace("(anonymous namespace)", "").partition("(")[0]
         pair = (reading, found.code) if found.code else None
         identities = ((reading.name, reading.arch), reading.name, plain)
         yield _Item(f"{reading.demangled} {reading.arch or ''}".strip(), identities, lambda pair=pair: pair)  # type: ignore[misc]
@@ -137,9 +144,12 @@ def _cell_code(store: Store, record: Record, query: Query, stage: str) -> "tuple
     if artifact is None or stage not in artifact.files:
         return None
     path = store.locate(artifact.files[stage])
-    found = read_file(path, replace(query, kernel=artifact.kernel, arch=None))[0]
+    launch = next((each for each in record.launches if each.code_sha256 == artifact.code_sha256), None)
+    block = query.block or block_of(launch.block if launch else None)
+    found = read_file(path, replace(query, kernel=artifact.kernel, arch=None, block=block))[0]
     verdict = found.reading.verdict or (artifact.verdict if stage == "sass" else artifact.ptx_verdict)
-    reading = replace(found.reading, resources=artifact.resources, verdict=verdict)
+    held = (launch and launch.occupancy) or artifact.occupancy
+    reading = replace(found.reading, resources=artifact.resources, verdict=verdict, occupancy=held)
     return (reading, found.code) if found.code else None
 
 
@@ -157,22 +167,48 @@ def _pairs(left: list[_Item], right: list[_Item]) -> list[tuple[_Item | None, _I
         # Looser pairings are for sides that differ throughout, in architecture, backend or options.
         if partner and left[0].record:
             break
+    if left and left[0].record is None:
+        partner |= _renamed(left, right, partner)
     if not partner:
         raise UsageError(
             f"the two sides ({len(left)} and {len(right)}) have no kernel or cell in common; "
             "select one on each side with --kernel and --arch, or as RUN:CELL"
         )
     added = sorted(set(range(len(right))) - set(partner.values()))
-    if len(added) == len(left) - len(partner) == 1 and left[0].record is None:
-        # One kernel gone and one new is a renamed kernel.
-        partner[min(set(range(len(left))) - partner.keys())] = added.pop()
     paired = [(item, right[partner[index]] if index in partner else None) for index, item in enumerate(left)]
     return [*paired, *((None, right[index]) for index in added)]
 
 
+def _renamed(left: list[_Item], right: list[_Item], partner: dict[int, int]) -> dict[int, int]:
+    """A kernel that is gone, with a new one that has the very same code."""
+    from xbackend.analysis.align import align
+
+    def mix(reading: KernelReading) -> Hashable:
+        return frozenset(reading.shape.opcodes.items())
+
+    added: dict[Hashable, dict[int, Code]] = {}
+    for index in sorted(set(range(len(right))) - set(partner.values())):
+        if (new := right[index].load()) and new[0].shape.instructions:
+            added.setdefault(mix(new[0]), {})[index] = new[1]
+    renamed = {}
+    for index, item in enumerate(left):
+        if index not in partner and (old := item.load()):
+            alike = added.get(mix(old[0]), {})
+            if (twin := next((each for each in alike if not align(old[1], alike[each])), None)) is not None:
+                renamed[index] = twin
+                del alike[twin]
+    return renamed
+
+
 def _compare(a: _Item | None, b: _Item | None) -> Comparison:
     from xbackend.analysis.align import align
-    from xbackend.analysis.changes import inferred_change, kernel_changes, record_changes
+    from xbackend.analysis.changes import (
+        gains_overlap,
+        inferred_change,
+        kernel_changes,
+        overlap_changes,
+        record_changes,
+    )
 
     if a is None or b is None:
         presence = Change("presence", "there" if a else "missing", "there" if b else "missing", b is None)
@@ -185,5 +221,6 @@ def _compare(a: _Item | None, b: _Item | None) -> Comparison:
         raise UsageError("one side is PTX and the other SASS; give both at the same stage")
     if not (before[0].verdict and after[0].verdict):
         changes += inferred_change(before[1], before[0].shape, after[1])
-    changes += kernel_changes(before[0], after[0])
+    changes += kernel_changes(before[0], after[0], gains_overlap(before[1], after[1]))
+    changes += overlap_changes(before[1], after[1])
     return Comparison(a.label, b.label, tuple(changes), align(before[1], after[1]))

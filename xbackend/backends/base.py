@@ -1,13 +1,12 @@
 """What every backend offers."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from xbackend.errors import UsageError
+from xbackend.model import given
 from xbackend.model.key import Parameters
 from xbackend.model.launch import Launch
 from xbackend.model.options import DEFAULTS, UNSET
@@ -68,17 +67,7 @@ class Candidate:
 
 def block_of(constants: Mapping[str, Any]) -> tuple[int, ...]:
     """The block's sizes, if the user gave them. A CUDA or Numba kernel does not know its own."""
-    given = constants.get("block", ())
-    sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
-    if (
-        len(sizes) > 3
-        or not all(isinstance(each, int) and each > 0 for each in sizes)
-        or math.prod(sizes) > 1024
-    ):
-        raise UsageError(
-            f"block cannot be {given!r}; give up to three sizes, with at most 1024 threads in all"
-        )
-    return (*sizes, 1, 1)[:3] if sizes else ()
+    return given.block_of(constants.get("block"))
 
 
 @dataclass(frozen=True)

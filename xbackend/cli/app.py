@@ -12,7 +12,7 @@ import typer
 import xbackend
 from xbackend.cli import machine, own_code, report, sweeps
 from xbackend.cli.listings import render_findings, render_probes
-from xbackend.cli.options import Arch, AsJson, Expect, Html, Kernel, SuiteFolder
+from xbackend.cli.options import Arch, Arguments, AsJson, Block, Expect, Html, Kernel, SuiteFolder
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
@@ -128,9 +128,8 @@ def analyze(
         bool, typer.Option("--listing", help="Add every instruction and its control code.")
     ] = False,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Processes for a large listing.")] = None,
-    block: Annotated[
-        int | None, typer.Option(metavar="THREADS", help="Add the occupancy at this size.")
-    ] = None,
+    block: Block = None,
+    arguments: Arguments = None,
     html: Html = None,
     as_json: AsJson = False,
 ) -> None:
@@ -148,6 +147,7 @@ def analyze(
         listing=listing,
         jobs=jobs,
         block=block,
+        args=arguments or (),
         html=html,
     )
     if as_json:
@@ -171,13 +171,24 @@ def diff(
     arch: Arch = None,
     stage: Annotated[str, typer.Option(metavar="NAME", help="Compare cells by their sass or ptx.")] = "sass",
     run: Annotated[Path, typer.Option(metavar="DIR", help="Where bare cells are found.")] = DEFAULT_PARENT,
+    block: Block = None,
+    arguments: Arguments = None,
     full: Annotated[bool, typer.Option("--full", help="Show whole listings.")] = False,
     html: Html = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two dumps, cells or runs."""
     found = xbackend.diff(
-        before, after, expect=expect, kernel=kernel, arch=arch, stage=stage, run=run, html=html
+        before,
+        after,
+        expect=expect,
+        kernel=kernel,
+        arch=arch,
+        stage=stage,
+        run=run,
+        block=block,
+        args=arguments or (),
+        html=html,
     )
     if as_json:
         print_json(diff_json(found))

@@ -11,4 +11,13 @@ Repeated = list[str] | None
 Expect = Annotated[str | None, typer.Option(metavar="OP:NxD", help="FFMA:8x16 is 8 chains, 16 deep.")]
 Kernel = Annotated[str | None, typer.Option(metavar="NAME", help="A kernel's name, or part of it.")]
 Arch = Annotated[str | None, typer.Option(metavar="NAME", help="Only this architecture, such as sm_90.")]
+Block = Annotated[str | None, typer.Option(metavar="XxYxZ", help="A launch's block, as 256 or 32x8.")]
+Arguments = Annotated[
+    Repeated,
+    typer.Option(
+        "--arg",
+        metavar="VALUE",
+        help="A launch's arguments in order: float32:4096, 7, 0.5, or _ to skip one. Or POSITION=7, NAME=7.",
+    ),
+]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page that needs no network.")]

@@ -14,7 +14,7 @@ import xbackend
 from xbackend.api.inspect import WithKernels, inspect_script, is_script
 from xbackend.api.new import DEFAULT_SUITE
 from xbackend.api.pages import check_page, own_source, save_page, shared_name
-from xbackend.cli.options import AsJson, Expect, Html, Kernel, Repeated
+from xbackend.cli.options import Arguments, AsJson, Block, Expect, Html, Kernel, Repeated
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.inspection import InspectedKernel
@@ -57,6 +57,8 @@ def inspect(
     arch: Target = None,
     expect: Expect = None,
     flags: Annotated[str, typer.Option(metavar="TEXT", help="For nvcc, such as '-DN=4 -Iinclude'.")] = "",
+    block: Block = None,
+    arguments: Arguments = None,
     html: Html = None,
     as_json: AsJson = False,
 ) -> None:
@@ -67,11 +69,20 @@ def inspect(
         if args:
             raise UsageError(f"{file} is no Python script, so it takes no arguments")
         named = {"name": kernel} if kernel and "<" in kernel else {}
-        found = xbackend.inspect(Path(file), arch=arch, expect=expect, flags=_nvcc_flags(flags), **named)
+        found = xbackend.inspect(
+            Path(file),
+            *arguments or (),
+            arch=arch,
+            expect=expect,
+            flags=_nvcc_flags(flags),
+            block=block,
+            **named,
+        )
         kernel = None if named else kernel
-    elif arch or expect or flags:
+    elif arch or expect or flags or block or arguments:
         raise UsageError(
-            "--arch, --expect and --flags are for a .cu file; a script runs on this GPU, as it is"
+            "--arch, --expect, --flags, --block and --arg are for a .cu file; "
+            "a script runs on this GPU, as it is"
         )
     else:
         found = inspect_script(file, args or (), sys.stderr if as_json or stage else None)

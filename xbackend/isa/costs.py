@@ -14,6 +14,10 @@ _BY_OPCODE = {"MUFU": "MUFU", "POPC": "bit count", "FLO": "bit count", "BREV": "
 _BY_PIPE = {"alu": "ALU", "fma": "FP32", "fp64": "FP64", "fp16": "FP16"}
 # The second operand of these is read in the third place, and a copy's only one in the second.
 _ADDS, _COPIES = ("FADD", "DADD", "HADD2"), ("MOV", "I2FP", "IABS")
+# The fewest cycles from issue to result, by pipe, for instructions whose latency varies. They are an H100's,
+# rounded down: calibrated for shared memory and MUFU, and from the `progress` probe for LDC.
+_LEAST_LATENCY = {"lsu": 22, "constant": 22, "texture": 22, "xu": 17}
+_READS_OF_THE_MACHINE = ("S2R", "S2UR", "LDCU")
 
 
 class Read(NamedTuple):
@@ -40,6 +44,16 @@ def use_of(op: Operation) -> Use:
     unit = "imad" if kind and kind.startswith("IMAD") else pipe
     is_queued = pipe in ("xu", "lsu", "texture", "constant")
     return Use(kind, unit, is_queued, () if is_queued or pipe == "tensor" else _reads(op))
+
+
+def least_latency(op: Operation) -> int:
+    """0 for an instruction of fixed latency, which the schedule hides."""
+    return _LEAST_LATENCY.get(
+        "constant"
+        if op.opcode in _READS_OF_THE_MACHINE and op.family is not Family.CLOCK
+        else pipe_of(op.opcode),
+        0,
+    )
 
 
 def _kind(op: Operation, pipe: str) -> str | None:

@@ -2,19 +2,21 @@
 
 import hashlib
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xbackend.errors import UsageError
-from xbackend.isa.resources import Resources
+from xbackend.isa.instruction import Parameter
+from xbackend.isa.resources import Resources, without_reserved
 
 _TEXT_PREFIX = ".text."
 _SYMBOL_BYTES, _FUNCTION_SYMBOL = 24, 2
 # Attributes in .nv.info. Those of the sized format hold a symbol's index and a value.
 _SIZED_FORMAT, _REGISTER_COUNT, _FRAME_SIZE = 4, 0x2F, 0x11
-_PARAMETER_BANK, _PARAMETER = 0x0A, 0x17
-# Where the block's sizes are in the constant bank, by where the parameters start.
-_BLOCK_SIZES = {0x160: 0x0, 0x210: 0x0, 0x380: 0x360}
+_PARAMETER_BANK = 0x0A
+# A parameter's attribute, and the bit at which its size starts. Kernels with over 4 KiB have the second.
+_SIZE_BITS = {0x17: 18, 0x45: 0}
+_TYPE_OFFSET, _RELOCATABLE = 0x10, 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class CubinFunction:
     symbol_index: int
     code: bytes
     resources: Resources
+    parameters: tuple[Parameter, ...] | None = None
 
 
 def arch_of(cubin: bytes) -> str | None:
@@ -63,12 +66,15 @@ def _functions(cubin: bytes) -> list[CubinFunction]:
     ):
         name = _text_at(cubin, sections[".strtab"][0] + name_offset) if kind & 15 == _FUNCTION_SYMBOL else ""
         if _TEXT_PREFIX + name in sections:
+            shared = sections.get(f".nv.shared.{name}", (0, 0))[1]
+            is_linked = cubin[_TYPE_OFFSET] != _RELOCATABLE
             resources = Resources(
                 registers=attributes.get((_REGISTER_COUNT, index)),
-                shared_bytes=sections.get(f".nv.shared.{name}", (0, 0))[1],
+                shared_bytes=without_reserved(shared, arch_of(cubin)) if is_linked else shared,
                 stack_bytes=attributes.get((_FRAME_SIZE, index)),
             )
-            functions.append(CubinFunction(name, index, content(_TEXT_PREFIX + name), resources))
+            parameters = _parameters(content(f".nv.info.{name}"))
+            functions.append(CubinFunction(name, index, content(_TEXT_PREFIX + name), resources, parameters))
     return functions
 
 
@@ -91,28 +97,15 @@ def _attributes(info: bytes) -> dict[tuple[int, int], int]:
     return {(attribute, symbol): value for attribute, (symbol, value) in pairs}
 
 
-def constant_words(
-    cubin: bytes, kernel: str, arguments: Sequence[int | None], block: Sequence[int]
-) -> dict[str, int]:
-    """What a launch puts in the constant bank, by operand. None, as for a pointer, is left out."""
-    offset, size = _sections(cubin).get(f".nv.info.{kernel}", (0, 0))
-    entries = list(_entries(cubin[offset : offset + size]))
-    base = next(
-        (struct.unpack("<4xH2x", content)[0] for kind, content in entries if kind == _PARAMETER_BANK), None
-    )
-    if base is None:
-        return {}
-    words = {
-        _BLOCK_SIZES[base] + 4 * axis: length for axis, length in enumerate(block) if base in _BLOCK_SIZES
-    }
-    for ordinal, position, flags in (
-        struct.unpack("<4xHHI", content) for kind, content in entries if kind == _PARAMETER
-    ):
-        value, length = arguments[ordinal] if ordinal < len(arguments) else None, flags >> 18
-        if value is not None and length in (4, 8):
-            halves = struct.unpack("<ii", struct.pack("<Q", value % (1 << 64)))
-            words |= {base + position + 4 * half: halves[half] for half in range(length // 4)}
-    return {f"c[0x0][{address:#x}]": value for address, value in words.items()}
+def _parameters(info: bytes) -> tuple[Parameter, ...] | None:
+    entries = list(_entries(info))
+    bases = [struct.unpack("<4xH2x", content)[0] for kind, content in entries if kind == _PARAMETER_BANK]
+    found = {}
+    for kind, content in entries:
+        if kind in _SIZE_BITS and bases:
+            ordinal, offset, flags = struct.unpack("<4xHHI", content)
+            found[ordinal] = Parameter(flags >> _SIZE_BITS[kind] & 0xFFFF, bases[0] + offset)
+    return tuple(found[ordinal] for ordinal in sorted(found)) or None
 
 
 def code_sections(cubin: bytes) -> dict[str, bytes]:

@@ -20,6 +20,12 @@ class PerLane(NamedTuple):
     values: tuple[int, ...]
 
 
+class ThreadIndex(NamedTuple):
+    """threadIdx.x, y or z. What each lane holds follows from the block's shape."""
+
+    axis: int
+
+
 class Sum(NamedTuple):
     terms: tuple["Formula", ...]
 
@@ -60,7 +66,9 @@ class Apply(NamedTuple):
     arguments: tuple["Formula", ...]
 
 
-Formula: TypeAlias = int | str | Unknown | PerLane | Sum | Product | Choice | Logic | Not | Bitwise | Apply
+Formula: TypeAlias = (
+    int | str | Unknown | PerLane | ThreadIndex | Sum | Product | Choice | Logic | Not | Bitwise | Apply
+)
 
 # Values are worked out for the first warp of the first block.
 LANE_ID = PerLane(tuple(range(WARP)))

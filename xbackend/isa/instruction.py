@@ -110,6 +110,14 @@ class Instruction(NamedTuple):
     control: int | None = None
 
 
+class Parameter(NamedTuple):
+    """A kernel's parameter. SASS finds it by its offset in the constant bank, and PTX by its name."""
+
+    size: int
+    offset: int = 0
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class Function:
     """The code of one kernel, as a listing gives it."""
@@ -128,6 +136,8 @@ class Function:
     gaps: tuple[int, ...] = ()
     # Its branches name addresses, and the listing does not tell which instructions have them.
     lacks_addresses: bool = False
+    # A cubin and PTX state them; a SASS listing does not.
+    parameters: tuple[Parameter, ...] | None = None
 
     @property
     def looks_like_code(self) -> bool:

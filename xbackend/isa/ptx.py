@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from xbackend.isa.instruction import FRAGMENT, Function, Instruction, Language, Transfer
+from xbackend.isa.instruction import FRAGMENT, Function, Instruction, Language, Parameter, Transfer
 from xbackend.isa.ptx_operation import decode
 from xbackend.isa.source_files import file_names
 from xbackend.isa.triton_lines import without_inner_marks
@@ -15,6 +15,9 @@ _FILE = re.compile(r'\.file[ \t]+(\d{1,9})[ \t]+"([^"\n]*)"')
 _TARGET = re.compile(r"\.target[ \t]+(sm_\d{2,3}[af]?)")
 _HEADER = re.compile(
     r"\.(entry|func)\s*+(?:\.attribute\([^)]{0,200}\)+\s*+)?(?:\([^)]{0,4096}\)\s*+)?([\w$]+)"
+)
+_PARAMETER = re.compile(
+    r"\.param\b[^,)]{0,200}?\.[bsuf](\d{1,3})\b[^,)]{0,200}?\s([\w$]+)(?:\[(\d{1,9})\])?\s*+[,)]"
 )
 _BODY_OR_END = re.compile(r"[{;]")
 _TOKEN = re.compile(
@@ -80,6 +83,10 @@ def _functions(module: str, line: int, is_fragment: bool) -> Iterator[Function]:
             unparsed=tuple(body.unparsed),
             truncated=bool(body.open_scopes) and not is_fragment,
             is_kernel=header[1] == "entry",
+            parameters=tuple(
+                Parameter(int(bits) // 8 * int(length or 1), name=name)
+                for bits, name, length in _PARAMETER.findall(module, header.end(), start)
+            ),
         )
 
 

@@ -12,8 +12,10 @@ from xbackend.isa.instruction import Operation, Space
 _INTEGER = re.compile(r"(-?(?:0|[1-9]\d{0,19}|0[xX][0-9a-fA-F]{1,16}))U?")
 _SYMBOL = re.compile(r"[A-Za-z_$][\w$]*")
 _TYPE = re.compile(r"([bsu])(8|16|32|64)")
-_LANE_REGISTERS = ("%tid.x", "%laneid")
-_ZERO_REGISTERS = ("%tid.", "%ctaid.", "%cluster_cta", "%clusterid.")
+_LANE_REGISTERS = {"%laneid": f.LANE_ID} | {
+    f"%tid.{name}": f.ThreadIndex(axis) for axis, name in enumerate("xyz")
+}
+_ZERO_REGISTERS = ("%ctaid.", "%cluster_cta", "%clusterid.")
 _UNSIGNED_TESTS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 
 
@@ -52,7 +54,7 @@ def _value(op: Operation, operand: str) -> Formula:
         if register.partition("#")[0] == operand:
             return register
     if operand in _LANE_REGISTERS:
-        return f.LANE_ID
+        return _LANE_REGISTERS[operand]
     if operand.startswith(_ZERO_REGISTERS):
         return 0
     if operand.startswith(("%ntid.", "%nctaid.")) or _SYMBOL.fullmatch(operand):

@@ -98,6 +98,7 @@ class Draft:
             labels.update(
                 {target: index_at[int(target, 16)] for target in numeric if int(target, 16) in index_at}
             )
+        self._unname_padding(labels)
         # Before sm_70, control codes stand in words of their own, in another layout.
         is_old = bool(_OLD_ARCH.fullmatch(self.arch or ""))
         bits = zip(map(({} if is_old else self.controls).get, range(len(self.rows))))
@@ -113,6 +114,15 @@ class Draft:
             gaps=self._gaps() if self.has_addresses and not is_old else (),
             lacks_addresses=bool(numeric) and not is_placed,
         )
+
+    def _unname_padding(self, labels: dict[str, int]) -> None:
+        """The closing self-branch and the NOPs after it never run. They only inherit the last line's name."""
+        for index in reversed(range(len(self.rows))):
+            address, op, _ = self.rows[index]
+            is_trap = op.opcode == "BRA" and not op.conditional and index in map(labels.get, op.targets)
+            if op.family is not Family.NOP and not is_trap:
+                return
+            self.rows[index] = (address, op, None)
 
     def _find_addresses(self, numeric_targets: set[str]) -> bool:
         """Without stated addresses: a function starts at 0, and its closing self-branch gives its own."""

@@ -15,8 +15,10 @@ _REGISTER = re.compile(r"(U?R)(\d{1,3})")
 _PREDICATE = re.compile(r"U?P[0-6]")
 _CONSTANT = re.compile(r"c\[(0x[0-9a-f]+)\] ?\[(0x[0-9a-f]+)\]")
 _ADDRESS_TERM = re.compile(r"(U?R(?:\d{1,3}|Z))(?:\.X(\d{1,2})|\.\w+)*")
-_LANE_REGISTERS = ("SR_TID.X", "SR_LANEID")
-_ZERO_REGISTERS = ("SR_TID.", "SR_CTAID.", "SR_CgaCtaId")
+_LANE_REGISTERS = {"SR_LANEID": f.LANE_ID} | {
+    f"SR_TID.{name}": f.ThreadIndex(axis) for axis, name in enumerate("XYZ")
+}
+_ZERO_REGISTERS = ("SR_CTAID.", "SR_CgaCtaId")
 
 
 class _Unsupported(Exception):
@@ -40,7 +42,7 @@ def _value(operand: str) -> Formula:
         negated = Product(_value(rest), -1)
         return Not(_value(rest)) if sign == "!" else Sum((negated, -1)) if sign == "~" else negated
     if operand in _LANE_REGISTERS:
-        return f.LANE_ID
+        return _LANE_REGISTERS[operand]
     if operand.startswith(_ZERO_REGISTERS):
         return 0
     if operand == "SR_SWINLO" or operand == "SR_SWINHI":
@@ -200,6 +202,15 @@ def _min_max(op: Operation, sources: tuple[str, ...], part: int) -> Formula | No
     return Apply(lambda a, b, least: (min if least else max)(a, b, key=read), tuple(map(_value, sources)))
 
 
+def _add_min_max(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
+    if part or set(op.modifiers) - {"U32", "S32"}:
+        return None
+    read = unsigned if "U32" in op.modifiers else signed
+    return Apply(
+        lambda a, b, c, least: (min if least else max)(a + b, c, key=read), tuple(map(_value, sources))
+    )
+
+
 def _permute(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
     low, selector, high = map(_value, sources)
     return None if op.modifiers else Apply(f.permute, (low, high, selector))
@@ -208,6 +219,46 @@ def _permute(op: Operation, sources: tuple[str, ...], part: int) -> Formula | No
 def _extend(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
     read = unsigned if "U32" in op.modifiers else signed
     return Apply(lambda value, bits: read(value, max(1, min(32, bits))), tuple(map(_value, sources[:2])))
+
+
+def _absolute(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
+    return Apply(lambda value: abs(signed(value)), (_value(sources[0]),))
+
+
+# A division by a variable starts from a float reciprocal. The next three rules follow it, on the float's
+# bits. Its last bit may differ from the GPU's, which the division's own corrections absorb.
+
+
+def _float_bits(value: float) -> int:
+    return int(struct.unpack("<i", struct.pack("<f", value))[0])
+
+
+def _float_of(bits: int) -> float:
+    return float(struct.unpack("<f", struct.pack("<i", signed(bits)))[0])
+
+
+def _to_float(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
+    def rounded_up(value: int) -> int:
+        bits = _float_bits(unsigned(value))
+        return bits + (_float_of(bits) < unsigned(value))
+
+    return Apply(rounded_up, (_value(sources[0]),)) if op.modifiers in (("RP",), ("U32", "RP")) else None
+
+
+def _reciprocal(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
+    formula = Apply(lambda bits: _float_bits(1 / _float_of(bits)), (_value(sources[0]),))
+    return formula if op.modifiers == ("RCP",) and _REGISTER.fullmatch(sources[0]) else None
+
+
+def _to_integer(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
+    formula = Apply(
+        lambda bits: signed(min(max(int(_float_of(bits)), 0), unsigned(-1))), (_value(sources[0]),)
+    )
+    return (
+        formula
+        if op.modifiers == ("FTZ", "U32", "TRUNC", "NTZ") and _REGISTER.fullmatch(sources[0])
+        else None
+    )
 
 
 def _constant(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
@@ -228,8 +279,13 @@ _RULES: dict[str, Callable[[Operation, tuple[str, ...], int], Formula | None]] =
     "SEL": _select,
     "IMNMX": _min_max,
     "VIMNMX": _min_max,
+    "VIADDMNMX": _add_min_max,
     "PRMT": _permute,
     "SGXT": _extend,
+    "IABS": _absolute,
+    "I2F": _to_float,
+    "MUFU": _reciprocal,
+    "F2I": _to_integer,
     "LDC": _constant,
     "LDCU": _constant,
 }

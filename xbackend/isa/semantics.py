@@ -13,6 +13,8 @@ _SASS_FLOAT = re.compile(r"[-+]?(?:INF|\d+(?:\.\d*)?(?:e[-+]\d+)?)")
 _CACHE_HINTS = frozenset(
     "CONSTANT EF EL EN EU LU NA BYPASS STRONG MMIO nc ca cg cs lu cv wb wt volatile".split()  # noqa: SIM905
 )
+_SCOPES = ("SM", "CTA", "GPU", "SYS", "cta", "gpu", "sys")
+_PAST_L1 = frozenset(("GPU", "SYS", "MMIO", "gpu", "sys", "cg", "cv", "volatile"))
 
 
 def is_ptx(op: Operation) -> bool:
@@ -81,6 +83,15 @@ def float_limit(op: Operation) -> float | None:
 
 
 def cache_hint(modifiers: tuple[str, ...]) -> str:
+    """A strong access's scope belongs to it, since that tells which cache may serve it."""
+    scopes = _SCOPES if "STRONG" in modifiers or "relaxed" in modifiers or "acquire" in modifiers else ()
     return ".".join(
-        each for each in modifiers if each in _CACHE_HINTS or each.startswith(("LTC", "L1::", "L2::"))
+        each
+        for each in modifiers
+        if each in _CACHE_HINTS or each in scopes or each.startswith(("LTC", "L1::", "L2::"))
     )
+
+
+def skips_cache(hint: str) -> bool:
+    """Whether a load with this hint is never served from L1."""
+    return not _PAST_L1.isdisjoint(hint.split("."))

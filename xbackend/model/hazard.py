@@ -14,3 +14,6 @@ class Hazard:
     # How many instructions show it, and the first few of them.
     count: int
     sites: tuple[Site, ...]
+    # Higher is worse, within one rule: a conflict's ways, or the sectors moved for each that is used.
+    # 0 where the rule has no measure.
+    severity: float = 0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xbackend.model.arch import ARCHITECTURES, Multiprocessor, arch_number
+from xbackend.model.arch import ARCHITECTURES, arch_number
 from xbackend.model.launch import cdiv
 
 _WARP, _SCHEDULERS, _MOST_THREADS, _MOST_REGISTERS = 32, 4, 1024, 255
@@ -45,14 +45,4 @@ def occupancy(
     limiters = tuple(name for name, most in allowed.items() if most == blocks)
     return Occupancy(
         threads, blocks, blocks * warps, round(blocks * warps * _WARP / unit.threads, 4), limiters
-    )
-
-
-def without_reserved(shared_bytes: int | None, arch: str | None) -> int | None:
-    """From sm_90 on, a cubin counts the driver's shared memory as the kernel's. ptxas's report does not."""
-    reserved = Multiprocessor.reserved_shared_bytes
-    return (
-        shared_bytes - reserved
-        if shared_bytes and shared_bytes >= reserved and arch_number(arch or "") >= 90
-        else shared_bytes
     )

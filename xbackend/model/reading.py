@@ -35,6 +35,8 @@ class KernelReading:
     listing: tuple[ListingLine, ...] = ()
     # Where the block's size is known.
     occupancy: Occupancy | None = None
+    # ptxas's numbered notes on it, where the file is its log.
+    ptxas_notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

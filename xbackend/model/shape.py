@@ -99,6 +99,26 @@ class Access:
     cache_hint: str = ""
 
 
+class Missing(StrEnum):
+    """What an answer about an access's lanes lacks."""
+
+    BLOCK = "block"
+    ARGUMENT = "argument"
+    GRID = "grid"
+    # The address comes from data, or from arithmetic that is not followed.
+    ADDRESS = "address"
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """Accesses that may or may not be uncoalesced, or conflict."""
+
+    missing: Missing
+    message: str
+    count: int
+    sites: tuple[Site, ...]
+
+
 @dataclass(frozen=True)
 class IdiomUse:
     meaning: str
@@ -132,6 +152,7 @@ class Shape:
     truncated: bool = False
     # Named barriers that it needs.
     barriers: int = 0
+    undecided: tuple[Undecided, ...] = ()
 
     @property
     def main_loop(self) -> Loop | None:

@@ -12,8 +12,10 @@ from xbackend.model.names import short_name
 from xbackend.model.reading import Analysis, KernelReading
 from xbackend.model.shape import format_address
 from xbackend.report.kernel_view import (
+    doubts,
     grid,
     hazard_rows,
+    note_rows,
     occupancy_rows,
     resource_rows,
     shape_rows,
@@ -57,6 +59,7 @@ def _kernels(analysis: Analysis) -> Iterator[RenderableType]:
         language = kernel.shape.language
         rows = [
             *resource_rows(kernel.resources, kernel.shape),
+            *note_rows(kernel.ptxas_notes),
             *occupancy_rows(kernel.occupancy),
             *shape_rows(kernel.shape, kernel.ptx_shape),
         ]
@@ -85,12 +88,7 @@ def _overview(kernels: Sequence[KernelReading]) -> Iterator[RenderableType]:
         shape = kernel.shape
         findings = [graded(kernel.verdict.grade)] if kernel.verdict else []
         findings += [plain(hazard.rule, "yellow") for hazard in kernel.hazards]
-        findings += [
-            plain(warning, "red") for warning in shape.warnings if shape.instructions or shape.truncated
-        ]
-        findings += [
-            plain(f"unknown {opcode} x{n}", "magenta") for opcode, n in shape.unknown_opcodes.items()
-        ]
+        findings += [plain(doubt, "magenta") for doubt in doubts(shape)]
         used = kernel.resources
         numbers = (
             kernel.arch,

@@ -13,6 +13,7 @@ from xbackend.model.key import format_settings
 from xbackend.model.names import is_mendable, short_name
 from xbackend.report.kernel_view import (
     Row,
+    doubts,
     grid,
     hazard_notes,
     hazard_rows,
@@ -84,6 +85,9 @@ def _findings(kernel: InspectedKernel) -> Text:
     findings = [graded(kernel.verdict.grade)] if kernel.verdict else []
     findings += [
         plain(hazard.rule, "yellow" if is_mendable(kernel.origin) else "dim") for hazard in kernel.hazards
+    ]
+    findings += [
+        plain(doubt, "magenta" if is_mendable(kernel.origin) else "dim") for doubt in doubts(kernel.shape)
     ]
     findings += [Text("no SASS", "yellow")] * bool(kernel.why_no_code) + [
         Text("chosen", "green")

@@ -11,7 +11,17 @@ from xbackend.isa.instruction import Family, Language, Space
 from xbackend.isa.resources import Resources
 from xbackend.model.hazard import Hazard
 from xbackend.model.occupancy import Occupancy
-from xbackend.model.shape import Access, Chain, Loop, Pattern, Prediction, Shape, format_address
+from xbackend.model.shape import (
+    Access,
+    Chain,
+    Loop,
+    Missing,
+    Pattern,
+    Prediction,
+    Shape,
+    Undecided,
+    format_address,
+)
 from xbackend.model.verdict import Site, Verdict
 from xbackend.report.text import count, dimensions, graded, hanging, listed, plain, size
 
@@ -21,11 +31,16 @@ Quoted = Mapping[str, str]
 _NONE: Quoted = {}
 # What fits on a screen. --json has everything.
 _MOST_LOOPS, _MOST_ACCESSES, _MOST_CHAINS, _MOST_SOURCES, _MOST_SITES = 4, 8, 4, 5, 4
+_MOST_UNDECIDED = 2
 _PATTERNS = {
     Pattern.BROADCAST: "one address for all lanes",
     Pattern.IRREGULAR: "lanes in an uneven pattern",
     Pattern.GATHER: "at loaded indices",
     Pattern.UNKNOWN: "lane stride unknown",
+}
+_WAYS_TO_GIVE = {
+    Missing.BLOCK: "; inspect, analyze and diff take it as --block or block=",
+    Missing.ARGUMENT: "; inspect, analyze and diff take it as --arg",
 }
 
 
@@ -52,6 +67,10 @@ def resource_rows(resources: Resources, shape: Shape) -> Iterator[Row]:
         known["registers written (the file does not state the allocation)"] = shape.registers_written
     if known:
         yield "resources", plain(_counted(known))
+
+
+def note_rows(notes: Sequence[str]) -> Iterator[Row]:
+    return (("ptxas", plain(note, "yellow")) for note in notes)
 
 
 def shape_rows(shape: Shape, ptx: Shape | None = None) -> Iterator[Row]:
@@ -153,8 +172,24 @@ def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NONE)
         if hazard.sites:
             yield "", _sites(hazard.sites, shape.language, hazard.count, quoted)
         yield "remedy", plain(hazard.remedy)
-    if not hazards and shape.instructions:
-        yield "hazards", Text("none found")
+    for each in shape.undecided:
+        yield "undecided", plain(undecided_text(each), "magenta")
+        yield "", _sites(each.sites[:_MOST_UNDECIDED], shape.language, each.count, quoted)
+    if not hazards and shape.instructions and not shape.undecided:
+        unread = shape.warnings or shape.unknown_opcodes
+        yield "hazards", Text("unknown, since not all of the code could be read" if unread else "none found")
+
+
+def undecided_text(undecided: Undecided) -> str:
+    return undecided.message + _WAYS_TO_GIVE.get(undecided.missing, "")
+
+
+def doubts(shape: Shape) -> list[str]:
+    """Why a row of a list with no hazard in it may still not be clean."""
+    found = list(shape.warnings) if shape.instructions or shape.truncated else []
+    found += [f"unknown {opcode} x{number}" for opcode, number in shape.unknown_opcodes.items()]
+    lacking = ", ".join(each.missing for each in shape.undecided)
+    return [*found, f"undecided ({lacking})"] if lacking else found
 
 
 def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]:

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from xbackend.analysis.code import Code, study
 from xbackend.analysis.grade import blame, grade
-from xbackend.analysis.hazards import find_hazards
+from xbackend.analysis.hazards import find_hazards, with_ptxas_notes
 from xbackend.analysis.shape import shape_of
 from xbackend.backends.base import Build
 from xbackend.errors import ToolError
-from xbackend.isa.cubin import arch_of, code_sha256, constant_words, functions_in, line_table
-from xbackend.isa.instruction import Function
+from xbackend.isa.cubin import CubinFunction, arch_of, code_sha256, functions_in, line_table
+from xbackend.isa.instruction import Function, Parameter
 from xbackend.isa.ptx import parse_ptx
-from xbackend.isa.resources import Resources, resources_of
+from xbackend.isa.resources import Resources, resources_of, usage_of
 from xbackend.isa.sass import parse_sass
 from xbackend.model.intent import Intent
 from xbackend.model.key import INDUCTOR, digest
-from xbackend.model.occupancy import occupancy, without_reserved
+from xbackend.model.occupancy import occupancy
 from xbackend.model.record import Artifact, Reassembly
 from xbackend.model.verdict import Verdict
 from xbackend.runner.build_key import analysis_digest
@@ -91,8 +91,12 @@ def _read_machine_code(build: Build, intent: Intent | None, origin: str, cubin: 
     """All that follows from the SASS alone, and its listing."""
     functions = {function.name: function for function in functions_in(build.cubin)}
     listing = disassemble(cubin, [functions[build.kernel].symbol_index] if len(functions) > 1 else ())
-    sass = _study(parse_sass(_stored(listing, build, listing).splitlines()), build, _constants(build))
+    sass = _study(
+        parse_sass(_stored(listing, build, listing).splitlines()), build, _in_cubin(build).parameters
+    )
     shape, resources = shape_of(sass, calibration_for(sass.function.arch)), _resources(build)
+    frontend, usage = _REMEDIES.get(origin, "cuda"), usage_of(build.kernel, build.ptxas_log)
+    hazards = find_hazards(sass, frontend, resources)
     return Artifact(
         kernel=build.kernel,
         code_sha256=code_sha256(build.cubin, build.kernel),
@@ -102,7 +106,7 @@ def _read_machine_code(build: Build, intent: Intent | None, origin: str, cubin: 
         files={},
         shape=shape,
         verdict=grade(sass, intent) if intent else None,
-        hazards=find_hazards(sass, _REMEDIES.get(origin, "cuda"), resources),
+        hazards=with_ptxas_notes(hazards, usage, frontend),
         origin=origin,
         occupancy=occupancy(
             arch_of(build.cubin),
@@ -118,9 +122,10 @@ def _sameness(build: Build, intent: Intent | None, origin: str, folder: Path) ->
     """Everything that reading the machine code depends on. Whole cubins differ by their symbols' counters."""
     lines = line_table(build.cubin).replace(bytes(folder), b"")
     code = (arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines)
-    launch = (_constants(build), build.block, _resources(build), build.generated_file)
+    launch = (build.arguments, build.block, _in_cubin(build).parameters, build.generated_file)
+    report = (_resources(build), usage_of(build.kernel, build.ptxas_log).notes)
     names = sorted(_file_names(build, "").values())
-    return digest(code, names, launch, intent, origin, analysis_digest(), _disassembler())
+    return digest(code, names, launch, report, intent, origin, analysis_digest(), _disassembler())
 
 
 @functools.cache
@@ -143,8 +148,8 @@ def _read_once(
     return entry.artifacts[0], shared.replace(_OPEN_FOLDER, str(own))
 
 
-def _constants(build: Build) -> dict[str, int]:
-    return constant_words(build.cubin, build.kernel, build.arguments, build.block)
+def _in_cubin(build: Build) -> CubinFunction:
+    return next(each for each in functions_in(build.cubin) if each.name == build.kernel)
 
 
 def _stored(text: str, build: Build, listing: str) -> str:
@@ -160,9 +165,7 @@ def _file_names(build: Build, listing: str) -> Mapping[str, str]:
 
 
 def _resources(build: Build) -> Resources:
-    in_cubin = next(each.resources for each in functions_in(build.cubin) if each.name == build.kernel)
-    own = replace(in_cubin, shared_bytes=without_reserved(in_cubin.shared_bytes, arch_of(build.cubin)))
-    resources = resources_of(build.kernel, build.ptxas_log).filled_from(own)
+    resources = resources_of(build.kernel, build.ptxas_log).filled_from(_in_cubin(build).resources)
     return replace(
         resources,
         shared_bytes=build.all_shared_bytes or (resources.shared_bytes or 0) + build.dynamic_shared_bytes,
@@ -188,11 +191,16 @@ def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]
     return quoted
 
 
-def _study(functions: Iterable[Function], build: Build, constants: Mapping[str, int] | None = None) -> Code:
+def _study(
+    functions: Iterable[Function], build: Build, parameters: tuple[Parameter, ...] | None = None
+) -> Code:
     by_name = {function.name: function for function in functions}
     if build.kernel not in by_name:
         raise ToolError(f"the compiler's output has no kernel {build.kernel}; it has: {', '.join(by_name)}")
-    return study(by_name[build.kernel], constants)
+    function = by_name[build.kernel]
+    return study(
+        replace(function, parameters=parameters or function.parameters), build.arguments, build.block
+    )
 
 
 def _reassemble(ptxas: Path, build: Build, intent: Intent, ptx_verdict: Verdict, stem: Path) -> Reassembly:

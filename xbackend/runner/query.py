@@ -1,7 +1,8 @@
 """What is asked of a file's functions, and what one of them gives."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from xbackend.errors import UsageError, unknown_choice
@@ -9,10 +10,12 @@ from xbackend.isa import kinds
 from xbackend.isa.instruction import Function
 from xbackend.isa.resources import Resources
 from xbackend.model.arch import arch_named, arch_number
+from xbackend.model.given import Argument, integers_of
 from xbackend.model.intent import Intent
 from xbackend.model.key import FRONTENDS
 from xbackend.model.reading import KernelReading
 from xbackend.model.typed import spelled_as
+from xbackend.runner.arguments import with_parameters
 from xbackend.toolchain.calibrations import calibration_for
 
 if TYPE_CHECKING:
@@ -27,6 +30,8 @@ class Query:
     frontend: str | None = None
     with_listing: bool = False
     keep_code: bool = False
+    block: tuple[int, ...] = ()
+    arguments: Mapping[int | str, Argument] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "arch", self.arch and arch_named(self.arch))
@@ -54,14 +59,26 @@ class Found:
     code: "Code | None"
     # Where the file holds the kernel's PTX as well as its SASS.
     ptx_code: "Code | None" = None
+    # Whose remedies it gets.
+    frontend: str | None = None
+    # Why the query's arguments are not this function's; it is read without them.
+    misfit: str = ""
 
 
 def read_function(function: Function, resources: Resources, kind: str, query: Query) -> Found:
     from xbackend.analysis.code import study
-    from xbackend.analysis.reading import read_kernel
+    from xbackend.analysis.reading import likely_frontend, read_kernel
 
-    code = study(function)
-    frontend = query.frontend or ("triton" if kind == kinds.TRITON_SASS else None)
+    integers: tuple[int | None, ...] = ()
+    misfit = ""
+    if query.arguments and function.instructions:
+        try:
+            function = with_parameters(replace(function, arch=function.arch or query.arch), query.arguments)
+            integers = integers_of(query.arguments, [each.size for each in function.parameters or ()])
+        except UsageError as error:
+            misfit = str(error)
+    code = study(function, integers, query.block)
+    frontend = query.frontend or ("triton" if kind == kinds.TRITON_SASS else likely_frontend(function))
     reading = read_kernel(
         code,
         query.intent,
@@ -70,4 +87,4 @@ def read_function(function: Function, resources: Resources, kind: str, query: Qu
         query.with_listing,
         calibration_for(function.arch or query.arch),
     )
-    return Found(reading, function.is_kernel, code if query.keep_code else None)
+    return Found(reading, function.is_kernel, code if query.keep_code else None, None, frontend, misfit)

@@ -1,9 +1,11 @@
 """Artifacts as a user's kernels, with the text of their stages."""
 
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,17 @@ from xbackend.analysis.code import study
 from xbackend.analysis.shape import shape_of
 from xbackend.backends import load_frontend
 from xbackend.backends.base import Candidate
-from xbackend.isa.cubin import arch_of
+from xbackend.errors import UsageError
+from xbackend.isa.cubin import arch_of, functions_in
 from xbackend.isa.instruction import Function, Language
 from xbackend.isa.resources import Resources
 from xbackend.model.arch import arch_number
+from xbackend.model.given import Argument, Array, arguments_of, integers_of
 from xbackend.model.inspection import InspectedKernel
 from xbackend.model.intent import Intent
+from xbackend.model.names import short_name
 from xbackend.model.record import STAGES, Artifact
+from xbackend.runner.arguments import parameter_names, require_a_fit
 from xbackend.runner.artifacts import capture
 from xbackend.runner.failures import blaming_user
 from xbackend.toolchain.cores import usable_cores
@@ -32,11 +38,47 @@ def specialised(
     arch: str,
     intent: Intent | None,
 ) -> list[InspectedKernel]:
+    # Arguments of CUDA C++ may be written as the command line takes them.
+    written = arguments_of(args) if frontend == "cuda" and any(isinstance(each, str) for each in args) else {}
+    if written:
+        args = [_example(written.get(position)) for position in range(len(written))]
+    elif frontend == "cuda":
+        args = [int(each) if isinstance(each, Integral) else each for each in args]
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
         compiler = load_frontend(frontend)
         with blaming_user():
             candidates = compiler.specialise(kernel, args, constants, arch, Path(folder))
+        if written:
+            candidates = _with_arguments(candidates, written, kernel)
         return from_candidates(candidates, frontend, arch, intent)
+
+
+def _example(argument: Argument | None) -> Array | None:
+    """An array's type may fill a template's parameter."""
+    value = argument.value if argument else None
+    return value if isinstance(value, Array) and value.dtype else None
+
+
+def _with_arguments(
+    candidates: Sequence[Candidate], arguments: Mapping[int | str, Argument], source: Any
+) -> list[Candidate]:
+    is_text = isinstance(source, str) and ("__global__" in source or "\n" in source)
+    text = source if is_text else Path(source).read_text("utf-8", "replace")
+    readable = demangle(each.build.kernel for each in candidates)
+    bound, misfits = [], []
+    for candidate in candidates:
+        build, misfit = candidate.build, ""
+        name = re.sub(r"<.*", "", short_name(readable[build.kernel])).rpartition("::")[2]
+        function = next(each for each in functions_in(build.cubin) if each.name == build.kernel)
+        sizes = [each.size for each in function.parameters or ()]
+        try:
+            build = replace(build, arguments=integers_of(arguments, sizes, parameter_names(text, name)))
+        except UsageError as error:
+            misfit = str(error)
+        bound.append(replace(candidate, build=build))
+        misfits.append((name, misfit))
+    require_a_fit(misfits)
+    return bound
 
 
 def from_candidates(

@@ -13,6 +13,7 @@ from xbackend.model.inspection import InspectedKernel
 from xbackend.model.intent import Intent, parse_chains
 from xbackend.model.verdict import Grade
 from xbackend.report.fusion_view import answer, break_lines, operation_list
+from xbackend.report.kernel_view import undecided_text
 from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
 
 __tracebackhide__ = True
@@ -28,7 +29,8 @@ def _remedy(kernel: InspectedKernel, rule: str) -> str:
     return next((hazard.remedy for hazard in kernel.hazards if hazard.rule == rule), "")
 
 
-def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = ()) -> None:
+def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = (), decided: bool = False) -> None:
+    """With `decided`, an access whose lanes rest on something unknown fails too."""
     allowed = {allow} if isinstance(allow, str) else set(allow)
     for rule in allowed - RULES.keys():
         raise unknown_choice("hazard", rule, RULES)
@@ -38,6 +40,12 @@ def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = ()) -> None:
             for k in kernels_of(subject)
             for hazard in k.hazards
             if hazard.rule not in allowed
+        ]
+        + [
+            complaint(k, undecided_text(each), each.sites, each.count)
+            for k in kernels_of(subject)
+            for each in k.shape.undecided
+            if decided
         ]
     )
 

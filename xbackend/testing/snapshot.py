@@ -7,30 +7,46 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from xbackend.analysis.in_flight import InFlight, in_flight
+from xbackend.analysis.regressions import Footprint, describe_in_flight, loses_occupancy, loses_overlap
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.fusion import FusionFindings
+from xbackend.model.hazard import Hazard
 from xbackend.model.inspection import InspectedKernel
 from xbackend.model.shape import Access, Loop
 from xbackend.report.text import printable
-from xbackend.testing.evidence import complaint, fail_on, kernels_of, sites_where
+from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
 from xbackend.toolchain.outputs import SNAPSHOT, write_into
 
 __tracebackhide__ = True
-FORMAT = 1
+FORMAT = 2
 _HEADER = re.compile(r"xbackend shape snapshot, format (\d{1,9})")
 # Their number follows from register allocation and padding alone.
 _IGNORED = ("MOV", "NOP")
+# These move with the schedule, so they fail by `diff --check`'s rules, and not on any change.
+_REGISTERS, _IN_FLIGHT = "registers: ", "loads in flight: "
+_LOADS = re.compile(r"(\d{1,9}) \((\d{1,9}) bytes\)( in a loop)?")
+# What format 1 does not know of cannot fail a file of that format.
+_LATER_RULES = (
+    "parameter-copy",
+    "generic-access",
+    "divergent-constant",
+    "operand-layout",
+    "serialized-wgmma",
+)
 
 
-def snapshot_of(result: Any) -> str:
+def snapshot_of(result: Any, version: int = FORMAT) -> str:
     """Users' files hold this text, so its wording changes only with a new format."""
-    sections = [[f"xbackend shape snapshot, format {FORMAT}"]]
+    sections = [[f"xbackend shape snapshot, format {version}"]]
     if isinstance(result, FusionFindings):
         compiled = result.compiled
         steps = [f"step: {step.phase} {step.name}" for step in compiled.steps]
         sections.append([*steps, f"graph breaks: {len(compiled.graph_breaks)}"])
-    sections += [[_heading(kernel), *_facts(kernel)] for kernel in _kernels(result)]
+    sections += [
+        [_heading(kernel), *_facts(kernel, version), *_gauges(kernel, version)] for kernel in _kernels(result)
+    ]
     return printable("\n\n".join("\n".join(section) for section in sections)) + "\n"
 
 
@@ -50,12 +66,12 @@ def _heading(kernel: InspectedKernel) -> str:
     return f"kernel: {' '.join(kernel.label.split())} for {kernel.arch}"
 
 
-def _facts(kernel: InspectedKernel) -> Iterator[str]:
+def _facts(kernel: InspectedKernel, version: int) -> Iterator[str]:
     shape = kernel.shape
     accesses: Counter[str] = Counter()
     for access in shape.accesses:
         if access.space is not Space.CONSTANT:
-            accesses[_access(access)] += access.count
+            accesses[_access(access, version)] += access.count
     yield from (f"memory: {number} x {access}" for access, number in sorted(accesses.items()))
     yield from map(_loop, shape.loops)
     yield "operations: " + ", ".join(
@@ -63,12 +79,30 @@ def _facts(kernel: InspectedKernel) -> Iterator[str]:
     )
     yield f"math: {', '.join(sorted(shape.math)) or 'exact'}"
     yield f"spill: {kernel.resources.spill_store_bytes or 0} bytes"
-    yield f"hazards: {', '.join(sorted(hazard.rule for hazard in kernel.hazards)) or 'none'}"
+    if version > 1:
+        yield f"shared: {kernel.resources.shared_bytes or 0} bytes"
+    hazards = sorted(
+        _hazard(each, version) for each in kernel.hazards if version > 1 or each.rule not in _LATER_RULES
+    )
+    yield f"hazards: {', '.join(hazards) or 'none'}"
+    if version > 1 and shape.undecided:
+        yield f"undecided: {', '.join(each.missing for each in shape.undecided)}"
 
 
-def _access(access: Access) -> str:
+def _gauges(kernel: InspectedKernel, version: int) -> Iterator[str]:
+    if version > 1:
+        yield f"{_REGISTERS}{kernel.resources.registers or 0}"
+        yield _IN_FLIGHT + describe_in_flight(in_flight(code_of(kernel)))
+
+
+def _hazard(hazard: Hazard, version: int) -> str:
+    return f"{hazard.rule} x{hazard.severity:g}" if version > 1 and hazard.severity else hazard.rule
+
+
+def _access(access: Access, version: int) -> str:
     stride = "" if access.lane_stride is None else f", lane stride {access.lane_stride}"
-    return f"{access.bits}-bit {access.space} {access.kind}{stride}"
+    hint = f", {access.cache_hint}" if version > 1 and access.cache_hint else ""
+    return f"{access.bits}-bit {access.space} {access.kind}{stride}{hint}"
 
 
 def _loop(loop: Loop) -> str:
@@ -82,37 +116,75 @@ def _loop(loop: Loop) -> str:
 
 
 def check_snapshot(result: Any, path: Path, update: bool, command: str) -> None:
-    current = snapshot_of(result)
     stored = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None
     header = _HEADER.match(stored or "")
     if header and int(header[1]) > FORMAT:
         raise UsageError(
             f"{path} has format {header[1]}, and this release reads up to {FORMAT}; upgrade xbackend"
         )
-    if stored is not None and _lines(stored) == _lines(current):
-        return
     if update:
-        write_into(path.parent, {path.name: (current, SNAPSHOT)})
-    elif stored is None or header is None:
+        if _lines(current := snapshot_of(result)) != _lines(stored or ""):
+            write_into(path.parent, {path.name: (current, SNAPSHOT)})
+        return
+    kernels = _kernels(result)
+    if stored is None or header is None:
         problem = "does not exist" if stored is None else "is no shape snapshot"
-        fail_on([f"{path} {problem}; `{command}` writes it"])
+        raise AssertionError(printable(f"{path} {problem}; `{command}` writes it"))
+    version = int(header[1])
+    then, now = _exact(stored), _exact(snapshot_of(result, version))
+    if then == now or (version == 1 and _differs_by_reading(kernels, then, now)):
+        sections = re.split(r"^(?=kernel: )", stored, flags=re.MULTILINE)[1:]
+        pairs = zip(kernels, map(_lines, sections), strict=False)
+        lines = [line for kernel, section in pairs for line in _regressions(kernel, section)]
     else:
-        changes = [
-            line
-            for line in difflib.ndiff(_lines(stored), _lines(current))
-            if line[0] in "+-" or "kernel: " in line
-        ]
-        evidence = [
-            each for kernel in _kernels(result) for each in _evidence(kernel, _section(stored, kernel))
-        ]
+        lines = [line for line in difflib.ndiff(then, now) if line[0] in "+-" or "kernel: " in line]
+        lines += [each for kernel in kernels for each in _evidence(kernel, _section(stored, kernel), version)]
+    if lines:
         fail_on(
-            [
-                f"the shape differs from {path} (-) now (+):",
-                *changes,
-                *evidence,
-                f"If that is meant, run `{command}`.",
-            ]
+            [f"the shape differs from {path} (-) now (+):", *lines, f"If that is meant, run `{command}`."]
         )
+
+
+def _exact(text: str) -> list[str]:
+    return [line for line in _lines(text) if not line.startswith((_REGISTERS, _IN_FLIGHT))]
+
+
+def _differs_by_reading(kernels: Sequence[InspectedKernel], then: list[str], now: list[str]) -> bool:
+    """Format 1 took a warp for one row of a block, and followed no division. Such a kernel's strides differ
+    today with no change to its code, so its accesses are compared by their number and width alone."""
+
+    def is_read_further(kernel: InspectedKernel) -> bool:
+        return bool(code_of(kernel).higher_axes) or any(
+            op.opcode == "IABS" or "RP" in op.modifiers for op in code_of(kernel).ops
+        )
+
+    def loosely(lines: list[str]) -> Counter[tuple[str, str]]:
+        facts: Counter[tuple[str, str]] = Counter()
+        heading = ""
+        for line in lines:
+            heading = line if line.startswith("kernel: ") else heading
+            if heading in loose and (access := re.match(r"memory: (\d{1,9}) x ([^,]*)", line)):
+                facts[heading, access[2]] += int(access[1])
+            else:
+                facts[heading, line] += 1
+        return facts
+
+    loose = {_heading(kernel) for kernel in kernels if is_read_further(kernel)}
+    return loosely(then) == loosely(now)
+
+
+def _regressions(kernel: InspectedKernel, before: Sequence[str]) -> Iterator[str]:
+    footprint = Footprint.of(kernel)
+    for line in before:
+        if registers := re.fullmatch(rf"{_REGISTERS}(\d{{1,9}})", line):
+            if loses_occupancy(footprint._replace(registers=int(registers[1])), footprint):
+                yield from (f"- {line}", f"+ {_REGISTERS}{footprint.registers}")
+                yield complaint(kernel, "with these registers, fewer warps fit a multiprocessor")
+        elif line.startswith(_IN_FLIGHT):
+            then = [InFlight(int(loads), int(size), bool(loop)) for loads, size, loop in _LOADS.findall(line)]
+            if loses_overlap(then, now := in_flight(code_of(kernel))):
+                yield from (f"- {line}", f"+ {_IN_FLIGHT}{describe_in_flight(now)}")
+                yield complaint(kernel, "far fewer loads are in flight at once")
 
 
 def _lines(text: str) -> list[str]:
@@ -125,21 +197,26 @@ def _section(stored: str, kernel: InspectedKernel) -> list[str]:
     return next((each for each in sections if each[:1] == [_heading(kernel)]), _lines(stored))
 
 
-def _evidence(kernel: InspectedKernel, before: Sequence[str]) -> Iterator[str]:
+def _evidence(kernel: InspectedKernel, before: Sequence[str], version: int) -> Iterator[str]:
     """The instructions behind each fact that is new."""
-    new = [fact for fact in _facts(kernel) if fact not in before]
+    new = [fact for fact in _facts(kernel, version) if fact not in before]
     if not new:
         return
-    old_hazards = " ".join(line for line in before if line.startswith("hazards: "))
+    old_hazards = [
+        each
+        for line in before
+        if line.startswith("hazards: ")
+        for each in line.partition(": ")[2].split(", ")
+    ]
     for hazard in kernel.hazards:
-        if hazard.rule not in old_hazards:
+        if _hazard(hazard, version) not in old_hazards:
             yield complaint(
                 kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy
             )
     kinds = {
         (a.kind, a.space, a.bits)
         for a in kernel.shape.accesses
-        if any(fact.endswith(f" {_access(a)}") for fact in new)
+        if any(fact.endswith(f" {_access(a, version)}") for fact in new)
     }
     if kinds:
         yield complaint(

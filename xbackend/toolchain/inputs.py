@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -190,7 +191,7 @@ class Input:
         for function in Dump(kinds.NVDISASM, _batches(listing), name_of=_namer(listing)):
             if function.name in functions:
                 self.usages.append(Usage(function.name, function.arch, functions[function.name].resources))
-                yield function
+                yield replace(function, parameters=functions[function.name].parameters)
         listing.unlink()
 
 
@@ -216,7 +217,7 @@ def _namer(path: Path, encoding: str = "utf-8") -> Callable[[str], str]:
 
 
 def _without_code(function: CubinFunction) -> CubinFunction:
-    return CubinFunction(function.name, function.symbol_index, b"", function.resources)
+    return replace(function, code=b"")
 
 
 @contextmanager

@@ -1,24 +1,45 @@
 """Known ways to lose speed or to mismeasure. A false alarm costs more than a miss."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards import access, atomics, indexing, local_memory, precision, timing
+from xbackend.analysis.hazards import (
+    access,
+    atomics,
+    indexing,
+    local_memory,
+    parameters,
+    precision,
+    spaces,
+    tensor,
+    timing,
+)
+from xbackend.analysis.hazards.base import Finding
 from xbackend.analysis.hazards.remedies import remedy
-from xbackend.isa.resources import Resources
+from xbackend.analysis.hazards.widths import in_any_block
+from xbackend.isa.resources import Resources, Usage
 from xbackend.model.hazard import Hazard
 from xbackend.model.verdict import cite
 
-RULES = {
+_SERIALIZED = "serialized-wgmma"
+RULES: dict[str, Callable[[Code], Finding | None]] = {
     "fp64": precision.fp64,
     "narrow-access": access.narrow_access,
     "spill": local_memory.spill,
-    "local-array": local_memory.local_array,
+    "local-array": parameters.own_local_array,
+    "parameter-copy": parameters.parameter_copy,
     "fenced-atomic": atomics.fenced_atomic,
     "global-atomic": atomics.global_atomic,
-    "contended-atomic": atomics.contended_atomic,
+    "contended-atomic": in_any_block(atomics.contended_atomic),
     "wide-index": indexing.wide_index,
     "negative-index": indexing.negative_index,
-    "uncoalesced": access.uncoalesced,
-    "bank-conflict": access.bank_conflict,
+    "uncoalesced": in_any_block(access.uncoalesced),
+    "bank-conflict": in_any_block(access.bank_conflict, narrowest=4),
+    "generic-access": spaces.generic_access,
+    "divergent-constant": in_any_block(spaces.divergent_constant),
+    "operand-layout": tensor.operand_layout,
+    _SERIALIZED: tensor.serialized_wgmma,
     "load-in-timed-region": timing.load_in_timed_region,
 }
 
@@ -32,10 +53,12 @@ def find_hazards(code: Code, frontend: str | None, resources: Resources) -> tupl
         # ptxas's own count overrules a pattern that only looks like a spill.
         is_ruled_out = not code.understood or (rule == "spill" and resources.spill_store_bytes == 0)
         if not is_ruled_out and (found := find(code)):
-            message, positions = found
-            shown = list(dict.fromkeys(positions))
+            shown, advice = (
+                list(dict.fromkeys(found.positions)),
+                remedy(rule, frontend, found.causes, found.size),
+            )
             hazards.append(
-                Hazard(rule, message, remedy(rule, frontend), len(shown), cite(code.at(shown[:6])))
+                Hazard(rule, found.message, advice, len(shown), cite(code.at(shown[:6])), found.severity)
             )
     return tuple(hazards)
 
@@ -45,4 +68,21 @@ def _reported_spill(frontend: str | None, resources: Resources) -> tuple[Hazard,
         return ()
     stored, loaded = resources.spill_store_bytes, resources.spill_load_bytes
     message = f"ptxas reports {stored} bytes of spill stores and {loaded} of loads"
-    return (Hazard("spill", message, remedy("spill", frontend), 0, ()),)
+    causes = local_memory.register_ceiling(resources.registers or 0, ())
+    return (Hazard("spill", message, remedy("spill", frontend, causes), 0, ()),)
+
+
+def with_ptxas_notes(hazards: tuple[Hazard, ...], usage: Usage, frontend: str | None) -> tuple[Hazard, ...]:
+    """ptxas knows whether it serialized wgmma, and why. In the code, a source's own waits look the same."""
+    others = tuple(each for each in hazards if each.rule != _SERIALIZED)
+    note = next((each for each in usage.notes if "are serialized" in each), None)
+    if note is None:
+        is_ptxas_report = usage.resources.spill_store_bytes is not None
+        return others if is_ptxas_report else hazards
+    seen = next((each for each in hazards if each.rule == _SERIALIZED), Hazard(_SERIALIZED, "", "", 0, ()))
+    number, reason = note.split()[0], note.partition("are serialized")[2]
+    message = f"ptxas {number} serialized every wgmma{reason}"
+    return (
+        *others,
+        replace(seen, message=message, remedy=remedy(_SERIALIZED, frontend, tensor.causes_in(note))),
+    )

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 
-from xbackend.analysis.banks import Offsets, conflict_degree
+from xbackend.analysis.banks import Offsets, conflict_degree, is_matrix, lane_bytes
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic
+from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, bases, is_global
+from xbackend.analysis.hazards.tensor import transposed_bytes
 from xbackend.analysis.memory import MemoryUse
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.shape import Pattern
 
 _SECTOR_BYTES, _WIDEST_BYTES = 32, 16
+_BANK_BYTES, _MOST_FIELDS = 4, 4
 _KNOWN = (Pattern.STRIDED, Pattern.IRREGULAR)
 
 
@@ -39,44 +42,44 @@ def _runs(group: list[MemoryUse]) -> Iterable[tuple[int, int, list[MemoryUse]]]:
     yield start, end - start, members
 
 
-def _bases(use: MemoryUse) -> set[str]:
-    return {symbol.origin for symbol, factor in use.address.terms if factor == 1}
-
-
-def narrow_access(code: Code) -> Finding:
+def narrow_access(code: Code) -> Finding | None:
     loads = [use for use in code.memory if use.op.family is Family.LOAD and use.op.space in GLOBAL_SPACES]
     widest: dict[str, int] = {}
     for use in loads:
-        for base in _bases(use):
+        for base in bases(use):
             widest[base] = max(widest.get(base, 0), use.op.bits // 8)
     found: list[int] = []
-    example = ""
-    for group in _neighbours(code, (use for use in loads if use.pattern is Pattern.STRIDED)):
-        stride = group[0].lane_stride or 0
+    first = None
+    for group in _neighbours(code, (use for use in loads if use.pattern in _KNOWN)):
+        starts = sorted({offset for offset in group[0].offsets if offset is not None})
+        gaps = {following - start for start, following in pairwise(starts)}
         for start, size, members in _runs(group):
             width = max(use.op.bits for use in members) // 8
             possible = max(
-                b for b in (1, 2, 4, 8, _WIDEST_BYTES) if b == 1 or not (size % b or start % b or stride % b)
+                b
+                for b in (1, 2, 4, 8, _WIDEST_BYTES)
+                if not any(n % b for n in (size, start + starts[0], *gaps))
             )
             # With wider loads from the same array elsewhere, these are its tail or its unaligned fallback.
-            is_tail = any(widest[base] > width for base in _bases(members[0]))
-            if possible > width > 0 and abs(stride) >= size and not is_tail:
+            is_tail = any(widest[base] > width for base in bases(members[0]))
+            if possible > width > 0 and min(gaps) >= size and not is_tail:
                 found += [use.position for use in members]
-                example = (
-                    example
-                    or f"{size} adjacent bytes in {8 * width}-bit loads, where {8 * possible}-bit would serve"
+                first = first or Finding(
+                    f"each thread reads {size} adjacent bytes in {8 * width}-bit loads, "
+                    f"where {8 * possible}-bit would serve",
+                    found,
+                    () if _is_masked(code, members[0]) else ("unmasked",),
+                    possible,
                 )
-    return (f"each thread reads {example}", found) if found else None
+    return first and first._replace(positions=found)
 
 
-def _is_global(use: MemoryUse) -> bool:
-    """A generic address that starts at a kernel's parameter is a global one."""
-    from_parameter = any(base.startswith("c[0x0]") for base in _bases(use))
-    return use.op.space is Space.GLOBAL or (use.op.space is Space.GENERIC and from_parameter)
+def _is_masked(code: Code, use: MemoryUse) -> bool:
+    return bool(use.op.guard or code.lanes.entry_condition(code.flow.block_of[use.position]))
 
 
-def uncoalesced(code: Code) -> Finding:
-    uses = (use for use in code.memory if _is_global(use) and use.pattern in _KNOWN)
+def uncoalesced(code: Code) -> Finding | None:
+    uses = (use for use in code.memory if is_global(use) and use.pattern in _KNOWN)
     wasteful: list[tuple[float, MemoryUse]] = []
     for group in _neighbours(code, uses):
         for _, size, members in _runs(group):
@@ -96,9 +99,14 @@ def uncoalesced(code: Code) -> Finding:
     waste, use = wasteful[0]
     how = f"{abs(use.lane_stride)} bytes apart" if use.lane_stride else "scattered"
     cost = f"a warp moves {waste:.3g} times the bytes that it uses"
-    return f"the lanes of a {use.op.bits}-bit {use.op.family} are {how}, so {cost}", [
-        use.position for _, use in wasteful
-    ]
+    message = f"the lanes of a {use.op.bits}-bit {use.op.family} are {how}, so {cost}"
+    causes = ("interleaved",) if _is_interleaved(use) else ()
+    return Finding(message, [use.position for _, use in wasteful], causes, severity=round(waste, 1))
+
+
+def _is_interleaved(use: MemoryUse) -> bool:
+    """Lanes a few elements apart are in a structure's fields or a strided loop, not in a tile's rows."""
+    return 0 < abs(use.lane_stride or 0) <= _MOST_FIELDS * lane_bytes(use) and not is_matrix(use)
 
 
 @lru_cache(maxsize=1 << 10)
@@ -117,15 +125,25 @@ def _waste(offsets: Offsets, size: int) -> float:
     return len(sectors) / -(-len(starts) * size // _SECTOR_BYTES) if len(starts) > 8 else 1.0
 
 
-def bank_conflict(code: Code) -> Finding:
-    degrees = {
-        use.position: conflict_degree(use)
-        for use in code.memory
-        if use.op.space is Space.SHARED and use.pattern in _KNOWN
-    }
-    found = sorted(
-        (position for position, degree in degrees.items() if degree > 1), key=lambda p: -degrees[p]
-    )
+def bank_conflict(code: Code) -> Finding | None:
+    shared = [use for use in code.memory if use.op.space is Space.SHARED]
+    found = [
+        (degree, use) for use in shared if use.pattern in _KNOWN and (degree := conflict_degree(use)) > 1
+    ]
+    # Another rule names the cause of these, and no padding would mend them.
+    explained = set(transposed_bytes(code)) if found else set()
+    found = sorted((pair for pair in found if pair[1].position not in explained), key=lambda pair: -pair[0])
     if not found:
         return None
-    return f"{degrees[found[0]]} lanes or more of one access want different words of the same bank", found
+    degree, worst = found[0]
+    # Padding must move a row by a whole bank, and leave it aligned for the widest access.
+    copies = [use for use in code.memory if use.op.family is Family.ASYNC_COPY]
+    padding = max(_BANK_BYTES, *map(lane_bytes, shared + copies))
+    if _is_interleaved(worst):
+        cause = "interleaved"
+    elif any(code.ops[position].name == "UTMALDG" for position in code.positions(Family.ASYNC_COPY)):
+        cause = "bulk"
+    else:
+        cause = "" if padding == lane_bytes(worst) == _BANK_BYTES else "aligned"
+    message = f"{degree} lanes or more of one access want different words of the same bank ({degree}-way)"
+    return Finding(message, [use.position for _, use in found], (cause,) if cause else (), padding, degree)

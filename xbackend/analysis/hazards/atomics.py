@@ -19,18 +19,18 @@ def _global_atomics(code: Code) -> list[MemoryUse]:
     return [use for use in code.memory if use.op.family is Family.ATOMIC and use.op.space in GLOBAL_SPACES]
 
 
-def global_atomic(code: Code) -> Finding:
+def global_atomic(code: Code) -> Finding | None:
     found = [use.position for use in _global_atomics(code) if use.pattern is Pattern.GATHER]
     shared = (use for use in code.memory if use.op.space is Space.SHARED and use.op.family is Family.ATOMIC)
     if not found or any(use.pattern in (Pattern.GATHER, Pattern.UNKNOWN) for use in shared):
         return None
-    return (
+    return Finding(
         "each element makes a global atomic at an index loaded from memory, with no shared-memory stage",
         found,
     )
 
 
-def contended_atomic(code: Code) -> Finding:
+def contended_atomic(code: Code) -> Finding | None:
     """Compilers combine a warp's integer atomics on one address by themselves, but not its float ones."""
     if any(code.ops[p].opcode.lower() in _ELECTIONS for p in code.positions(Family.WARP, Family.SYNC)):
         return None
@@ -44,7 +44,7 @@ def contended_atomic(code: Code) -> Finding:
         and not _is_selective(code, use.position)
     ]
     return (
-        ("all lanes of a warp add floats to one address, which takes them one at a time", found)
+        Finding("all lanes of a warp add floats to one address, which takes them one at a time", found)
         if found
         else None
     )
@@ -67,7 +67,7 @@ def _is_selective(code: Code, position: int) -> bool:
     return False
 
 
-def fenced_atomic(code: Code) -> Finding:
+def fenced_atomic(code: Code) -> Finding | None:
     found: list[int] = []
     atomics = [use for use in _global_atomics(code) if _SWAPS.isdisjoint(use.op.modifiers)]
     fences = [p for p in code.positions(Family.FENCE) if code.ops[p].opcode in ("MEMBAR", "membar", "fence")]
@@ -76,7 +76,7 @@ def fenced_atomic(code: Code) -> Finding:
         is_fenced = fence is not None or not _ORDERINGS.isdisjoint(use.op.modifiers)
         if is_fenced and not _is_a_signal(code, use) and not _result_is_used(code, use.position):
             found += [use.position] if fence is None else [fence, use.position]
-    return ("an atomic whose result is unused waits for a memory fence", found) if found else None
+    return Finding("an atomic whose result is unused waits for a memory fence", found) if found else None
 
 
 def _fence_before(code: Code, position: int, fences: list[int]) -> int | None:

@@ -14,15 +14,15 @@ _WIDE_TYPES = frozenset(("S64", "U64", "s64", "u64", "b64"))
 _SIGN_SHIFTS = ("0x1f", "0x3f", "31", "63")
 
 
-def wide_index(code: Code) -> Finding:
+def wide_index(code: Code) -> Finding | None:
     accesses = [use.position for use in code.memory]
     divisions = _divisions(code)
     if divisions and (found := sorted(divisions & address_arithmetic(code, accesses))):
-        return "a 64-bit division or remainder feeds an address", found
+        return Finding("a 64-bit division or remainder feeds an address", found)
     found = [position for loop in code.loops for position in _wide_counter(loop)]
     slow = slow_path_blocks(code) if found else set()
     found = [position for position in found if code.flow.block_of[position] not in slow]
-    return ("a loop over memory counts in 64 bits", found) if found else None
+    return Finding("a loop over memory counts in 64 bits", found) if found else None
 
 
 def _divisions(code: Code) -> set[int]:
@@ -92,7 +92,7 @@ def _adds_high_words(op: Operation) -> bool:
     )
 
 
-def negative_index(code: Code) -> Finding:
+def negative_index(code: Code) -> Finding | None:
     gathers = [use.position for use in code.memory if use.pattern is Pattern.GATHER]
     found: list[int] = []
     for position in sorted(address_arithmetic(code, gathers)) if gathers else ():
@@ -100,7 +100,7 @@ def negative_index(code: Code) -> Finding:
         if tests and _brings_in_a_length(code, position, tests[0]):
             found += [tests[0], position]
     return (
-        ("a loaded index is checked for Python's negative wrap-around before it is used", found)
+        Finding("a loaded index is checked for Python's negative wrap-around before it is used", found)
         if found
         else None
     )

@@ -1,6 +1,8 @@
 """Values that live in local memory instead of registers."""
 
+import math
 import re
+from collections.abc import Sequence
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, slow_path_blocks
@@ -10,9 +12,12 @@ from xbackend.isa.semantics import address_registers
 _STACK_POINTER = "R1"
 _STACK_SLOT = re.compile(r"\[R1(?:\+(-?0x[0-9a-f]+))?\]")
 _OFFSET_OPERATIONS = ("MOV", "IADD3", "cvt")
+_MOST_REGISTERS, _BLOCK_REGISTERS = 255, 1 << 16
+# Code that spills at its limit leaves no more than these few unused.
+_SPARE_REGISTERS = 7
 
 
-def _local_accesses(code: Code) -> list[int]:
+def local_accesses(code: Code) -> list[int]:
     return [
         position
         for position in code.positions(Family.LOAD, Family.STORE)
@@ -59,23 +64,36 @@ def _indexed(code: Code, accesses: list[int]) -> list[int]:
     return [position for position in computed if code.flow.block_of[position] not in slow]
 
 
-def local_array(code: Code) -> Finding:
-    found = _indexed(code, _local_accesses(code))
-    return ("an array with a run-time index lives in local memory", found) if found else None
+def local_array(code: Code) -> Finding | None:
+    found = _indexed(code, local_accesses(code))
+    return Finding("an array with a run-time index lives in local memory", found) if found else None
 
 
-def spill(code: Code) -> Finding:
-    accesses = [] if code.is_ptx else _local_accesses(code)
+def spill(code: Code) -> Finding | None:
+    accesses = [] if code.is_ptx else local_accesses(code)
     spills = [position for position in accesses if code.ops[position].spills] or _slots(code, accesses)
     hot = _hot(code, spills) if spills else []
     if not hot:
         return None
     stores = sum(code.ops[position].family is Family.STORE for position in hot)
     where = "in a loop" if code.flow.block_of[hot[0]] in code.flow.innermost_loop else "on the main path"
-    return f"registers spill to the stack {where}: {stores} store(s) and {len(hot) - stores} load(s)", hot
+    message = f"registers spill to the stack {where}: {stores} store(s) and {len(hot) - stores} load(s)"
+    highest = max((int(each[1:]) for each in code.definitions.written if each[0] == "R"), default=0)
+    return Finding(message, hot, register_ceiling(highest + 1, code.block), severity=len(hot))
 
 
-def _slot_words(op: Operation) -> range | None:
+def register_ceiling(registers: int, block: Sequence[int]) -> tuple[str, ...]:
+    """The cause of a spill where no option could give a thread more registers."""
+    if registers + _SPARE_REGISTERS >= _MOST_REGISTERS:
+        return ("most registers",)
+    return (
+        ("full block",)
+        if block and (registers + _SPARE_REGISTERS) * math.prod(block) >= _BLOCK_REGISTERS
+        else ()
+    )
+
+
+def slot_words(op: Operation) -> range | None:
     slot = next(filter(None, map(_STACK_SLOT.fullmatch, op.operands)), None)
     if slot is None or op.bits < 32:
         return None
@@ -97,7 +115,7 @@ def _slots(code: Code, accesses: list[int]) -> list[int]:
     found: set[int] = set()
     for position in sorted(accesses + (calls if _frame_escapes(code) else [])):
         op = code.ops[position]
-        words = _slot_words(op)
+        words = slot_words(op)
         if words is None:
             if op.family is not Family.LOAD:
                 stored.clear()

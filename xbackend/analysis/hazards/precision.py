@@ -1,16 +1,22 @@
 """Arithmetic in a wider type than the data."""
 
+import re
+
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding
+from xbackend.isa.constant_bank import is_parameter
 from xbackend.isa.instruction import Family, Operation, Space, Transfer
 from xbackend.isa.semantics import float_conversion
 
+_LEAST_TERMS = 3
 _DATA_SPACES = (Space.GLOBAL, Space.GENERIC, Space.SHARED)
 # Constant bank 4 holds the addresses of a module's own variables, such as a math library's tables.
 _MODULE_VARIABLES = ("c[0x4]", "__cudart")
+# A number other than zero, or one in the compiler's own bank.
+_CONSTANT = re.compile(r"(?!0+$|0[xd]0+$)\d[\w.+-]*|c\[0x2\].*")
 
 
-def fp64(code: Code) -> Finding:
+def fp64(code: Code) -> Finding | None:
     if not code.positions(Family.FP64):
         return None
     ops = code.ops
@@ -27,7 +33,38 @@ def fp64(code: Code) -> Finding:
     message = (
         f"narrower data is widened, goes through {len(doubles)} FP64 instruction(s), and is narrowed again"
     )
-    return message, [widened[0], *doubles[:4], narrowings[-1], *doubles]
+    return Finding(message, [widened[0], *doubles[:4], narrowings[-1], *doubles], _causes(code, doubles))
+
+
+def _causes(code: Code, doubles: list[int]) -> tuple[str, ...]:
+    """What brought the doubles in: constants, a parameter, or the type of a variable."""
+    ops, definitions = code.ops, code.definitions
+    inputs = definitions.slice(
+        (each for position in doubles for each in definitions.producers(position)),
+        lambda op: op.name == "MOV",
+    )
+    copies = [each for each in inputs if ops[each].name == "MOV" or ops[each].space is Space.CONSTANT]
+    operands = {source.strip("-|") for position in (*doubles, *copies) for source in ops[position].sources}
+    has_parameter = any(is_parameter(code.function, operand) for operand in operands)
+    has_constant = any(ops[each].transfer is Transfer.CALL for each in doubles) or any(
+        map(_CONSTANT.fullmatch, operands)
+    )
+    has_accumulator = any(
+        all(region.graph.nodes[member].op.family is not Family.CONVERT for member in chain.members)
+        and any(region.graph.nodes[link].position in doubles for link in chain.links)
+        for region in code.loops
+        for chain in region.chains
+    )
+    # An unrolled sum leaves a run of additions with no constant in them.
+    sums = [ops[each] for each in doubles if ops[each].name == "DADD"]
+    has_accumulator |= sum(not any(map(_CONSTANT.fullmatch, op.sources)) for op in sums) >= _LEAST_TERMS
+    causes = {
+        "accumulator": has_accumulator or not (has_parameter or has_constant),
+        "parameter": has_parameter,
+        # A double variable widens even a float constant.
+        "constant": has_constant and not has_accumulator,
+    }
+    return tuple(cause for cause, holds in causes.items() if holds)
 
 
 def _may_carry_a_double(op: Operation) -> bool:

@@ -6,7 +6,7 @@ from xbackend.isa.control import decode_control
 from xbackend.isa.instruction import Family
 
 
-def load_in_timed_region(code: Code) -> Finding:
+def load_in_timed_region(code: Code) -> Finding | None:
     clocks = code.positions(Family.CLOCK)
     # ptxas is still free to move loads and clock reads, so the PTX does not tell.
     if len(clocks) < 2 or code.is_ptx:
@@ -20,7 +20,7 @@ def load_in_timed_region(code: Code) -> Finding:
             if waiter is not None and waiter > first:
                 found += [load, first, waiter]
     return (
-        ("a load is still in flight at the first clock read, so its latency is timed too", found)
+        Finding("a load is still in flight at the first clock read, so its latency is timed too", found)
         if found
         else None
     )

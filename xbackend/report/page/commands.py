@@ -11,7 +11,7 @@ from xbackend.model.reading import Analysis, KernelReading
 from xbackend.report import fusion_view
 from xbackend.report.conditions import timing_caveats
 from xbackend.report.inspection_view import group_text
-from xbackend.report.kernel_view import Row, shape_summary
+from xbackend.report.kernel_view import Row, doubts, shape_summary
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.document import HOME, Document
@@ -167,6 +167,8 @@ def _build_rows(kernel: InspectedKernel) -> Iterator[Row]:
 def _row(kernel: KernelReading, route: str, longest_us: float) -> list[Inline]:
     own, used = kernel if isinstance(kernel, InspectedKernel) else None, kernel.resources
     total = own.total_us if own else None
+    findings = [*(each.rule for each in kernel.hazards), *doubts(kernel.shape)]
+    findings += ["no SASS"] if own and own.why_no_code else []
     return [
         [blocks.link(_label(kernel), route), blocks.toned(" chosen" * bool(own and own.chosen), "good")],
         own.origin if own else "",
@@ -177,5 +179,5 @@ def _row(kernel: KernelReading, route: str, longest_us: float) -> list[Inline]:
         str(used.registers or ""),
         size(used.shared_bytes) if used.shared_bytes else "",
         shape_summary(kernel.shape),
-        blocks.toned(", ".join(each.rule for each in kernel.hazards), "warn") if kernel.hazards else "",
+        blocks.toned(", ".join(findings), "warn") if findings else "",
     ]

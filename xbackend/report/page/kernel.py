@@ -7,7 +7,14 @@ from xbackend.model.occupancy import Occupancy
 from xbackend.model.reading import KernelReading
 from xbackend.model.shape import format_address
 from xbackend.model.verdict import Site, Verdict
-from xbackend.report.kernel_view import Row, occupancy_rows, resource_rows, shape_rows
+from xbackend.report.kernel_view import (
+    Row,
+    note_rows,
+    occupancy_rows,
+    resource_rows,
+    shape_rows,
+    undecided_text,
+)
 from xbackend.report.page.blocks import Data, Inline, badge, beside, facts, paragraph, section, toned
 from xbackend.report.text import count, size
 
@@ -27,7 +34,11 @@ def kernel_blocks(
 ) -> list[Data | None]:
     """`why_no_code` is empty if the viewer has instructions to show."""
     notes = list(_callouts(kernel, is_linked=not why_no_code))
-    shape = [*resource_rows(kernel.resources, kernel.shape), *shape_rows(kernel.shape, kernel.ptx_shape)]
+    shape = [
+        *resource_rows(kernel.resources, kernel.shape),
+        *note_rows(kernel.ptxas_notes),
+        *shape_rows(kernel.shape, kernel.ptx_shape),
+    ]
     return [
         {"type": "callouts", "items": notes} if notes else None,
         paragraph(why_no_code, "dim") if why_no_code else None,
@@ -76,6 +87,13 @@ def _callouts(kernel: KernelReading, is_linked: bool) -> Iterator[Data]:
             "head": toned(f"! {hazard.rule}", "bold warn"),
             "body": [f"{hazard.message}. ", toned("Remedy: ", "dim"), f"{hazard.remedy}."],
             "sites": [*_sites(hazard.sites, language, is_linked), *[f"and {more} more"] * (more > 0)],
+        }
+    for each in kernel.shape.undecided:
+        yield {
+            "tone": "unknown",
+            "head": toned("? undecided", "bold"),
+            "body": f"{undecided_text(each)}.",
+            "sites": _sites(each.sites, language, is_linked),
         }
 
 

@@ -1,0 +1,77 @@
+"""A kernel's parameter that every thread copies to its stack."""
+
+from collections.abc import Iterator
+
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import Finding
+from xbackend.analysis.hazards.local_memory import local_accesses, local_array, slot_words
+from xbackend.isa.constant_bank import parameter_number, parameter_offset
+from xbackend.isa.instruction import Family, Transfer
+from xbackend.isa.semantics import address_registers
+
+# A copy has at least these bytes. Where no table tells one parameter from several, it takes more to be sure,
+# and more again beside a call of printf, whose arguments are stored in the same way.
+_LEAST_BYTES, _LEAST_UNTOLD, _LEAST_BESIDE_PRINTF = 12, 32, 64
+
+
+def parameter_copy(code: Code) -> Finding | None:
+    stores = [] if code.is_ptx else [p for p in local_accesses(code) if code.ops[p].family is Family.STORE]
+    # A copy keeps one distance between each word's place in the parameter and in the frame.
+    copies: dict[tuple[int, int | None], dict[int, int]] = {}
+    for position in stores:
+        for slot, operand in _words_from_parameters(code, position):
+            distance = (parameter_offset(code.function, operand) or 0) - 4 * slot
+            copies.setdefault((distance, parameter_number(code.function, operand)), {})[slot] = position
+    least = _least_bytes(code) if copies else 0
+    words = {
+        slot: position
+        for copy in copies.values()
+        if 4 * len(copy) >= least
+        for slot, position in copy.items()
+    }
+    looped = [position for position in stores if _copies_in_a_loop(code, position)]
+    if not (words or looped):
+        return None
+    found = sorted({*words.values(), *looped})
+    others = (slot_words(code.ops[position]) for position in stores if position not in found)
+    is_changed = any(slots is None or not words.keys().isdisjoint(slots) for slots in others)
+    size = "a struct parameter" if looped else f"{4 * len(words)} bytes of a struct parameter"
+    return Finding(f"each thread copies {size} to local memory", found, ("changed",) if is_changed else ())
+
+
+def own_local_array(code: Code) -> Finding | None:
+    """A local array, unless the only thing on the stack is a parameter's copy."""
+    found = local_array(code)
+    copy = parameter_copy(code) if found else None
+    stores = (p for p in local_accesses(code) if code.ops[p].family is Family.STORE)
+    return None if copy and set(copy.positions).issuperset(stores) else found
+
+
+def _least_bytes(code: Code) -> int:
+    calls = (code.ops[position] for position in code.positions(Family.CONTROL))
+    if any(op.transfer is Transfer.CALL and "ABS" in op.modifiers for op in calls):
+        return _LEAST_BESIDE_PRINTF
+    return _LEAST_BYTES if code.function.parameters else _LEAST_UNTOLD
+
+
+def _data_registers(code: Code, store: int) -> list[str]:
+    op = code.ops[store]
+    return list(op.uses[len(address_registers(op)) :])
+
+
+def _words_from_parameters(code: Code, store: int) -> Iterator[tuple[int, str]]:
+    """Each stack slot that this store fills with a word of a parameter, and that word's operand."""
+    for slot, register in zip(slot_words(code.ops[store]) or (), _data_registers(code, store), strict=False):
+        value = code.symbolic_lanes.read(register, store)
+        if len(value.terms) == 1 and not (value.offset or value.lanes) and value.terms[0][1] == 1:
+            operand = value.terms[0][0].origin
+            if parameter_offset(code.function, operand) is not None:
+                yield slot, operand
+
+
+def _copies_in_a_loop(code: Code, store: int) -> bool:
+    """A large struct is copied by a loop that reads the parameters at a running offset."""
+    if slot_words(code.ops[store]) or code.flow.block_of[store] not in code.flow.innermost_loop:
+        return False
+    loads = [code.ops[each] for each in code.definitions.producers(store, _data_registers(code, store))]
+    return bool(loads) and all(op.name in ("LDC", "LDCU") and op.uses and "c[0x0]" in op.text for op in loads)

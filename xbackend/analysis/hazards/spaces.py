@@ -1,0 +1,117 @@
+"""Accesses that take a slow way to their memory space."""
+
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import Finding, address_makers, slow_path_blocks
+from xbackend.analysis.memory import MemoryUse, memory_use
+from xbackend.isa.instruction import Family, Operation, Space
+from xbackend.isa.semantics import address_registers
+from xbackend.model.arch import arch_number
+from xbackend.model.shape import Pattern
+
+# Where shared memory starts in the generic space: from sm_90 on, and before it.
+_SHARED_WINDOW = ("SR_SWINHI", "SR_SWINLO")
+_OLDER_SHARED_WINDOW = ("c[0x0][0x18]", "c[0x0][0x1c]")
+_POINTER_FAMILIES = (Family.INTEGER, Family.MOVE, Family.CONVERT)
+# Another block's shared memory has only generic addresses. Code that asks for a pointer's space takes any.
+_NEEDS_GENERIC = frozenset(("UCGABAR_ARV", "UCGABAR_WAIT", "QSPC", "mapa", "isspacep"))
+# The compiler's own constants and jump tables, and the addresses of variables.
+_OWN_BANKS = ("c[0x2]", "c[0x4]")
+# What a shuffle or a vote gives may be one value for the warp, whatever went in.
+_DATA_SOURCES = (Family.LOAD, Family.ATOMIC, Family.WARP)
+_PER_LANE = (Pattern.STRIDED, Pattern.IRREGULAR, Pattern.GATHER)
+
+
+def generic_access(code: Code) -> Finding | None:
+    ops = code.ops
+    accesses = [p for p in code.positions(Family.LOAD, Family.STORE) if ops[p].space is Space.GENERIC]
+    if not accesses or any(op.opcode in _NEEDS_GENERIC for op in ops):
+        return None
+    words = {position: _address_words(ops[position], code.is_ptx) for position in accesses}
+    starts = {each for position in accesses for each in code.definitions.producers(position, words[position])}
+    shared = _shared_pointers(code, code.definitions.slice(starts, lambda op: op.family in _POINTER_FAMILIES))
+    found = [p for p in accesses if any(_holds(code, shared, word, p) for word in words[p])]
+    message = "shared memory is reached through a generic pointer, which is slower than LDS and STS"
+    return Finding(message, found) if found else None
+
+
+def _address_words(op: Operation, is_ptx: bool) -> list[str]:
+    low = address_registers(op)
+    return (
+        low
+        if is_ptx
+        else [*low, *(f"{each.rstrip('0123456789')}{int(each.lstrip('UR')) + 1}" for each in low)]
+    )
+
+
+def _holds(code: Code, makers: set[int], register: str, position: int) -> bool:
+    writers = code.definitions.reaching(register, position)
+    return bool(writers) and makers.issuperset(writers)
+
+
+def _shared_pointers(code: Code, candidates: set[int]) -> set[int]:
+    """Those of these instructions whose result points into shared memory on every path."""
+    is_older = arch_number(code.function.arch or "") < 100
+    window = {*_SHARED_WINDOW, *(_OLDER_SHARED_WINDOW if is_older else ())}
+    roots = {
+        position
+        for position in candidates
+        if not window.isdisjoint((op := code.ops[position]).sources)
+        or (op.opcode == "cvta" and op.modifiers[0].startswith("shared"))
+    }
+    # An unconditional one starts a pointer. A selection must have one on both sides.
+    selections = {position for position in candidates if code.ops[position].name in ("SEL", "selp")}
+
+    def is_kept(position: int) -> bool:
+        op = code.ops[position]
+        if position in selections:
+            arms = (source in window or any(
+                use.partition("#")[0] == source and _holds(code, shared, use, position) for use in op.uses
+            ) for source in op.sources[:2])  # fmt: skip
+            return all(arms)
+        values = (use for use in op.uses if not use.startswith(("P", "UP")))
+        return position in roots or (
+            op.family in _POINTER_FAMILIES and any(_holds(code, shared, use, position) for use in values)
+        )
+
+    shared = set(candidates) if roots else set()
+    size = -1
+    while size != len(shared):
+        size = len(shared)
+        for position in sorted(shared):
+            if not is_kept(position):
+                shared.remove(position)
+    return shared
+
+
+def divergent_constant(code: Code) -> Finding | None:
+    reads = [
+        position
+        for position in code.positions(Family.LOAD)
+        if (op := code.ops[position]).space is Space.CONSTANT and op.uses and not op.uniform
+        if not op.sources[0].startswith(_OWN_BANKS)
+    ]
+    slow = slow_path_blocks(code) if reads else set()
+    uses = (memory_use(p, code.ops[p], code.lanes) for p in reads if code.flow.block_of[p] not in slow)
+    known, loaded = {}, []
+    per_lane = {use.position for use in code.memory if use.pattern in _PER_LANE} if reads else set()
+    for use in filter(None, uses):
+        if (count := len(set(use.offsets) - {None})) > 1:
+            known[use.position] = count
+        elif use.address.spread and _is_indexed_by(code, use, per_lane):
+            loaded.append(use.position)
+    if not (known or loaded):
+        return None
+    most = max(known.values(), default=0)
+    where = "an index that each lane loaded" if loaded else f"{most} addresses in one warp"
+    message = f"constant memory is read at {where}, and it serves one address at a time"
+    return Finding(
+        message, [*loaded, *sorted(known, key=lambda p: -known[p])], severity=32 if loaded else most
+    )
+
+
+def _is_indexed_by(code: Code, use: MemoryUse, loads: set[int]) -> bool:
+    """Through any arithmetic, since an index is often a float that was scaled and rounded."""
+    makers = code.definitions.slice(
+        address_makers(code, use.position), lambda op: op.family not in _DATA_SOURCES
+    )
+    return not makers.isdisjoint(loads)

@@ -1,0 +1,58 @@
+"""How many global loads a thread has under way at once. That is what hides their latency."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import bases, is_global
+from xbackend.isa.constant_bank import is_parameter
+from xbackend.isa.instruction import Family
+
+
+class InFlight(NamedTuple):
+    loads: int
+    bytes: int
+    in_loop: bool
+    # Whether other loads, of this trip or the next, wait behind these.
+    has_more: bool = True
+
+
+def in_flight(code: Code) -> list[InFlight]:
+    """The most for each set of arrays that a loop reads, and then for the code outside loops."""
+    flow = code.flow
+    loads = {use.position: use for use in code.memory if use.op.family is Family.LOAD and is_global(use)}
+    # An unrolled loop and its remainders read the same arrays.
+    by_arrays: dict[tuple[str, ...], InFlight] = {}
+    for loop in flow.loops:
+        body = [
+            position for block in loop.blocks if block in loop.own_blocks for position in flow.blocks[block]
+        ]
+        if own := [loads[position] for position in body if position in loads]:
+            arrays = tuple(sorted({b for use in own for b in bases(use) if is_parameter(code.function, b)}))
+            most = InFlight(*_most(code, body, loads.keys()), in_loop=True)
+            by_arrays[arrays] = max(most, by_arrays.get(arrays, most))
+    found = [by_arrays[arrays] for arrays in sorted(by_arrays)]
+    rest = [p for block in flow.order if block not in flow.innermost_loop for p in flow.blocks[block]]
+    if total := len(loads.keys() & rest):
+        count, size = _most(code, rest, loads.keys())
+        found.append(InFlight(count, size, False, total > count))
+    return found
+
+
+def _most(code: Code, positions: Sequence[int], loads: Iterable[int]) -> tuple[int, int]:
+    """A load is under way until its result, or a later load's, is first used. PTX is not scheduled yet."""
+    wanted, most = set(loads), (0, 0)
+    pending: list[int] = []
+    loader: dict[str, int] = {}
+    for position in positions:
+        op = code.ops[position]
+        awaited = [loader.pop(use) for use in op.uses if use in loader]
+        if not code.is_ptx and (done := [pending.index(each) for each in awaited if each in pending]):
+            del pending[: max(done) + 1]
+        for register in op.defs:
+            loader.pop(register, None)
+        if position in wanted:
+            pending.append(position)
+            loader |= dict.fromkeys(op.defs, position)
+            most = max(most, (len(pending), sum(code.ops[each].bits for each in pending) // 8))
+    return most

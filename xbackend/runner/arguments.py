@@ -1,0 +1,74 @@
+"""A user's argument values, matched to each kernel's parameters."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from xbackend.errors import UsageError
+from xbackend.isa.constant_bank import laid_out
+from xbackend.isa.instruction import Function
+from xbackend.model.given import Argument
+from xbackend.toolchain.demangle import demangle
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_BRACKETED = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
+_TYPE_BYTES = {
+    name: size
+    for size, names in {
+        1: ("bool", "char"),
+        2: ("short", "__half", "__nv_bfloat16"),
+        4: ("int", "float"),
+        8: ("long", "long long", "double"),
+    }.items()
+    for name in names
+}
+
+
+def with_parameters(function: Function, arguments: Mapping[int | str, Argument]) -> Function:
+    """A SASS listing states no parameters. Their sizes come from a C++ name, or else from the arguments."""
+    if function.parameters is not None:
+        return function
+    if function.arch is None:
+        raise UsageError("the listing states no architecture, so its parameters cannot be found; add --arch")
+    sizes = _declared_sizes(function.name)
+    if sizes is None:
+        given = (key for key, each in arguments.items() if isinstance(key, int) and each.value is not None)
+        leading = [arguments.get(position, Argument(None)) for position in range(max(given, default=-1) + 1)]
+        if any(each.value is None for each in leading):
+            raise UsageError(
+                "the listing does not state its parameters' sizes, so none can be skipped; "
+                "give each up to the last, or give the cubin"
+            )
+        # Those skipped at the end take no place that matters.
+        sizes = [each.size for each in leading] + [4] * (len(arguments) - len(leading))
+    return replace(function, parameters=laid_out(function, sizes))
+
+
+def _declared_sizes(name: str) -> list[int] | None:
+    """None unless the name has a parameter list of pointers and plain scalars."""
+    declared = re.search(r"\(([^()]+)\)$", demangle([name])[name])
+    kinds = [re.sub(r"\b(?:unsigned|signed) ", "", each) for each in _split(declared[1])] if declared else []
+    sizes = [8 if "*" in kind else _TYPE_BYTES.get(kind, 0) for kind in kinds]
+    return sizes if sizes and all(sizes) else None
+
+
+def parameter_names(source: str, kernel: str) -> list[str]:
+    """Those in the C++ definition of this kernel; none if it has several, or is defined elsewhere."""
+    lists = set(re.findall(rf"\b{re.escape(kernel)}\s*\(([^(){{}};]*)\)\s*\{{", _COMMENT.sub("", source)))
+    declared = _split(lists.pop()) if len(lists) == 1 else []
+    return ["".join(re.findall(r"\w+", each.partition("=")[0])[-1:]) for each in declared]
+
+
+def _split(parameters: str) -> list[str]:
+    while _BRACKETED.search(parameters):
+        parameters = _BRACKETED.sub("", parameters)
+    return [each.strip() for each in parameters.split(",")]
+
+
+def require_a_fit(misfits: Iterable[tuple[str, str]]) -> None:
+    """Takes each kernel's name and why the arguments do not fit it. They must fit one at least."""
+    reasons = list(misfits)
+    if reasons and all(reason for _, reason in reasons):
+        name, reason = reasons[0]
+        others = f" (nor do they fit the {len(reasons) - 1} other kernel(s))" if len(reasons) > 1 else ""
+        raise UsageError(f"the arguments do not fit {name[:200]}{others}: {reason}")
