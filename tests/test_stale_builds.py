@@ -190,6 +190,12 @@ def test_the_flags_in_force(variables, options, flags, monkeypatch):
     assert imposed_options("cuda", variables) == options and not imposed_options("numba", variables)
 
 
+def test_decide_needs_the_default_options(monkeypatch):
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "--fmad=false")
+    with pytest.raises(xbackend.UsageError, match="NVCC_APPEND_FLAGS sets fma_contraction=False for cuda"):
+        xbackend.decide("dependent_fma")
+
+
 def test_only_variables_that_change_code_are_stated():
     variables = {"TRITON_API_KEY": SECRET, "TORCHINDUCTOR_CACHE_DIR": "/x", "DISABLE_PTXAS_OPT": "1"}
     assert steering(variables) == {"DISABLE_PTXAS_OPT": "1"}

@@ -74,10 +74,13 @@ def copy(x, y, BLOCK: tl.constexpr, MAJOR: tl.constexpr = 0):
 
 
 @triton.jit
-def product(x, y, N: tl.constexpr):
-    rows, columns, depth = tl.arange(0, 256), tl.arange(0, N), tl.arange(0, 16)
-    a, b = tl.load(x + rows[:, None] * 16 + depth), tl.load(x + depth[:, None] * N + columns)
-    tl.store(y + rows, tl.max(tl.dot(a, b), 1))
+def products(x, y, n):
+    rows, columns, depth = tl.arange(0, 256), tl.arange(0, 256), tl.arange(0, 16)
+    first, second = tl.zeros((256, 256), tl.float32), tl.zeros((256, 256), tl.float32)
+    for k in range(n):
+        a, b = tl.load(x + k + rows[:, None] * 16 + depth), tl.load(x + k + depth[:, None] * 256 + columns)
+        first, second = tl.dot(a, b, first), tl.dot(-a, b, second)
+    tl.store(y + rows, tl.max(first, 1) + tl.min(second, 1))
 
 
 @pytest.mark.parametrize(("arch", "major", "block"), [("sm_80", 8, 128), ("sm_100", 10, 256)])
@@ -100,7 +103,7 @@ def test_too_many_threads_or_columns_cannot_run():
     fits, too_many = xbackend.inspect(triton.autotune(configs, key=[])(copy), X, X, arch="sm_90").kernels
     assert not fits.why_no_code and "threads" in too_many.why_no_code
     with pytest.raises(xbackend.UserCodeError, match="tensor memory"):
-        xbackend.inspect(product, X.half(), X, N=512, num_warps=8, arch="sm_100")
+        xbackend.inspect(products, X.half(), X, 7, num_warps=8, arch="sm_100")
 
 
 @pytest.mark.parametrize("stage", ["cubin", "ptx"])

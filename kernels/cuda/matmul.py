@@ -31,6 +31,5 @@ def tensor(p: Named, t: Named) -> Launch:
 
 def tma(p: Named, t: Named) -> Launch:
     raise Unsupported(
-        "a Launch cannot pass a tensor map from the host, and making one on the device needs a target "
-        "such as sm_90a, which CUDA variants are not built for"
+        "a Launch cannot pass a tensor map from the host, and this kernel makes none on the device"
     )

@@ -17,7 +17,7 @@ LINEAR_TERM, CUBIC_TERM = -2 * SQRT_2_OVER_PI, -2 * SQRT_2_OVER_PI * CUBIC
 _THREADS = 128
 _VECTORS = 2
 
-# Numba has no bfloat16 arrays, so both 16-bit types travel as int16 and convert in PTX.
+# Both 16-bit types travel as int16 and convert in PTX, which links no library and packs two at a time.
 _WIDEN = {
     "float32": float32,
     "float16": inline_ptx("cvt.f32.f16 $0, $1;", float32, int16),

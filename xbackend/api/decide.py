@@ -1,5 +1,6 @@
 """Which frontend keeps a probe's shape, and written how?"""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,9 +9,10 @@ from rich.console import RenderableType
 from xbackend.analysis.decision import choices_of, forms_of
 from xbackend.api.runs import Run
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, Settings, backend_names, select, sweep
-from xbackend.errors import unknown_choice
+from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.decision import Choice, Form
-from xbackend.model.key import FRONTENDS
+from xbackend.model.key import FRONTENDS, format_settings
+from xbackend.model.options import changed
 from xbackend.model.typed import spelled_as
 from xbackend.report.decision_view import render_decision
 from xbackend.report.display import Displayed
@@ -18,6 +20,7 @@ from xbackend.runner.execute import Progress
 from xbackend.runner.plan import MOST_CELLS
 from xbackend.runner.trials import all_combinations, one_axis_at_a_time
 from xbackend.suite.loader import Suite
+from xbackend.toolchain.steering import imposed_options, steering
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +68,12 @@ def decide(
     for backend in backend_names(backends):
         if backend not in FRONTENDS:
             raise unknown_choice("frontend", backend, FRONTENDS)
+    for backend in backend_names(backends) or FRONTENDS:
+        if settled := changed(imposed_options(backend, os.environ)):
+            raise UsageError(
+                f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
+                f"{format_settings(settled)} for {backend}; unset that, and use --set"
+            )
     wanted = select([probe], backend_names(backends) or FRONTENDS, variants, archs, settings, True, max_cells)
     means = Means(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
     run = Run(*sweep(wanted, means, all_combinations if full else one_axis_at_a_time))

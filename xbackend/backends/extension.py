@@ -29,7 +29,7 @@ from xbackend.toolchain.user_code import is_users
 
 ENTRY_SOURCE = "entry.cu"
 _LIBRARY = "extension.so"
-_SYSTEM_FOLDERS = ("/usr/include", "/usr/lib")
+_SYSTEM_FOLDERS = (Path("/usr/include"), Path("/usr/lib"))
 _SCALARS: dict[str, tuple[str, Any]] = {
     "int32": ("int", ctypes.c_int32),
     "int64": ("long long", ctypes.c_int64),

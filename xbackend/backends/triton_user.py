@@ -77,7 +77,7 @@ def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], 
         config = {name: _shown(value) for name, value in keywords.items() if not hasattr(value, "data_ptr")}
         try:
             compiled, log = warm_up(function, values, named, arch)
-            check_fits(compiled, arch)
+            check_fits(compiled, arch, compiled.metadata.shared)
         # An autotuner passes over these.
         except (CompileTimeAssertionFailure, OutOfResources, PTXASError) as error:
             refusals.append(error)

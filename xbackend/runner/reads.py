@@ -169,7 +169,7 @@ class Reads:
             finally:
                 self._note_import(name, {**sys._getframe(1).f_globals, "__package__": package}, ())
 
-        builtins.__import__, importlib.import_module = noting_statement, noting_function  # type: ignore[assignment]
+        builtins.__import__, importlib.import_module = noting_statement, noting_function
 
     def _note_import(self, name: str, scope: Mapping[str, Any], members: Iterable[str]) -> None:
         importer, package = str(scope.get("__file__") or "<none>"), scope.get("__package__")
