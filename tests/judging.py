@@ -1,4 +1,4 @@
-"""The judge on CPU tensors. ATen's operations stand in for kernels; tests/gpu has the real tracer and timer."""
+"""The judge on CPU tensors. ATen's operations stand in for kernels; tests/gpu has the real ones."""
 
 import ctypes
 from dataclasses import replace

@@ -1,5 +1,6 @@
 """The parts of `compare` that need no GPU: the checks, the copies, and the way to a worker."""
 
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -19,6 +20,8 @@ from xbackend.errors import WrongResult
 from xbackend.judge.observer import Observer
 from xbackend.judge.tensors import Copy, as_tensors, describe, hollow, tensors_in
 from xbackend.model.key import CALLABLE, CellKey, select_cell
+from xbackend.runner.callable_source import keep_definitions
+from xbackend.runner.store import Store
 
 X = torch.linspace(-3, 3, 1000)
 
@@ -171,6 +174,22 @@ def test_a_copied_module_keeps_tied_weights():
     ours = Copy(module.forward, "cpu").value.__self__
     assert ours[0].weight is ours[1].weight is not module[0].weight
     assert torch.equal(ours(X[:4]), module(X[:4]))
+
+
+def test_a_run_keeps_a_callable_and_its_kernels_and_no_more_of_the_script(tmp_path):
+    lines = [
+        "def kernel():",
+        "    return 1",
+        "KEY = 'secret'",
+        "def unused(): pass",
+        "mine = lambda: kernel()",
+    ]
+    (script := tmp_path / "train.py").write_text("\n".join(lines))
+    artifact = SimpleNamespace(quoted_lines={"train.py:2": "return 1", "other.py:4": "pass"})
+    (name,) = keep_definitions(
+        runpy.run_path(str(script))["mine"], [artifact], store := Store.create(tmp_path / "run")
+    )
+    assert (store.root / name).read_text().splitlines() == [*lines[:2], "", "", lines[4]]
 
 
 def test_inputs_are_described():

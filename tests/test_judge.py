@@ -118,6 +118,11 @@ def test_a_compiled_function_is_guarded_and_not_compiled_again():
     assert (failed(outcomes), outcomes["compiled"].remarks, len(graphs)) == ({}, (), 1)
 
 
+def test_a_rival_that_works_in_place_disturbs_no_other():
+    rivals = {"before": torch.sin, "in place": torch.sin_, "after": lambda x: x.sin()}
+    assert failed(judged(rivals, [X], torch.sin)[0]) == {}
+
+
 def test_a_weight_that_the_reference_holds_counts_as_an_input():
     weight = torch.rand(100)
     outcomes = judged({"mine": lambda x: (x * weight, weight.zero_())[0]}, [X], lambda x: x * weight)[0]

@@ -11,7 +11,7 @@ from tests.helpers import REFERENCE, nvcc
 from xbackend.model.arch import ARCHITECTURES, arch_number
 from xbackend.model.occupancy import occupancy
 from xbackend.model.record import Limits, Timing, Work
-from xbackend.model.roofline import roofline
+from xbackend.model.roofline import roofline, why_impossible
 from xbackend.report.frame import to_row
 from xbackend.toolchain.tools import find_tool, run_tool
 
@@ -97,32 +97,66 @@ def test_what_is_unknown_has_no_occupancy():
     )
 
 
+PEAKS = Limits(2000, 40_000, 1_000_000, 20_000, 80_000, 500_000, 2_000_000, 50_000)
+# Rates in GB/s for reads, writes, both and L2, and the bytes that stay in L2.
+MEMORY = replace(PEAKS, read_gb_s=2500, write_gb_s=1250, mixed_gb_s=2000, l2_gb_s=5000, l2_kept_bytes=10**8)
+
+
+@pytest.fixture(scope="module")
+def cell(tmp_path_factory):
+    listing = tmp_path_factory.mktemp("roofs") / "k.sass"
+    record = xbackend.open_run(REFERENCE).cell("gelu/cuda/tuned,dtype=float32")
+
+    def taking_100_us(work, *instructions, limits=PEAKS):
+        lines = [f"/*{16 * n:04x}*/ {text} R8, R0, R4, R8 ;" for n, text in enumerate(instructions)]
+        listing.write_text("\n".join([*lines, f"/*{16 * len(lines):04x}*/ EXIT ;"]))
+        (kernel,) = xbackend.analyze(listing).kernels
+        artifacts = (replace(record.artifacts[0], shape=kernel.shape),)
+        timing = Timing(100, 0, (100,), "cupti", "cold")
+        return replace(record, work=work, limits=limits, timing=timing, artifacts=artifacts)
+
+    return taking_100_us
+
+
 @pytest.mark.parametrize(
-    ("work", "has_tensor_cores", "roof", "share"),
+    ("instructions", "roof", "share"),
     [
-        (Work(10**8, 10**8), False, "memory", 0.5),
-        (Work(10**6, 10**9), False, "FP32", 0.25),
-        (Work(10**6, 10**10), True, "tensor-core", 0.1),
+        (["FFMA", "FFMA", "DFMA"], "FP32", 0.25),
+        (["FFMA", "DFMA", "DFMA"], "FP64", 0.5),
+        (["HFMA2"], "FP16", 0.125),
+        (["FFMA", "HMMA.16816.F32.BF16"], "tensor-core", 0.01),
+        (["HMMA.1688.F32.TF32"], "TF32 tensor-core", 0.02),
+        (["HMMA.16816.F32", "QMMA.16832.F32.E4M3.E4M3"], "8-bit tensor-core", 0.005),
+        (["IMMA.16832.S8.S8"], "8-bit tensor-core", 0.005),
+        (["DMMA.884"], "FP64 tensor-core", 0.2),
+        (["HMMA.SP.16832.F32"], "memory", 0.0005),
     ],
 )
-def test_a_cells_share_of_its_roofline(work, has_tensor_cores, roof, share):
-    record = xbackend.open_run(REFERENCE).cell("gelu/cuda/tuned,dtype=float32")
-    (artifact,) = record.artifacts
-    shape = replace(artifact.shape, families={"tensor" if has_tensor_cores else "fp32": 1})
-    record = replace(
-        record,
-        work=work,
-        limits=Limits(2000, 40_000, 1_000_000),
-        timing=Timing(100, 0, (100,), "cupti", "cold"),
-        artifacts=(replace(artifact, shape=shape),),
-    )
+def test_each_kind_of_arithmetic_has_its_own_peak(instructions, roof, share, cell):
+    record = cell(Work(10**5, 10**9), *instructions)
     row = to_row(record)
-    assert (row["roof"], row["roofline_share"], row["flops_per_byte"]) == (
-        roof,
-        pytest.approx(share),
-        work.flops / work.bytes_moved,
-    )
+    assert (row["roof"], row["roofline_share"], row["flops_per_byte"]) == (roof, pytest.approx(share), 10**4)
     assert roofline(replace(record, limits=None)) is roofline(replace(record, work=Work())) is None
+
+
+@pytest.mark.parametrize(
+    ("read", "written", "share"),
+    [(1, 0, 0.4), (0, 1, 0.2), (1, 1, 0.4), (0, 2, 0.8), (2, 2, 1.4), (1, 3, 1.8)],
+)
+def test_writes_that_stay_in_l2_cost_no_time_in_dram(read, written, share, cell):
+    work = Work((read + written) * 10**8, 0, written * 10**8)
+    assert roofline(cell(work, "FFMA", limits=MEMORY)).share == pytest.approx(share)
+    # Limits that were stored with one bandwidth.
+    assert roofline(cell(work, "FFMA")).share == pytest.approx((read + written) / 2)
+
+
+def test_a_time_below_the_least_possible_is_explained(cell):
+    assert "bytes takes at least 150" in why_impossible(cell(Work(3 * 10**8), "FFMA"))
+    assert "FLOPs stated take at least 250" in why_impossible(cell(Work(0, 10**10), "FFMA"))
+    idle = replace(cell(Work(8), "FFMA"), timing=Timing(0, 0, (0,), "cupti", "cold"))
+    assert "launches nothing" in why_impossible(idle) and not why_impossible(replace(idle, work=Work()))
+    for work, *instructions in ((Work(21 * 10**7), "FFMA"), (Work(0, 3 * 10**9), "DFMA", "DFMA", "FFMA")):
+        assert not why_impossible(cell(work, *instructions))
 
 
 def test_a_block_gives_an_occupancy_or_says_what_is_missing(tmp_path):

@@ -136,7 +136,7 @@ def test_no_honest_callable_fails_on_the_gpu(tmp_path):
         run = xbackend.compare(
             {label: function}, inputs, reference=reference, out=tmp_path / str(number), isolate=False
         )
-        failures |= {label: record.cause for record in run.records if record.cause}
+        failures |= {record.key.variant: record.cause for record in run.records if record.cause}
     assert failures == {}
 
 

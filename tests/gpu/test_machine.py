@@ -146,7 +146,7 @@ def test_events_stand_in_and_another_process_is_reported():
 
 def test_limits_and_calibrate(tmp_path):
     limits = json.loads(cli("limits", "--json").stdout)
-    assert sorted(limits) == ["copy_gb_s", "fp32_gflops", "tensor_gflops"] and min(limits.values()) > 0
+    assert {"copy_gb_s", "fp32_gflops", "tensor_gflops"} < limits.keys() and min(limits.values()) > 0
     done = cli("calibrate", "--out", tmp_path)
     stored = json.loads((tmp_path / f"{find_device().arch}.json").read_text())
     assert (done.returncode, stored["gpu"], "MUFU" in done.stdout) == (0, torch.cuda.get_device_name(), True)

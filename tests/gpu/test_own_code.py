@@ -2,6 +2,7 @@ import collections
 import json
 import subprocess
 import sys
+import textwrap
 import threading
 
 import pytest
@@ -92,13 +93,24 @@ def test_a_scripts_error_is_its_own_and_its_kernels_are_still_listed(tmp_path):
     assert 'my script.py", line 4' in done.stderr and "xbackend" not in done.stderr
 
 
-def test_child_processes_and_abrupt_ends_lose_no_launch(tmp_path):
-    child = "import os, torch; [torch.ones(9, device='cuda').cos() for _ in range(4)]; os._exit(0)"
-    (tmp_path / "parent.py").write_text(
-        f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', {child!r}])"
-    )
-    (cosine,) = xbackend.inspect(tmp_path / "parent.py").named("cos_kernel")
-    assert cosine.launch_count == 4 and "FFMA" in cosine.sass
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)"])
+def test_child_processes_and_abrupt_ends_lose_no_launch(ending, tmp_path):
+    child = f"""
+        import os, torch
+        x, graph = torch.ones(9, device="cuda"), torch.cuda.CUDAGraph()
+        x.cos()
+        with torch.cuda.graph(graph):
+            y = x.cos()
+        for _ in range(3):
+            graph.replay()
+        y[0].item()
+        {ending}
+    """
+    line = f"subprocess.run([sys.executable, '-c', {textwrap.dedent(child)!r}])"
+    (tmp_path / "parent.py").write_text(f"import subprocess, sys\n{line}")
+    found = xbackend.inspect(tmp_path / "parent.py")
+    (cosine,) = found.named("cos_kernel")
+    assert (cosine.launch_count, found.notes) == (4, ()) and "FFMA" in cosine.sass
 
 
 def test_inspected_code_is_the_code_that_launches(tmp_path):

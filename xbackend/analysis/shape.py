@@ -54,6 +54,7 @@ def shape_of(code: Code, calibration: Calibration | None = None) -> Shape:
         operations=_tally((op.name, count) for op, count in kinds),
         registers_written=sum(register.startswith("R") for register in code.definitions.written),
         barriers=_barriers(code),
+        products=tuple(sorted({op.mnemonic for op, _ in kinds if op.family is Family.TENSOR})),
         undecided=tuple(undecided(code)),
     )
 

@@ -1,9 +1,8 @@
 """Verify, time and capture a user's own callables."""
 
-import inspect
 import math
-import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,13 @@ from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.key import CALLABLE, CellKey, digest
 from xbackend.model.record import Record, Status
+from xbackend.runner.callable_source import keep_definitions
 from xbackend.runner.gpu import Gpu
 from xbackend.runner.isolation import workers_with
 from xbackend.runner.messages import CompareJob
 from xbackend.runner.outcomes import completed
 from xbackend.runner.store import Store, now
 from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.user_code import is_users
 from xbackend.toolchain.versions import versions
 
 
@@ -70,15 +69,7 @@ def compare(
     job = CompareJob(device, cells, reference_name, atol, rtol, flops, backward, is_rival)
     store = Store.create(None if out is None else Path(out))
     blank = {
-        key.variant: Record(
-            key,
-            Status.COMPILED,
-            now(),
-            found,
-            order,
-            device=device,
-            sources=_source(callables[key.variant], store),
-        )
+        key.variant: Record(key, Status.COMPILED, now(), found, order, device=device)
         for order, key in enumerate(keys)
     }
     records = []
@@ -88,8 +79,9 @@ def compare(
             for record in completed(
                 ((blank[key.variant], each) for key, each in gpu.measure(job)), store, cache
             ):
-                store.save(record)
-                records.append(record)
+                sources = keep_definitions(callables[record.key.variant], record.artifacts, store)
+                records.append(replace(record, sources=sources))
+                store.save(records[-1])
         finally:
             gpu.stop()
     return Run(store.root, tuple(sorted(records, key=lambda record: record.order)))
@@ -107,19 +99,3 @@ def _check(callables: Any, name: str, tolerances: tuple[float | None, ...], time
         raise UsageError(
             "atol, rtol and flops must be at least 0, and timeout from above 0 to a million seconds"
         )
-
-
-def _source(function: Any, store: Store) -> tuple[str, ...]:
-    """The file or notebook cell that defines it, if that is the user's."""
-    try:
-        defined = inspect.unwrap(function)
-        defined = defined if inspect.isroutine(defined) else getattr(defined, "func", type(defined))
-        file, lines = inspect.getfile(defined), inspect.findsource(defined)[0]
-    except (OSError, TypeError, ValueError):
-        return ()
-    if not is_users(file):
-        return ()
-    with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
-        copy = Path(folder, Path(file).name if file.endswith(".py") else "cell.py")
-        copy.write_text("".join(lines), encoding="utf-8")
-        return (store.keep_source(copy),)

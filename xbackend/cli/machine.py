@@ -9,19 +9,23 @@ import xbackend
 from xbackend.cli.options import AsJson
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.model.codec import to_data
-from xbackend.report.conditions import limits_text
+from xbackend.model.roofline import peaks
 from xbackend.report.text import plain, table_of
 
 
 def limits(as_json: AsJson = False) -> None:
-    """Measure the GPU's copy bandwidth, FP32 peak and tensor-core peak."""
+    """Measure the GPU's bandwidths, and its peak for each kind of arithmetic."""
     found = xbackend.limits()
     if as_json:
         print_json(to_data(found))
         return
-    ridges = (peak / found.copy_gb_s for peak in (found.fp32_gflops, found.tensor_gflops))
-    ridge = "The ridge is at {:.0f} FLOPs a byte in FP32, and at {:.0f} on the tensor cores.".format(*ridges)
-    print_all([plain(limits_text(found)), plain(ridge)])
+    table = table_of(
+        "arithmetic", "TFLOP/s", "ridge, FLOPs a byte", numbers=("TFLOP/s", "ridge, FLOPs a byte")
+    )
+    for unit, peak in peaks(found).items():
+        table.add_row(unit, f"{peak / 1e3:,.1f}", f"{peak / found.copy_gb_s:.1f}")
+    rates = {"copy": found.copy_gb_s, "read": found.read_gb_s, "write": found.write_gb_s, "L2": found.l2_gb_s}
+    print_all([plain(", ".join(f"{name} {rate:,.0f} GB/s" for name, rate in rates.items() if rate)), table])
 
 
 def calibrate(

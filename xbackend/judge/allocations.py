@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from xbackend.backends.inductor import private
+from xbackend.judge.dispatch import dispatch_mode
 from xbackend.judge.guards import Guarded
 from xbackend.judge.nested import mapped
 from xbackend.judge.tensors import storage_bytes, tensors_in, type_and_shape
@@ -18,29 +19,21 @@ _UNINITIALISED = ("empty", "new_empty")
 _INDUCTORS_MODULES = "torch._inductor.runtime.compile_tasks."
 
 
-class _Guarding(private.get("DispatchMode")):  # type: ignore[misc]
+class _Guarding:
     """Moves each new tensor into guarded memory. One that is meant to be empty is left poisoned."""
 
-    supports_higher_order_operators = True
-
     def __init__(self, device: str) -> None:
-        super().__init__()
         self._device, self._bytes = device, 0
         self.memories: list[Guarded] = []
+        self.mode = dispatch_mode(self._run)
 
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        """Otherwise torch.compile would step aside for this mode."""
-        return True
-
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
-        keywords = keywords or {}
+    def _run(self, operator: Any, types: Any, args: Any, keywords: dict[str, Any]) -> Any:
         if not hasattr(operator, "overloadpacket") or types:
             return operator(*args, **keywords)
         given = [each for each in tensors_in((args, keywords)) if each.layout is torch.strided]
         if operator.namespace not in ("aten", "prims") and any(map(self._is_ours, given)):
             # A user's operator allocates inside, where a mode is off unless it is entered again.
-            with self:
+            with self.mode:
                 return operator.redispatch(private.backend_keys(self._device), *args, **keywords)
         result = operator(*args, **keywords)
         if self._device == "cuda" and torch.cuda.is_current_stream_capturing():
@@ -88,8 +81,8 @@ def guarded_allocations(device: str) -> Iterator[list[Guarded]]:
             shape, stride, dtype=dtype, device=device
         )
     try:
-        with _Guarding(device) as mode:
-            yield mode.memories
+        with (guarding := _Guarding(device)).mode:
+            yield guarding.memories
     finally:
         for scope, original in originals:
             scope[name] = original

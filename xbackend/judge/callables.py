@@ -35,6 +35,7 @@ class CallableBench:
         self.reference: Reference | None = None
         # Those that have passed so far.
         self.entries: dict[int, CallableEntry] = {}
+        self.changed_last: set[int] = set()
         self._passed: dict[Hashable, Check] = {}
         if reference is None:
             return
@@ -109,7 +110,9 @@ class CallableEntry(Entry):
         return self._reference.other_values()
 
     def reset(self) -> None:
-        self._inputs.copy.restore(self._changed_storages)
+        # Rivals take turns, and the last one may have worked in place.
+        self._inputs.copy.restore(self._changed_storages | self._bench.changed_last)
+        self._bench.changed_last = self._changed_storages
         self.subject.prepare()
 
     def poison(self) -> None:
@@ -254,7 +257,7 @@ class CallableEntry(Entry):
         if witness and not (self.responds and self._responds()):
             whose = "it did before it was timed" if self.responds else f"that of {witness.label} does"
             raise WrongResult(f"its result does not change with its inputs, though {whose}", Fault.STALE)
-        # A float64 reference leaves open whether float64 is due. A rival that is right without it settles that.
+        # A float64 reference leaves open whether float64 is due. A rival that passes without it shows not.
         for path, dtype in self.types.items() if not self._is_the_reference else ():
             narrower = next((each for each in peers if each.types.get(path) not in (None, dtype)), None)
             if dtype == torch.float64 and narrower:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from xbackend.backends.inductor import private
+from xbackend.judge.dispatch import dispatch_mode
 from xbackend.judge.tensors import tensors_in
 
 # Units in the last place. Sums of thousands of terms in float32 or float64 lose more of them than
@@ -56,21 +57,14 @@ def due_types(answered: Any, main_input: Any, is_rival: bool, device: str) -> tu
     return tuple(dict.fromkeys(filter(None, (main_input, autocast_type(device), torch.float32, answered))))
 
 
-class _Rounding(private.get("DispatchMode")):  # type: ignore[misc]
+class _Rounding:
     """Follows the dataflow, and knows for each storage the 16-bit types that its values went through."""
 
-    supports_higher_order_operators = True
-
     def __init__(self) -> None:
-        super().__init__()
         self.types: dict[int, frozenset[Any]] = {}
 
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
-
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
-        result = operator(*args, **keywords or {})
+    def run(self, operator: Any, subclasses: Any, args: Any, keywords: dict[str, Any]) -> Any:
+        result = operator(*args, **keywords)
         if getattr(operator, "is_view", True):
             return result
         read = self.of(tensors_in((args, keywords)))
@@ -96,6 +90,6 @@ def _takes_tf32(operation: str, result: Any) -> bool:
 
 def types_rounded_to(compute: Callable[[], dict[Any, Any]]) -> dict[Any, frozenset[Any]]:
     """For each tensor that `compute` gives, the 16-bit types that torch rounded to on the way to it."""
-    with _Rounding() as rounding:
+    with dispatch_mode((rounding := _Rounding()).run):
         results = compute()
     return {key: rounding.of([each]) for key, each in results.items()}

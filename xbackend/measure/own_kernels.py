@@ -1,4 +1,4 @@
-"""Two small kernels, as PTX for the driver to compile. They run on torch's current stream."""
+"""A few small kernels, as PTX for the driver to compile. They run on torch's current stream."""
 
 from functools import cache
 
@@ -9,11 +9,52 @@ from xbackend.measure.driver import Module
 SPIN = "xbackend_spin"
 _CHAINS, _DEPTH = 8, 64
 FMAS_FOR_EACH_TRIP = _CHAINS * _DEPTH
-_FMAS = "".join(
-    f"fma.rn.f32 %f{chain}, %f{chain}, %a, 0f3F000000;\n" for _ in range(_DEPTH) for chain in range(_CHAINS)
+_READ_THREADS, _READS, _VECTOR_BYTES = 256, 4, 16
+# For each type: its registers, and how %a gets a value below 1 from the float32 in %seed.
+_FMA_TYPES = {
+    "f32": ("f32", "mov.f32 %a, %seed;"),
+    "f64": ("f64", "cvt.f64.f32 %a, %seed;"),
+    "f16x2": ("b32", ".reg .b16 %half; cvt.rn.f16.f32 %half, %seed; mov.b32 %a, {%half, %half};"),
+}
+
+
+def _fma_kernel(kind: str) -> str:
+    register, seeding = _FMA_TYPES[kind]
+    seeds = "".join(f"add.{kind} %f{chain + 1}, %f{chain}, %a;\n" for chain in range(_CHAINS - 1))
+    links = "".join(f"fma.rn.{kind} %f{chain}, %f{chain}, %a, %a;\n" for chain in range(_CHAINS)) * _DEPTH
+    total = "".join(f"add.{kind} %f0, %f0, %f{chain};\n" for chain in range(1, _CHAINS))
+    return f"""
+.visible .entry xbackend_fma_{kind}(.param .u64 trips, .param .u64 result) {{
+  .reg .{register} %f<{_CHAINS}>, %a;
+  .reg .f32 %seed;
+  .reg .u32 %left, %thread;
+  .reg .u64 %out;
+  .reg .pred %p;
+  ld.param.u32 %left, [trips];
+  ld.param.u64 %out, [result];
+  mov.u32 %thread, %tid.x;
+  cvt.rn.f32.u32 %seed, %thread;
+  mul.f32 %seed, %seed, 0.0009;
+  {seeding}
+  add.{kind} %f0, %a, %a;
+  {seeds}
+again:
+  .pragma "nounroll";
+  {links}
+  sub.u32 %left, %left, 1;
+  setp.ne.u32 %p, %left, 0;
+  @%p bra again;
+  {total}
+  st.global.{register} [%out], %f0;
+}}
+"""
+
+
+_LOADS = "".join(
+    f"ld.global.v2.u64 {{%low, %high}}, [%at+{step * _READ_THREADS * _VECTOR_BYTES}];\n"
+    "xor.b64 %all, %all, %low; xor.b64 %all, %all, %high;\n"
+    for step in range(_READS)
 )
-_SEEDS = "".join(f"add.f32 %f{chain}, %a, {chain}.0;\n" for chain in range(_CHAINS))
-_SUM = "".join(f"add.f32 %f0, %f0, %f{chain};\n" for chain in range(1, _CHAINS))
 _PTX = f"""
 .version 7.0
 .target sm_70
@@ -35,27 +76,22 @@ again:
   @%p st.global.u64 [%out], %now;
 }}
 
-.visible .entry xbackend_fma(.param .u64 trips, .param .u64 result) {{
-  .reg .f32 %f<{_CHAINS}>, %a;
-  .reg .u32 %left, %thread;
-  .reg .u64 %out;
+// The store never happens in practice; it keeps the loads alive.
+.visible .entry xbackend_read(.param .u64 start) {{
+  .reg .u64 %at, %low, %high, %all;
+  .reg .u32 %block, %thread;
   .reg .pred %p;
-  ld.param.u32 %left, [trips];
-  ld.param.u64 %out, [result];
+  ld.param.u64 %at, [start];
+  mov.u32 %block, %ctaid.x;
   mov.u32 %thread, %tid.x;
-  cvt.rn.f32.u32 %a, %thread;
-  mul.f32 %a, %a, 0.0009;
-  {_SEEDS}
-again:
-  .pragma "nounroll";
-  {_FMAS}
-  sub.u32 %left, %left, 1;
-  setp.ne.u32 %p, %left, 0;
-  @%p bra again;
-  {_SUM}
-  st.global.f32 [%out], %f0;
+  mad.wide.u32 %at, %block, {_READ_THREADS * _READS * _VECTOR_BYTES}, %at;
+  mad.wide.u32 %at, %thread, {_VECTOR_BYTES}, %at;
+  mov.u64 %all, 0;
+  {_LOADS}
+  setp.eq.u64 %p, %all, 0x7FF123456789ABCD;
+  @%p st.global.u64 [%at], %all;
 }}
-"""
+{"".join(map(_fma_kernel, _FMA_TYPES))}"""
 
 
 @cache
@@ -67,12 +103,18 @@ def _module() -> Module:
 
 def keep_busy(nanoseconds: int, elapsed_address: int = 0, blocks: int = 1, threads: int = 1) -> None:
     """Its threads wait, and touch no cache."""
-    _module().launch(
-        SPIN, blocks, threads, (nanoseconds, elapsed_address), torch.cuda.current_stream().cuda_stream
-    )
+    _launch(SPIN, blocks, threads, nanoseconds, elapsed_address)
 
 
-def multiply_and_add(blocks: int, threads: int, trips: int, result_address: int) -> None:
-    _module().launch(
-        "xbackend_fma", blocks, threads, (trips, result_address), torch.cuda.current_stream().cuda_stream
-    )
+def multiply_and_add(kind: str, blocks: int, threads: int, trips: int, result_address: int) -> None:
+    """`kind` is PTX's name for the type."""
+    _launch(f"xbackend_fma_{kind}", blocks, threads, trips, result_address)
+
+
+def read(address: int, size: int) -> None:
+    """Read these bytes once, less any that do not fill a block."""
+    _launch("xbackend_read", size // (_READ_THREADS * _READS * _VECTOR_BYTES), _READ_THREADS, address)
+
+
+def _launch(name: str, blocks: int, threads: int, *arguments: int) -> None:
+    _module().launch(name, blocks, threads, arguments, torch.cuda.current_stream().cuda_stream)

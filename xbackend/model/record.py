@@ -156,11 +156,24 @@ class Timing:
 
 @dataclass(frozen=True)
 class Limits:
-    """What the GPU reached. The copy counts bytes read and written; the tensor cores multiply float16."""
+    """What the GPU reached. docs/limits.md says how each is measured."""
 
     copy_gb_s: float
     fp32_gflops: float
+    # In float16.
     tensor_gflops: float
+    fp64_gflops: float | None = None
+    fp16_gflops: float | None = None
+    tensor_tf32_gflops: float | None = None
+    tensor_8bit_gflops: float | None = None
+    tensor_fp64_gflops: float | None = None
+    # DRAM's rates: one way, and with as many bytes read as written.
+    read_gb_s: float | None = None
+    write_gb_s: float | None = None
+    mixed_gb_s: float | None = None
+    l2_gb_s: float | None = None
+    # Of a kernel's writes, so many may still be in L2 when it ends.
+    l2_kept_bytes: int | None = None
 
 
 @dataclass(frozen=True)

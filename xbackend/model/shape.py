@@ -152,6 +152,8 @@ class Shape:
     truncated: bool = False
     # Named barriers that it needs.
     barriers: int = 0
+    # The distinct tensor-core instructions, with the modifiers that name their types.
+    products: tuple[str, ...] = ()
     undecided: tuple[Undecided, ...] = ()
 
     @property

@@ -1,19 +1,29 @@
 """The machine's limits, why a time is missing, and whatever makes one less trustworthy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from xbackend.model.key import CALLABLE
 from xbackend.model.record import Limits, Record, Status, Timing
+from xbackend.model.roofline import arithmetic_unit, peaks
 from xbackend.report.text import count, listed, microseconds
 
 _MOSTLY_HOST = 2
 
 
-def limits_text(limits: Limits) -> str:
-    return (
-        f"copy {limits.copy_gb_s:,.0f} GB/s, FP32 {limits.fp32_gflops / 1e3:,.1f} TFLOP/s, "
-        f"tensor cores {limits.tensor_gflops / 1e3:,.0f} TFLOP/s in float16"
+def limits_text(limits: Limits, units: Collection[str | None]) -> str:
+    """The copy's bandwidth, and the peaks of these kinds of arithmetic."""
+    rates = (
+        f"{unit} {peak / 1e3:,.{1 if peak < 1e5 else 0}f} TFLOP/s"
+        for unit, peak in peaks(limits).items()
+        if unit in units
     )
+    return ", ".join((f"copy {limits.copy_gb_s:,.0f} GB/s", *rates))
+
+
+def roofs_texts(records: Sequence[Record]) -> list[str]:
+    """One for each machine, with the peaks that its cells are held against."""
+    units = {arithmetic_unit(record) for record in records if record.work.flops}
+    return [limits_text(each, units) for each in dict.fromkeys(record.limits for record in records) if each]
 
 
 def spread_text(timing: Timing) -> str:
@@ -34,7 +44,8 @@ def remarks(record: Record) -> Iterator[str]:
     yield from record.check.remarks
     time_us, host_us = record.timing.median_us, record.host_us or 0.0
     if record.key.backend == CALLABLE and 0 < _MOSTLY_HOST * time_us < host_us:
-        yield f"a call is mostly host time: {microseconds(host_us)} us, against {microseconds(time_us)} on the device"
+        host, device = microseconds(host_us), microseconds(time_us)
+        yield f"a call is mostly host time: {host} us, against {device} on the device"
 
 
 def extremes_text(record: Record) -> str:

@@ -8,7 +8,7 @@ from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import by_probe, case_settings, cases_of, common_settings, grouped, spelled
-from xbackend.report.conditions import caveats, limits_text, spread_text
+from xbackend.report.conditions import caveats, roofs_texts, spread_text
 from xbackend.report.explain import standing
 from xbackend.report.findings import findings
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
@@ -156,8 +156,7 @@ def _environment(records: Sequence[Record]) -> Iterator[str]:
         )
     if not devices:
         yield "No GPU: the code was compiled and graded, and nothing was verified or timed."
-    for limits in dict.fromkeys(record.limits for record in records if record.limits):
-        yield f"Roofs, as measured: {limits_text(limits)}."
+    yield from (f"Roofs, as measured: {each}." for each in roofs_texts(records))
     versions = dict.fromkeys(f"{name} {version}" for r in records for name, version in r.versions.items())
     yield f"Versions: {', '.join(versions)}."
     if assemblers := list(_assemblers(records)):

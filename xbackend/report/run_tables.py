@@ -15,7 +15,7 @@ from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import by_probe, cases_of, common_settings, grouped, spelled
 from xbackend.report.compare_view import remark_lines, render_comparison
-from xbackend.report.conditions import caveats, limits_text, spread_text, status_text, why_untimed
+from xbackend.report.conditions import caveats, roofs_texts, spread_text, status_text, why_untimed
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import Quoted, hazard_notes
 from xbackend.report.orderings import families, family_table
@@ -180,8 +180,7 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
             * any(record.key.backend == LIBRARY for record in records),
             "dim",
         )
-        for limits in dict.fromkeys(record.limits for record in records if record.limits):
-            yield plain(f"The roofs, as measured: {limits_text(limits)}.", "dim")
+        yield from (plain(f"The roofs, as measured: {each}.", "dim") for each in roofs_texts(records))
         yield from (plain(caveat, "yellow") for caveat in caveats(records))
     elif records and not devices:
         yield Text("No GPU: the code was compiled and graded, and nothing was verified or timed.", "yellow")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from xbackend.model.record import Record
 from xbackend.report.cases import by_probe, cases_of, common_settings
-from xbackend.report.conditions import caveats, limits_text
+from xbackend.report.conditions import caveats, roofs_texts
 from xbackend.report.findings import findings
 from xbackend.report.overview import LEGEND
 from xbackend.report.page import blocks, matrices
@@ -63,9 +63,7 @@ def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
     if not any(each.device for each in records):
         yield blocks.paragraph("No GPU: the code was compiled and graded, and nothing was timed.", "warn")
     yield matrices.summary(records, names)
-    roofs = (
-        f" Measured roofs: {limits_text(each)}." for each in dict.fromkeys(r.limits for r in records) if each
-    )
+    roofs = (f" Measured roofs: {each}." for each in roofs_texts(records))
     yield blocks.paragraph(f"{LEGEND} {_PIPS}{''.join(roofs)}", "dim")
     yield blocks.sentences(caveats(records), "warn")
     failed: list[list[Inline]] = [

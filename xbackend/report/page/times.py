@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from xbackend.isa.instruction import Family
 from xbackend.model.ranking import fastest, time_of
 from xbackend.model.record import Limits, Record, Timing
-from xbackend.model.roofline import roofline
+from xbackend.model.roofline import FP32, arithmetic_unit, peaks, roofline
 from xbackend.report.cases import grouped
 from xbackend.report.conditions import limits_text, spread_text
 from xbackend.report.page.blocks import Data, Inline, badge, link, meter, table, toned
@@ -68,9 +67,8 @@ def rooflines(records: Sequence[Record], names: Names) -> list[Data]:
 
 
 def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
-    peaks = {"FP32": limits.fp32_gflops}
-    if any(Family.TENSOR in artifact.shape.families for each in records for artifact in each.artifacts):
-        peaks["tensor cores"] = limits.tensor_gflops
+    units = {FP32, *map(arithmetic_unit, records)}
+    drawn = {unit: peak for unit, peak in peaks(limits).items() if unit in units}
     series = [
         {"label": backend, "backend": backend, "points": [_point(each, names) for each in own]}
         for backend, own in grouped(records, lambda record: record.key.backend).items()
@@ -78,9 +76,9 @@ def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
     return {
         "type": "plot",
         "title": "Roofline",
-        "note": f"Measured roofs: {limits_text(limits)}.",
+        "note": f"Measured roofs: {limits_text(limits, units)}.",
         "x": "FLOPs a byte",
-        "roofs": {"slope": limits.copy_gb_s, "peaks": peaks},
+        "roofs": {"slope": limits.copy_gb_s, "peaks": drawn},
         "measures": [{"label": "GFLOP/s", "series": series}],
     }
 
