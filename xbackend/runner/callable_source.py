@@ -28,12 +28,13 @@ def keep_definitions(function: Any, artifacts: Iterable[Artifact], store: Store)
         return ()
     kept = set(range(first, first + len(own)))
     spans = [
-        range(min(each.lineno for each in (node, *node.decorator_list)), (node.end_lineno or 0) + 1)
+        range(min([node.lineno, *(each.lineno for each in node.decorator_list)]), (node.end_lineno or 0) + 1)
         for node in functions
     ]
     for name, _, number in (place.rpartition(":") for each in artifacts for place in each.quoted_lines):
         if PurePosixPath(name).name == Path(file).name:
-            kept.update(min((span for span in spans if int(number) in span), key=len, default=()))
+            around = sorted((span for span in spans if int(number) in span), key=len)
+            kept.update(*around[:1])
     text = "".join(line if number in kept else "\n" for number, line in enumerate(lines, 1))
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
         copy = Path(folder, Path(file).name if file.endswith(".py") else "cell.py")
