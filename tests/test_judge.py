@@ -153,7 +153,7 @@ def test_extremes_are_left_out_where_the_reference_or_the_process_cannot_take_th
 @pytest.mark.parametrize(
     ("reference", "options", "remark"),
     [
-        (lambda x: x.exp() / x.exp().sum(-1, True), {"atol": 1}, "zeros would pass"),
+        (lambda x: x.exp() / x.exp().sum(-1, True), {"atol": 1}, "zeros are within"),
         (lambda x: softmax(x), {}, "runs the kernels of the reference"),
     ],
 )

@@ -37,6 +37,11 @@ def test_zeros_fail_even_within_the_tolerance():
         check([0.0, 0.0], [0.001, 0.002])
 
 
+def test_a_check_that_zeros_would_pass_says_so():
+    assert "proves nothing" in check([0.003, 0.0], [0.001, 0.002]).remarks[0]
+    assert check([0.003, 1.0], [0.001, 1.0]).remarks == check([math.inf], [math.inf]).remarks == ()
+
+
 def test_an_infinite_reference_allows_only_itself():
     assert check([math.inf], [math.inf]).max_abs_error == 0
     with pytest.raises(WrongResult):

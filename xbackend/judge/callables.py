@@ -125,25 +125,15 @@ class CallableEntry(Entry):
         self._changed_storages = self._inputs.copy.changed()
         changed = [each for each in self._inputs.within(self._changed_storages) if self._inputs.differs(each)]
         self._reference = reference = self._bench.reference_for(self)
-        comparison = reference.comparison(GIVEN)
-        matched = comparison.matched(results)
+        matched = reference.comparison(GIVEN).matched(results)
         self.types = {path: each.dtype for path, each in matched.items()}
         sizes = sorted(
             each.tensor.untyped_storage().nbytes() for each in matched.values() if each.kind is torch.Tensor
         )
         self._sizes = sizes[-_MOST_SIZES_POISONED:]
         self._scratch = [each for each in changed if self._is_scratch(each)]
-        self.remarks = [
-            *(
-                f"zeros would pass for {name} too, so its check proves nothing"
-                for name in comparison.passed_by_zeros(results)
-            ),
-            *(
-                f"{name_of(path, results)} is timed, but the reference has none to check it against"
-                for path in results
-                if is_gradient(path) and path not in matched
-            ),
-        ]
+        for path in (path for path in results if is_gradient(path) and path not in matched):
+            self._remark(f"{name_of(path, results)} is timed, but the reference has none to check it against")
 
     def _is_scratch(self, tensor: Any) -> bool:
         """Whether the computation ignores what this input holds."""

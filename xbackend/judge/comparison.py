@@ -1,8 +1,7 @@
 """A callable's results against the reference's, for one set of values."""
 
-import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -98,7 +97,8 @@ class Comparison:
                 absolute = max(absolute, relative[path] * max(float(each.abs().max()) for each in others))
                 expected = torch.zeros_like(expected)
             checks.append(self._elements(path, result.tensor, expected, Tolerance(absolute, relative[path])))
-        return max(checks, key=lambda check: check.max_abs_error)
+        remarks = tuple(remark for check in checks for remark in check.remarks)
+        return replace(max(checks, key=lambda check: check.max_abs_error), remarks=remarks)
 
     def relative_tolerance(self, path: Path, results: Results, rounded_to: Collection[Any] = ()) -> float:
         """`results` are matched ones."""
@@ -146,16 +146,3 @@ class Comparison:
                 f"in relative L2, where {allowed:.2g} is allowed"
             )
         return Check(worst, distance, 0.0, allowed)
-
-    def passed_by_zeros(self, like: Results) -> list[str]:
-        """The names of the results that lie within their tolerance of zero in every element."""
-        results, names = self.matched(like), []
-        for path in results:
-            if (expected := self.expected[path].tensor).numel() and not is_gradient(path):
-                relative, largest = (
-                    self.relative_tolerance(path, results),
-                    float(expected.double().abs().max()),
-                )
-                if largest <= self._absolute_tolerance(path, relative) + relative * largest < math.inf:
-                    names.append(name_of(path, self.expected))
-        return names

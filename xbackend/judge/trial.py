@@ -110,7 +110,7 @@ class Trial:
             with _as(Fault.STALE, f"after it was timed, on {self._other}"):
                 self._checked(self._other)
         self._entry.check_last()
-        return replace(self._check, remarks=tuple(self._entry.remarks))
+        return replace(self._check, remarks=(*self._check.remarks, *self._entry.remarks))
 
     def _run(self, values: str, may_compile: bool) -> Observed:
         entry = self._entry

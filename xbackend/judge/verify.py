@@ -15,6 +15,7 @@ def verify(outputs: Mapping[str, Any], reference: Iterable[Expected], tolerance:
     covered = dict.fromkeys(outputs, 0)
     nonzero_expected: set[str] = set()
     nonzero_found: set[str] = set()
+    passed_by_zeros = {name for name, output in outputs.items() if output.numel()}
     worst = error_squares = reference_squares = 0.0
     wrong, first_fault = 0, ""
     for piece in reference:
@@ -27,8 +28,11 @@ def verify(outputs: Mapping[str, Any], reference: Iterable[Expected], tolerance:
             nonzero_found.add(piece.output)
         error = _distance(actual, expected)
         magnitude = expected.double().abs().nan_to_num(nan=0.0, posinf=0.0)
+        allowed = tolerance.absolute + tolerance.relative * magnitude
+        if piece.output in passed_by_zeros and bool((expected.double().abs() > allowed).any()):
+            passed_by_zeros.remove(piece.output)
         # Written this way round, NaN fails.
-        faults = ~(error <= tolerance.absolute + tolerance.relative * magnitude)
+        faults = ~(error <= allowed)
         if count := int(faults.sum()):
             wrong += count
             first_fault = first_fault or _describe(piece, actual, expected, int(faults.byte().argmax()))
@@ -46,7 +50,11 @@ def verify(outputs: Mapping[str, Any], reference: Iterable[Expected], tolerance:
     if wrong:
         raise WrongResult(f"{wrong} of {sum(covered.values())} elements are wrong; {first_fault}")
     relative = math.sqrt(error_squares / reference_squares) if 0 < reference_squares < math.inf else 0.0
-    return Check(worst, relative, tolerance.absolute, tolerance.relative)
+    remarks = (
+        f"zeros are within the tolerance of {name}, so its check proves nothing"
+        for name in sorted(passed_by_zeros)
+    )
+    return Check(worst, relative, tolerance.absolute, tolerance.relative, tuple(remarks))
 
 
 def distances(pairs: Iterable[tuple[Any, Any]]) -> tuple[float, float]:
