@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+import torch
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
@@ -58,6 +59,9 @@ class _AbsentGpu:
     def get_current_device(self) -> str:
         # Kernels are kept by device, so each architecture must be another one.
         return f"sm_{self.capability}"
+
+    def get_active_torch_device(self) -> Any:
+        return torch.device("cuda", 0)
 
     def get_current_stream(self, device: str) -> int:
         return 0

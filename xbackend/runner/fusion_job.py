@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -26,16 +26,18 @@ _SEED = 20240
 
 def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings:
     private.check_supported()
+    from xbackend.backends.inductor import own_kernels
+    from xbackend.backends.inductor.absent_driver import importing_for
     from xbackend.backends.inductor.absent_gpu import absent_gpu
     from xbackend.backends.inductor.eager import OperationLog
     from xbackend.backends.inductor.watch import Watch
-    from xbackend.runner.fusion_steps import compiled_program
+    from xbackend.runner.fusion_steps import compiled_program, with_short_places
 
-    function, args = _loaded(job) if parcel is None else parcel
-    with blaming_user():
-        function = (
-            function() if inspect.isclass(function) and issubclass(function, torch.nn.Module) else function
-        )
+    with nullcontext() if job.device else importing_for(job.arch):
+        function, args = _loaded(job) if parcel is None else parcel
+        if inspect.isclass(function) and issubclass(function, torch.nn.Module):
+            with blaming_user(), _needing_no_gpu(job):
+                function = function()
     function, options = _with_options(function, job)
     name = getattr(function, "__qualname__", type(function).__name__)
     notes: dict[str, None] = {}
@@ -66,7 +68,11 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
             Eager(tuple(log.operations), log.bytes_moved),
             compiled_program(watch, between, job.arch),
         )
-        findings = FusionFindings(name, job.arch, None, eager, made, minimum_bytes, notes=tuple(notes))
+        if log.has_own_kernels:
+            notes.setdefault(own_kernels.NOTE)
+        findings = with_short_places(
+            FusionFindings(name, job.arch, None, eager, made, minimum_bytes, notes=tuple(notes))
+        )
         if job.device is None:
             return findings
         findings = replace(findings, gpu=job.device.name, difference=_difference(results, expected))
@@ -78,7 +84,7 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
 
 def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
     torch.manual_seed(_SEED)
-    with blaming_user():
+    with blaming_user(), _needing_no_gpu(job):
         function = load_target(job.target)
         if not callable(function):
             raise UsageError(f"{job.target} is a {type(function).__name__}; name a function or an nn.Module")

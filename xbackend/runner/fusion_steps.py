@@ -5,9 +5,10 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from xbackend.backends.inductor.eager import OperationLog
-from xbackend.backends.inductor.private import Allocation, Scheduled
+from xbackend.backends.inductor.schedule import Allocation, Scheduled
 from xbackend.backends.inductor.watch import Graph, GraphRun, Watch
 from xbackend.model.fusion import (
     BACKWARD,
@@ -16,6 +17,7 @@ from xbackend.model.fusion import (
     Compiled,
     ExternCall,
     FusedKernel,
+    FusionFindings,
     Operation,
     Split,
     Step,
@@ -23,13 +25,13 @@ from xbackend.model.fusion import (
 from xbackend.model.inspection import InspectedKernel
 from xbackend.model.key import INDUCTOR
 from xbackend.runner.user_kernels import from_candidates
-from xbackend.toolchain.user_code import users_line
+from xbackend.toolchain.user_code import short_places, users_place
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 _MATRIX_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Placed:
     """A step, with the node that it came from and the position of its graph's run."""
 
@@ -41,12 +43,12 @@ class _Placed:
 def compiled_program(watch: Watch, between: OperationLog, arch: str) -> Compiled:
     code = _code_of_kernels(watch, arch)
     placed: list[_Placed] = []
-    written: dict[tuple[int, str], tuple[_Placed, Allocation]] = {}
+    written: dict[tuple[int, str], list[tuple[_Placed, Allocation]]] = {}
     readers: dict[tuple[int, str, int], tuple[_Placed, Allocation, list[_Placed]]] = {}
     for position, run in enumerate(watch.runs):
         for node in run.graph.schedule:
             keys = [run.handed_over.get(name, (position, name)) for name in sorted(node.reads)]
-            sources = [written[key] for key in keys if key in written]
+            sources = list(dict.fromkeys(each for key in keys for each in written.get(key, ())))
             own = [
                 _Placed(step, node, position) for step in _steps(node, run, position, len(placed) + 1, code)
             ]
@@ -54,12 +56,10 @@ def compiled_program(watch: Watch, between: OperationLog, arch: str) -> Compiled
             for writer, allocation in sources if own else ():
                 key = (writer.run, allocation.name, writer.step.number)
                 readers.setdefault(key, (writer, allocation, []))[2].append(own[0])
-            # A node that runs nothing only renames, picks from or joins what others wrote.
-            for writer in own[:1] or [writer for writer, _ in sources[-1:]]:
-                written |= {
-                    (position, each.name): (writer, _sized(each, written.get((position, each.name))))
-                    for each in node.writes
-                }
+            for made in node.writes:
+                # A node that runs nothing only renames, picks from or joins what others wrote.
+                passed_on = [(writer, source if source.bytes else made) for writer, source in sources]
+                written[position, made.name] = [(own[0], made)] if own else passed_on
     buffers = [
         Buffer(
             made.name,
@@ -85,9 +85,31 @@ def compiled_program(watch: Watch, between: OperationLog, arch: str) -> Compiled
     )
 
 
-def _sized(allocation: Allocation, earlier: tuple[_Placed, Allocation] | None) -> Allocation:
-    """A change in place has the size of the buffer that it changes."""
-    return earlier[1] if earlier and not allocation.bytes else allocation
+def with_short_places(findings: FusionFindings) -> FusionFindings:
+    """Source lines come with whole paths, since only all of them together show which files are namesakes."""
+    eager, made = findings.eager, findings.compiled
+    lists: tuple[Sequence[Any], ...] = (
+        eager.operations,
+        made.uncompiled,
+        made.graph_breaks,
+        *(each.operations for each in made.steps),
+    )
+    places = short_places(each.source for placed in lists for each in placed)
+
+    def shortened(placed: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(replace(each, source=places.get(each.source)) for each in placed)
+
+    def steps(own: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(replace(each, operations=shortened(each.operations)) for each in own)
+
+    made = replace(
+        made,
+        kernels=steps(made.kernels),
+        extern_calls=steps(made.extern_calls),
+        graph_breaks=shortened(made.graph_breaks),
+        uncompiled=shortened(made.uncompiled),
+    )
+    return replace(findings, eager=replace(eager, operations=shortened(eager.operations)), compiled=made)
 
 
 def _code_of_kernels(watch: Watch, arch: str) -> dict[object, list[InspectedKernel]]:
@@ -121,7 +143,7 @@ def _steps(
 def _operations(node: Scheduled) -> tuple[Operation, ...]:
     distinct = {origin.identity: origin for origin in node.origins}.values()
     return tuple(
-        Operation(each.name, *users_line((file, int(line)) for file, line in _FRAME.findall(each.stack)))
+        Operation(each.name, *users_place((file, int(line)) for file, line in _FRAME.findall(each.stack)))
         for each in distinct
     )
 

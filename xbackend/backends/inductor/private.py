@@ -1,20 +1,19 @@
 """Every private name of torch that xbackend uses. Nothing else imports or patches one.
 
-They are tested on the oldest supported torch and on the newest. On any other, a missing name becomes a
+schedule.py, origins.py and own_kernels.py read the objects that these names lead to.
+
+The names are tested on the oldest supported torch and on the newest. On any other, a missing name becomes a
 message that says so, never a traceback from the middle of a compile.
 """
 
 import functools
 import importlib
-import math
 import os
 import re
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
@@ -44,6 +43,14 @@ _NAMES = {
     "Autotuner": "torch._inductor.runtime.triton_heuristics:CachingAutotuner",
     "ExternNode": "torch._inductor.scheduler:ExternKernelSchedulerNode",
     "MultiOutput": "torch._inductor.ir:MultiOutput",
+    "UsersKernel": "torch._inductor.ir:UserDefinedTritonKernel",
+    "WeakDependency": "torch._inductor.dependencies:WeakDep",
+    "WrappedLaunch": "torch._higher_order_ops.triton_kernel_wrap:TritonKernelWrapperMutation",
+    "TritonParameter": "torch._higher_order_ops.triton_kernel_wrap:Param",
+    "triton_kernels": "torch._higher_order_ops.triton_kernel_wrap:kernel_side_table",
+    "triton_ir": "torch._higher_order_ops.triton_kernel_wrap:generate_ttir",
+    "triton_dataflow": "torch._higher_order_ops.triton_kernel_wrap:ttir_to_functions",
+    "without_modes": "torch.utils._python_dispatch:_disable_current_modes",
     "forget_device": "torch._inductor.runtime.hints:DeviceProperties.create.cache_clear",
     "forget_ptxas": "torch._inductor.runtime.compile_tasks:_set_triton_ptxas_path.cache_clear",
     "graph_break": "torch._dynamo.symbolic_convert:InstructionTranslatorBase.log_graph_break",
@@ -57,17 +64,42 @@ _NAMES = {
     "has_triton": "torch._inductor.scheduler:has_triton",
     "dynamo_has_triton": "torch.utils._triton:has_triton",
     "fold_constants": "torch._inductor.fx_passes.joint_graph:UniformValueConstantFolder.run",
+    "find_constants": "torch._inductor.fx_passes.joint_graph:UniformValueConstantFolder.__init__",
+    "triton_facts": "torch.utils:_triton",
+    "count_devices": "torch._C:_cuda_getDeviceCount",
+    "count_with_nvml": "torch.cuda:_device_count_nvml",
+    "current_device": "torch._C:_cuda_getDevice",
+    "set_device": "torch._C:_cuda_setDevice",
+    "synchronize": "torch._C:_cuda_synchronize",
+    "exchange_device": "torch.cuda:_exchange_device",
+    "restore_device": "torch.cuda:_maybe_exchange_device",
+    "traced_functions": "torch._dynamo.variables.torch:TorchInGraphFunctionVariable._get_handlers",
+    "TracedDevice": "torch._dynamo.variables.ctx_manager:CUDADeviceVariable",
     "start_cuda": "torch.cuda:_lazy_init",
     "interface_properties": "torch._dynamo.device_interface:CudaInterface.get_device_properties",
     "worker_properties": "torch._dynamo.device_interface:CudaInterface.Worker.get_device_properties",
-    "interface_device": "torch._dynamo.device_interface:CudaInterface.current_device",
     "interface_bfloat16": "torch._dynamo.device_interface:CudaInterface.is_bf16_supported",
     "keeps_graph": "torch._C:_autograd._get_current_graph_task_keep_graph",
     "is_constant": "torch._subclasses.fake_tensor:FakeTensorMode.may_turn_const",
     "constant_limit": "torch.fx.experimental.proxy_tensor:CONSTANT_NUMEL_LIMIT",
     "run_backward": "torch.autograd:_engine_run_backward",
 }
+# Where torch asks about the GPU on behalf of the code that it traces.
+ASKING_FOR_USER = (
+    "torch._dynamo.variables.torch",
+    "torch._dynamo.variables.functions",
+    "torch.utils._triton",
+)
 _CONFIGS = ("inductor_config", "dynamo_config")
+# Allocations, views that are not marked as such, checks, and the copy of one number to the host.
+_FREE = re.compile(
+    r"_*(?:(?:new_)?empty\w*|resize_\w*|set_|unsafe_(?:view|split\w*|chunk)|lift_fresh\w*|local_scalar_dense"
+    r"|record_stream|sym_\w+|assert_(?:scalar|tensor_metadata))"
+)
+_BOOKKEEPING = (
+    *("MultiOutput", "AssertScalar", "DynamicScalar", "DynamicSelectStorageOffset", "DynamicSliceSize"),
+    *("TMADescriptor", "ResizeStorageBytes", "SetSourceTensorKernel"),
+)
 _REFUSAL = re.compile(r"cannot fuse (\S+) with (\S+): (.*)", re.DOTALL)
 
 
@@ -208,7 +240,14 @@ def root_error(error: BaseException) -> BaseException:
 
 
 def needs_real_data(error: BaseException) -> bool:
-    signs = ("NVIDIA driver", "FakeTensor", "meta tensor", "tensor subclasses")
+    signs = (
+        "NVIDIA driver",
+        "CUDA driver",
+        "getCurrentStream",
+        "FakeTensor",
+        "meta tensor",
+        "tensor subclasses",
+    )
     return isinstance(error, get("DataDependent") | get("DynamicShape")) or any(
         sign in str(error) for sign in signs
     )
@@ -228,10 +267,78 @@ def storage_of(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-def written_arguments(operator: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+def named_arguments(operator: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """In the operator's order. Its outputs that are arguments too are all called `out`."""
     arguments = operator._schema.arguments
-    given = dict(zip((argument.name for argument in arguments), args, strict=False)) | dict(keywords)
-    return [given.get(each.name) for each in arguments if each.alias_info and each.alias_info.is_write]
+    given = dict(zip((each.name for each in arguments), args, strict=False)) | dict(keywords)
+    outputs = [given.pop(each.name) for each in arguments if each.is_out and each.name in given]
+    return given | {"out": outputs}
+
+
+def written_arguments(operator: Any) -> set[str]:
+    written = (each for each in operator._schema.arguments if each.alias_info and each.alias_info.is_write)
+    return {"out" if each.is_out else each.name for each in written}
+
+
+def launches_nothing(operator: Any) -> bool:
+    is_view = operator.is_view or torch.Tag.inplace_view in operator.tags
+    return bool(
+        is_view
+        or operator.namespace in ("streams", "profiler")
+        or (operator.namespace == "aten" and _FREE.fullmatch(operator.overloadpacket.__name__))
+    )
+
+
+def is_bookkeeping(kernel: Any) -> bool:
+    """Whether an extern node of Inductor's is one that only the host works on."""
+    return any(kind.__name__ in _BOOKKEEPING for kind in type(kernel).__mro__)
+
+
+def wrapped_launch(operator: Any, keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]] | None:
+    """The Triton kernel and its arguments, if this is the operator that torch wraps a launch in."""
+    if not isinstance(operator, get("WrappedLaunch")):
+        return None
+    table = get("triton_kernels")
+    constants = table.get_constant_args(keywords["constant_args_idx"])
+    return table.get_kernel(keywords["kernel_idx"]), {**keywords["kwargs"], **constants}
+
+
+def kernel_name(kernel: Any) -> str:
+    """Of a Triton kernel, under any autotuner and heuristics."""
+    return kernel_name(kernel.fn) if hasattr(kernel, "fn") else str(kernel.__name__)
+
+
+def triton_functions(kernel: Any, arguments: Mapping[str, Any]) -> tuple[Any, list[str]] | None:
+    """The dataflow of a Triton kernel and its callees, and its parameters; None if torch gives up."""
+    if any(isinstance(arguments.get(each.name), tuple) and not each.is_constexpr for each in kernel.params):
+        return None
+    try:
+        named = {each.name: each.default for each in kernel.params if each.has_default}
+        named |= {name: arguments[name] for name in kernel.arg_names if name in arguments}
+        module, parameters = get("triton_ir")(kernel, named, {})
+        return get("triton_dataflow")(module), parameters
+    except Exception:
+        # torch gives up on the same errors, which are of any type.
+        return None
+
+
+def forget_triton_facts() -> None:
+    """torch keeps its answers to what Triton can do on this machine's GPU."""
+    for each in vars(get("triton_facts")).values():
+        if hasattr(each, "cache_clear"):
+            each.cache_clear()
+
+
+@contextmanager
+def switching_devices(switch: Callable[[int], int]) -> Iterator[None]:
+    """Let `switch` do the work of `torch.cuda.device`. Later versions of Dynamo keep their own references."""
+    traced = get("TracedDevice")
+    with ExitStack() as stack:
+        for name, kept in (("exchange_device", "_exchange_fn"), ("restore_device", "_maybe_exchange_fn")):
+            stack.enter_context(replaced(name, switch))
+            if hasattr(traced, kept):
+                stack.enter_context(mock.patch.object(traced, kept, staticmethod(switch)))
+        yield
 
 
 @contextmanager
@@ -267,128 +374,8 @@ def gradient_metadata(node: Any) -> list[Any]:
     return list(node._input_metadata)
 
 
-@dataclass(frozen=True)
-class Origin:
-    """An operation of the traced graph, as it was before any decomposition."""
-
-    identity: str
-    name: str
-    stack: str
-
-
-@dataclass(frozen=True)
-class Allocation:
-    name: str
-    dtype: str
-    shape: tuple[int, ...]
-    bytes: int
-
-
-@dataclass(frozen=True)
-class Scheduled:
-    """One node of Inductor's schedule, after fusion."""
-
-    name: str
-    members: frozenset[str]
-    origins: tuple[Origin, ...]
-    reads: frozenset[str]
-    writes: tuple[Allocation, ...]
-    bytes_moved: int
-    extern: str | None
-    # How many results a generated kernel computes, and over how many elements it reduces for each.
-    extent: tuple[int, int] | None
-    # Partial sums that the wrapper finishes with calls of ATen.
-    finishing_sums: int
-
-
 def current_node() -> str:
     return str(get("virtual").graph.scheduler.current_node.get_name())
-
-
-def schedule_of(graph: Any) -> list[Scheduled]:
-    return [_scheduled(graph, node) for node in graph.scheduler.nodes]
-
-
-def _scheduled(graph: Any, node: Any) -> Scheduled:
-    members = [member for member in node.get_nodes() if member.node is not None]
-    is_extern = isinstance(node, get("ExternNode")) and not isinstance(node.node, get("MultiOutput"))
-    order = {each: index for index, each in enumerate(graph.module.graph.nodes)}
-    traced = {each for member in members for each in member.node.origins if each.op == "call_function"}
-    real_name = graph.scheduler.mutation_real_name
-    return Scheduled(
-        name=node.get_name(),
-        members=frozenset(member.get_name() for member in members),
-        origins=tuple(_origin(each) for each in sorted(traced, key=lambda each: order.get(each, 0))),
-        reads=frozenset(real_name.get(read.name, read.name) for read in node.read_writes.reads),
-        writes=tuple(
-            _allocation(graph, real_name.get(each.get_name(), each.get_name()), each.node)
-            for each in node.get_outputs()
-            if each.get_name() not in graph.removed_buffers
-        ),
-        bytes_moved=_bytes_moved(graph, node) if node.is_gpu() else 0,
-        extern=_extern_name(node.node) if is_extern else None,
-        extent=_extent(graph, node),
-        finishing_sums=sum(
-            bool(getattr(getattr(each, "_body", None), "has_partial_accumulate", False)) for each in members
-        ),
-    )
-
-
-def _bytes_moved(graph: Any, node: Any) -> int:
-    """Inductor's own figure counts all of a table that is only indexed, and a broadcast in full."""
-    reads = node.get_read_write_buffer_accesses(include_reads=True, include_writes=False)
-    touched: Counter[str] = Counter()
-    for read in node.read_writes.reads:
-        if read.name in reads and hasattr(read, "ranges"):
-            used = (
-                size
-                for name, size in read.ranges.items()
-                if read.is_indirect() or name in read.index.free_symbols
-            )
-            count = math.prod(graph.sizevars.optimization_hint(size, fallback=0) for size in used)
-            touched[read.name] += count * graph.get_dtype(read.name).itemsize
-        else:
-            touched[read.name] += reads.get(read.name, 0)
-    return sum(min(size, touched[name]) for name, size in reads.items()) + int(node.get_write_buffer_sizes())
-
-
-def _extent(graph: Any, node: Any) -> tuple[int, int] | None:
-    with suppress(AttributeError, TypeError, ValueError, RuntimeError, AssertionError):
-        results, reduced = (graph.sizevars.optimization_hint(size, fallback=0) for size in node.group[1])
-        return results, reduced
-    return None
-
-
-def _origin(node: Any) -> Origin:
-    operator = node.meta.get("original_aten") or node.target
-    name = getattr(getattr(operator, "overloadpacket", operator), "__name__", str(operator))
-    if "backward" in name:
-        # Its parts were traced one by one, under the number of their forward operation.
-        return Origin(f"{node.meta.get('seq_nr')} {name}", name, node.meta.get("stack_trace") or "")
-    source = (node.meta.get("from_node") or [node])[-1]
-    while getattr(source, "from_node", None):
-        source = source.from_node[-1]
-    return Origin(f"{source.name} {name}", name, node.meta.get("stack_trace") or "")
-
-
-def _allocation(graph: Any, name: str, buffer: Any) -> Allocation:
-    """One with no size stands for several results, or for a change to another buffer."""
-    with suppress(NotImplementedError):
-        if buffer.has_tensor_output():
-            shape = tuple(graph.sizevars.optimization_hint(size, fallback=0) for size in buffer.get_size())
-            dtype = buffer.get_dtype()
-            return Allocation(
-                name, str(dtype).removeprefix("torch."), shape, torch.Size(shape).numel() * dtype.itemsize
-            )
-    return Allocation(name, "", (), 0)
-
-
-def _extern_name(kernel: Any) -> str:
-    operator = kernel.op_overload
-    name = str(
-        getattr(operator, "overloadpacket", None) or kernel.python_kernel_name or type(kernel).__name__
-    )
-    return name.replace("extern_kernels.", "aten.").removeprefix("torch.ops.")
 
 
 def refusal_of(why: Any) -> tuple[frozenset[str], frozenset[str], str] | None:

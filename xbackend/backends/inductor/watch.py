@@ -12,16 +12,17 @@ import triton
 
 from xbackend.backends.base import Candidate
 from xbackend.backends.inductor import private
+from xbackend.backends.inductor.schedule import Scheduled, schedule_of
 from xbackend.backends.triton import build_of, reporting_resources
 from xbackend.isa.resources import resources_of
 from xbackend.model.fusion import GraphBreak
-from xbackend.toolchain.user_code import users_line
+from xbackend.toolchain.user_code import users_place
 
 
 @dataclass
 class Graph:
     is_backward: bool = False
-    schedule: list[private.Scheduled] = field(default_factory=list)
+    schedule: list[Scheduled] = field(default_factory=list)
     # The kernels that each node of the schedule calls, and each kernel's autotuner.
     calls: dict[str, list[str]] = field(default_factory=dict)
     autotuners: dict[str, Any] = field(default_factory=dict)
@@ -72,7 +73,7 @@ class Watch:
         finally:
             self._compiling.pop()
         with private.reading_internals():
-            graph.schedule, graph.autotuners = private.schedule_of(lowering), private.autotuners_of(module)
+            graph.schedule, graph.autotuners = schedule_of(lowering), private.autotuners_of(module)
             launch, traced = module.call, private.traced_graph_of(lowering)
             inputs, outputs = private.boundary_of(lowering)
 
@@ -141,7 +142,7 @@ class Watch:
             reason, stack = private.break_of(
                 **dict(zip(("reason", "exc"), args[2:], strict=False)), **keywords
             )
-        self.breaks[GraphBreak(reason, *users_line(stack))] = None
+        self.breaks[GraphBreak(reason, *users_place(stack))] = None
         log(*args, **keywords)
 
 
