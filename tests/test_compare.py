@@ -4,6 +4,7 @@ import runpy
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -14,12 +15,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import environment
+from tests.helpers import REFERENCE, environment
 from tests.judging import TIMED_CALLS, judged
+from tests.page_helpers import Page
 from xbackend.errors import WrongResult
 from xbackend.judge.observer import Observer
 from xbackend.judge.tensors import Copy, as_tensors, describe, hollow, tensors_in
 from xbackend.model.key import CALLABLE, CellKey, select_cell
+from xbackend.model.record import Status
 from xbackend.runner.callable_source import keep_definitions
 from xbackend.runner.store import Store
 
@@ -190,6 +193,35 @@ def test_a_run_keeps_a_callable_and_its_kernels_and_no_more_of_the_script(tmp_pa
         runpy.run_path(str(script))["mine"], [artifact], store := Store.create(tmp_path / "run")
     )
     assert (store.root / name).read_text().splitlines() == [*lines[:2], "", "", lines[4]]
+
+
+def test_every_view_names_the_failed_check_and_the_notes(tmp_path):
+    timed = xbackend.open_run(REFERENCE).cell("gelu/cuda/tuned,dtype=float32")
+    check = replace(timed.check, remarks=("it proves [little]",), extremes={"larger": False, "shifted": True})
+    rows = {
+        "noted": replace(timed, check=check, host_us=1e4),
+        "quick": replace(timed, ranked=False, failed_check="roof", cause="too soon"),
+        "kept": replace(timed, status=Status.WRONG_RESULT, failed_check="stale", cause="old", timing=None),
+    }
+    store = Store.create(tmp_path / "run")
+    for label, record in rows.items():
+        key = CellKey("compare", CALLABLE, label, "sm_90")
+        store.save(replace(record, key=key, artifacts=(), sources=()))
+    run = xbackend.open_run(store.root)
+    signs = (
+        "wrong_result (stale)",
+        "it proves [little]",
+        "wrong on larger",
+        "no rank: too soon",
+        "mostly host",
+    )
+    xbackend.write_report(store.root, markdown=tmp_path / "r.md", html=tmp_path / "r.html")
+    page = Page((tmp_path / "r.html").read_text())
+    for text in (str(run), (tmp_path / "r.md").read_text().replace("\\", ""), str(page.payloads)):
+        assert [sign for sign in signs if sign not in " ".join(text.split())] == []
+    frame = xbackend.load(run).set_index("variant")
+    assert (frame.failed_check["kept"], frame.right_on_larger["noted"]) == ("stale", False)
+    assert list(frame.relative_time.dropna().index) == ["noted"]
 
 
 def test_inputs_are_described():

@@ -10,6 +10,7 @@ import torch
 
 from xbackend.backends.inductor.autograd import nodes_behind
 from xbackend.errors import UsageError
+from xbackend.judge.guards import sheltered_copy
 from xbackend.judge.inputs import distinct_tensors
 from xbackend.judge.nested import leaves, mapped
 from xbackend.judge.tensors import type_and_shape
@@ -55,7 +56,7 @@ class Backward:
         if (key := (position, result.shape, result.dtype, result.device)) not in self._seeds:
             torch.manual_seed(_SEED + position)
             values = torch.randn(result.shape, dtype=torch.bfloat16, device=result.device).to(result.dtype)
-            self._seeds[key] = values, values.clone()
+            self._seeds[key] = values, sheltered_copy(values)
         return self._seeds[key][0]
 
     def reset(self) -> None:

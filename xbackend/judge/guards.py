@@ -52,6 +52,14 @@ class Guarded:
         return cls(name, whole, (whole[: guard + unused], whole[guard + size :]), inner)
 
 
+def sheltered_copy(tensor: Any) -> Any:
+    """A contiguous copy with room on both sides, where a rival's stray writes do no harm."""
+    if type(tensor) is not torch.Tensor or not tensor.numel():
+        return tensor.clone()
+    memory = Guarded.allocate("", tensor.numel() * tensor.element_size(), tensor.device)
+    return memory.inner.view(tensor.dtype).view(tensor.shape).copy_(tensor)
+
+
 def check_guards(memories: Sequence[Guarded]) -> None:
     """Raises if a band was written to. The bands are mended first, so that the next rival starts clean."""
     bands = [band for memory in memories for band in memory.bands]

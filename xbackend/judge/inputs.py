@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from xbackend.backends.inductor import private
+from xbackend.judge.guards import sheltered_copy
 from xbackend.judge.tensors import Copy, held_by, tensors_in
 from xbackend.judge.variations import Change
 
@@ -58,7 +59,7 @@ class Inputs:
                 is_narrow = old.is_floating_point() and old.element_size() == 1
                 if old.numel() and (new := change(old.float() if is_narrow else old)) is not None:
                     if key not in values:
-                        values[key] = before.clone()
+                        values[key] = sheltered_copy(before)
                     view_in(values[key], tensor).copy_(new)
         return {**start, **values}
 

@@ -8,6 +8,7 @@ import torch
 
 from xbackend.errors import WrongResult
 from xbackend.judge.gradients import Differentiated
+from xbackend.judge.guards import sheltered_copy
 from xbackend.judge.nested import leaves
 from xbackend.judge.tensors import as_tensors
 from xbackend.model.record import Fault
@@ -26,7 +27,7 @@ class Result:
     kind: type
 
     def copy(self) -> "Result":
-        return Result(self.tensor.clone(), self.dtype, self.kind)
+        return Result(sheltered_copy(self.tensor), self.dtype, self.kind)
 
 
 Results = Mapping[Path, Result]

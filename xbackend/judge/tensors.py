@@ -13,7 +13,7 @@ import torch
 
 from xbackend.backends.inductor import private
 from xbackend.errors import UsageError
-from xbackend.judge.guards import Guarded, check_guards, input_guard_bytes
+from xbackend.judge.guards import Guarded, check_guards, input_guard_bytes, sheltered_copy
 from xbackend.judge.nested import leaves, mapped
 from xbackend.toolchain.user_code import is_users
 
@@ -155,7 +155,7 @@ class Copy:
         self.value = (conversion := _Conversion(self._convert))(value)
         self._tensors = conversion.results
         self._memory = {private.storage_of(each.inner): each for each in self._by_original.values()}
-        self._given = {key: each.inner.clone() for key, each in self._memory.items()}
+        self._given = {key: sheltered_copy(each.inner) for key, each in self._memory.items()}
         self._held: Mapping[int, Any] = self._given
 
     def _convert(self, tensor: Any) -> Any:

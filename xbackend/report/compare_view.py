@@ -11,7 +11,7 @@ from xbackend.model.names import is_mendable, short_name
 from xbackend.model.ranking import fastest
 from xbackend.model.record import Record
 from xbackend.model.roofline import roofline
-from xbackend.report.conditions import extremes_text, remarks, spread_text, status_text
+from xbackend.report.conditions import extremes_text, is_wrong_on_extremes, remarks, spread_text, status_text
 from xbackend.report.explain import explain, standing
 from xbackend.report.kernel_view import hazard_notes, launch_summary
 from xbackend.report.text import count, hanging, listed, microseconds, percent, plain, table_of
@@ -66,7 +66,7 @@ def _cells(record: Record, best: Record | None) -> list[Text]:
         percent(place.share) if (place := roofline(record)) else "",
         f"{record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact",
     )
-    extremes = plain(extremes_text(record), "" if all(record.check.extremes.values()) else "yellow")
+    extremes = plain(extremes_text(record), "yellow" if is_wrong_on_extremes(record) else "")
     return [*map(plain, figures), extremes, _main_kernel(record)]
 
 

@@ -48,6 +48,10 @@ def remarks(record: Record) -> Iterator[str]:
         yield f"a call is mostly host time: {host} us, against {device} on the device"
 
 
+def is_wrong_on_extremes(record: Record) -> bool:
+    return record.check is not None and not all(record.check.extremes.values())
+
+
 def extremes_text(record: Record) -> str:
     """How it fares on larger and on shifted inputs; empty if neither was tried."""
     tried = record.check.extremes if record.check else {}

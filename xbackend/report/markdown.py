@@ -8,7 +8,7 @@ from xbackend.model.ranking import fastest
 from xbackend.model.record import Record, Status
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import by_probe, case_settings, cases_of, common_settings, grouped, spelled
-from xbackend.report.conditions import caveats, roofs_texts, spread_text
+from xbackend.report.conditions import caveats, roofs_texts, spread_text, status_text
 from xbackend.report.explain import standing
 from xbackend.report.findings import findings
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
@@ -123,7 +123,7 @@ def _figures(
     first = {
         "variant": record.key.form,
         "backend": "" if record.key.backend == CALLABLE else record.key.backend,
-        "status": "" if record.status in (Status.OK, Status.COMPILED) else record.status,
+        "status": "" if record.status in (Status.OK, Status.COMPILED) else status_text(record),
         "grade": " or ".join(grades) or record.grade or "",
         "time, us": microseconds(timing.median_us) if timing else "",
         "±": spread_text(timing).removeprefix("±") if timing else "",

@@ -8,7 +8,7 @@ from xbackend.model.key import LIBRARY
 from xbackend.model.ranking import fastest, ties, time_of
 from xbackend.model.record import Record, Status
 from xbackend.report.cases import cases_of, grouped
-from xbackend.report.conditions import caveats
+from xbackend.report.conditions import caveats, extremes_text, is_wrong_on_extremes, remarks
 from xbackend.report.explain import CLOSE
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of, sweeps, trends
 from xbackend.report.findings.wording import at_most
@@ -62,6 +62,10 @@ def _census(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]
             if is_all
             else f"Not ranked: {name_of(unranked, records)}."
         )
+    notes = [(record, remark) for record in timed for remark in remarks(record)]
+    notes += [(each, f"it is {extremes_text(each)} inputs") for each in timed if is_wrong_on_extremes(each)]
+    for remark, same in grouped(notes, lambda each: each[1]).items():
+        yield f"Note on {name_of([record for record, _ in same], records)}: {remark}."
 
 
 def _some(cells: Sequence[Record], records: Sequence[Record]) -> str:

@@ -12,7 +12,7 @@ from xbackend.model.record import Artifact, Record
 from xbackend.model.roofline import roofline
 from xbackend.report.cases import grouped
 from xbackend.report.cell_view import counter_rows, measurement_rows, other_verdict_rows
-from xbackend.report.conditions import spread_text, why_untimed
+from xbackend.report.conditions import spread_text, status_text, why_untimed
 from xbackend.report.kernel_view import Row
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data
@@ -40,7 +40,7 @@ class Cells:
     ) -> list[Data | None]:
         """`comparisons` set it beside other cells."""
         cause = blocks.paragraph(
-            [blocks.toned(f"{record.status}: ", "bold"), record.cause], "bad" * record.status.failed
+            [blocks.toned(f"{status_text(record)}: ", "bold"), record.cause], "bad" * record.status.failed
         )
         return [
             blocks.figures(_figures(record, fastest(rivals))),

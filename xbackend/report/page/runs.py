@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from xbackend.model.record import Record
 from xbackend.report.cases import by_probe, cases_of, common_settings
-from xbackend.report.conditions import caveats, roofs_texts
+from xbackend.report.conditions import caveats, roofs_texts, status_text
 from xbackend.report.findings import findings
 from xbackend.report.overview import LEGEND
 from xbackend.report.page import blocks, matrices
@@ -67,7 +67,7 @@ def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
     yield blocks.paragraph(f"{LEGEND} {_PIPS}{''.join(roofs)}", "dim")
     yield blocks.sentences(caveats(records), "warn")
     failed: list[list[Inline]] = [
-        [blocks.link(str(each.key), names.cell(each)), blocks.toned(each.status.value, "bad"), each.cause]
+        [blocks.link(str(each.key), names.cell(each)), blocks.toned(status_text(each), "bad"), each.cause]
         for each in records
         if each.status.failed
     ]
