@@ -50,8 +50,6 @@ class Reads:
         self._standard = sysconfig.get_path("stdlib") + os.sep
         self._versioned = tuple(f"{each}{os.sep}" for name in _VERSIONED for each in package_folders(name))
         self._kinds: dict[str, str] = {}
-        # Bytecode can miss an edit made within the same second.
-        sys.dont_write_bytecode = True
         self._watch_variables()
         self._watch_imports()
         self._watch_existence()

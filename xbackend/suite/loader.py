@@ -7,6 +7,8 @@ import math
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -86,7 +88,8 @@ class Suite:
             raise Unsupported(f"{file} has no function {key.variant}")
         probe, block = self.probe(key.probe), key.changed_options.get("block")
         p = Named(probe.code_parameters(key.parameters) | ({"block": block} if block else {}))
-        launch = declare(p, Named({tensor.name: tensor for tensor in probe.tensors(p)}))
+        with _without_bytecode():
+            launch = declare(p, Named({tensor.name: tensor for tensor in probe.tensors(p)}))
         if not isinstance(launch, Launch):
             raise UsageError(f"{key.variant} in {file} must return a Launch")
         if block and (threads := math.prod(launch.block_dimensions)) != block:
@@ -111,9 +114,15 @@ class Suite:
             spec = importlib.machinery.ModuleSpec(self._package, None, is_package=True)
             spec.submodule_search_locations = [str(self.root)]
             sys.modules[self._package] = importlib.util.module_from_spec(spec)
-        # Cached bytecode can miss an edit made within the same second.
-        previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-        try:
+        with _without_bytecode():
             return importlib.import_module(f"{self._package}.{folder}.{name}")
-        finally:
-            sys.dont_write_bytecode = previous
+
+
+@contextmanager
+def _without_bytecode() -> Iterator[None]:
+    """Cached bytecode can miss an edit made within the same second."""
+    previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = previous
