@@ -68,6 +68,7 @@ def compare(
     cells = tuple(zip(keys, range(len(keys)), strict=True))
     job = CompareJob(device, cells, reference_name, atol, rtol, flops, backward, is_rival)
     store = Store.create(None if out is None else Path(out))
+    store.start(keys)
     blank = {
         key.variant: Record(key, Status.COMPILED, now(), found, order, device=device)
         for order, key in enumerate(keys)

@@ -14,6 +14,7 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
+from triton.runtime.cache import FileCacheManager
 from triton.runtime.driver import driver
 from triton.runtime.errors import OutOfResources
 
@@ -113,6 +114,8 @@ def reporting_resources() -> Iterator[Captured]:
         triton.knobs.nvidia.scope(),
         triton.knobs.compilation.scope(),
         mock.patch.object(CUDABackend, "make_ptx", lambda *args: without_inner_marks(make_ptx(*args))),
+        # It would read its earlier entry all the same, and fail on a damaged one.
+        mock.patch.object(FileCacheManager, "get_group", lambda *_: None),
         captured_output() as log,
     ):
         triton.knobs.compilation.always_compile = True

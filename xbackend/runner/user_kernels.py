@@ -13,6 +13,7 @@ from xbackend.analysis.code import study
 from xbackend.analysis.shape import shape_of
 from xbackend.backends import load_frontend
 from xbackend.backends.base import Candidate
+from xbackend.backends.cuda_source import source_text
 from xbackend.errors import UsageError
 from xbackend.isa.cubin import arch_of, functions_in
 from xbackend.isa.instruction import Function, Language
@@ -63,7 +64,7 @@ def _with_arguments(
     candidates: Sequence[Candidate], arguments: Mapping[int | str, Argument], source: Any
 ) -> list[Candidate]:
     is_text = isinstance(source, str) and ("__global__" in source or "\n" in source)
-    text = source if is_text else Path(source).read_text("utf-8", "replace")
+    text = source if is_text else source_text(Path(source))
     readable = demangle(each.build.kernel for each in candidates)
     bound, misfits = [], []
     for candidate in candidates:
