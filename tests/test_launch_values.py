@@ -10,6 +10,7 @@ import pytest
 import xbackend
 import xbackend.testing
 from tests.helpers import cli, nvcc
+from tests.page_helpers import Page
 from xbackend.api.analyze import read_file
 from xbackend.model.given import Argument, Array, arguments_of, block_of
 from xbackend.runner.query import Query
@@ -142,8 +143,9 @@ def test_every_command_takes_them(files, tmp_path):
 
 
 @compiles
-def test_unknown_is_not_none_found(files):
-    shown = cli("analyze", files["cubin"], "--kernel", "strided").stdout
+def test_unknown_is_not_none_found(files, tmp_path):
+    shown = cli("analyze", files["cubin"], "--kernel", "strided", "--html", tmp_path / "page.html").stdout
+    assert "argument 3, whose value was not given" in str(Page((tmp_path / "page.html").read_text()).payloads)
     assert "none found" not in shown and re.search(r"argument\s+3,.*--arg", shown, re.DOTALL)
     assert "undecided (block)" in " ".join(cli("analyze", files["cubin"], COLUMNS=200).stdout.split())
     code = xbackend.inspect(SOURCE, name="strided", arch="sm_90")

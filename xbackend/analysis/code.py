@@ -33,6 +33,8 @@ class Code:
     # Of a known launch: each parameter's value if it is an integer, and the block's three sizes.
     arguments: tuple[int | None, ...] = ()
     block: tuple[int, ...] = ()
+    # If not empty, the only accesses that `memory` holds.
+    focus: frozenset[int] = frozenset()
 
     @property
     def is_ptx(self) -> bool:
@@ -85,20 +87,20 @@ class Code:
         """Whether it takes a block's shape to tell which threads form a warp, and none was given."""
         return bool(self.higher_axes) and not self.block
 
-    def at_width(self, width: int) -> "Code":
+    def at_width(self, width: int, focus: frozenset[int] = frozenset()) -> "Code":
         """The same code in a block of this width, with the warp's other lanes along the next axis in use."""
-        if width not in self._at_widths:
-            rows = WARP // width
-            block = (width, rows, 1) if 1 in self.higher_axes.values() else (width, 1, rows)
-            self._at_widths[width] = other = replace(self, block=block)
-            vars(other).update(definitions=self.definitions, _by_family=self._by_family)
-            if width == WARP:
-                vars(other).update(lanes=self.lanes)
-        return self._at_widths[width]
+        rows = WARP // width
+        block = (width, rows, 1) if 1 in self.higher_axes.values() else (width, 1, rows)
+        other = replace(self, block=block, focus=focus)
+        vars(other).update(definitions=self.definitions, _by_family=self._by_family)
+        return other
 
     @cached_property
-    def _at_widths(self) -> "dict[int, Code]":
-        return {}
+    def widest(self) -> "Code":
+        """The same code in a block whose rows fill a warp."""
+        other = self.at_width(WARP)
+        vars(other).update(lanes=self.lanes)
+        return other
 
     @cached_property
     def memory(self) -> list[MemoryUse]:
@@ -106,11 +108,12 @@ class Code:
         if not self.understood:
             return []
         # A block with a second dimension is often only 16 threads wide.
-        uses = memory_uses(self.definitions, self.flow, self.lanes, WARP // 2 if self.lacks_block else WARP)
+        width = WARP // 2 if self.lacks_block else WARP
+        uses = memory_uses(self.definitions, self.flow, self.lanes, width, self.focus)
         if not self.block or self.block[0] >= WARP or all(use.needs is None for use in uses):
             return uses
         # Where the rows lie an unknown stride apart, the first row still tells something.
-        rows = memory_uses(self.definitions, self.flow, self._lanes_in(_ONE_ROW), self.block[0])
+        rows = memory_uses(self.definitions, self.flow, self._lanes_in(_ONE_ROW), self.block[0], self.focus)
         return [
             row._replace(needs=use.needs) if use.needs is not None and row.pattern is Pattern.STRIDED else use
             for use, row in zip(uses, rows, strict=True)

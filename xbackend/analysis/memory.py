@@ -26,14 +26,16 @@ class MemoryUse(NamedTuple):
     needs: tuple[str, ...] | None = None
 
 
-def memory_uses(definitions: Definitions, flow: ControlFlow, lanes: Lanes, width: int) -> list[MemoryUse]:
-    """Global, shared and generic accesses, as the first `width` lanes make them."""
+def memory_uses(
+    definitions: Definitions, flow: ControlFlow, lanes: Lanes, width: int, only: frozenset[int]
+) -> list[MemoryUse]:
+    """Global, shared and generic accesses, as the first `width` lanes make them; all, if `only` is empty."""
     ops = definitions.ops
     uses = (
         memory_use(position, ops[position], lanes, width)
         for block in flow.order
         for position in flow.blocks[block]
-        if ops[position].space in _ADDRESSED_SPACES
+        if ops[position].space in _ADDRESSED_SPACES and (not only or position in only)
     )
     return list(filter(None, uses))
 

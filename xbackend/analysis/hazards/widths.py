@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding
+from xbackend.analysis.memory import memory_use
 
 _WIDTHS = (32, 16, 8, 4)
 _USUAL_WIDTH = 16
@@ -17,14 +18,16 @@ def in_any_block(rule: Rule, narrowest: int = 8) -> Rule:
     def find(code: Code) -> Finding | None:
         if not code.lacks_block:
             return rule(code)
-        widest = rule(code.at_width(_WIDTHS[0]))
+        widest = rule(code.widest)
         if widest is None:
             return None
-        findings = {width: rule(code.at_width(width)) for width in _WIDTHS[1:] if width >= narrowest}
-        standing = set(widest.positions) - _adjacent(code.at_width(_WIDTHS[-1]))
+        focus = _with_neighbours(code.widest, widest.positions)
+        blocks = {width: code.at_width(width, focus) for width in _WIDTHS[1:]}
+        findings = {width: rule(each) for width, each in blocks.items() if width >= narrowest}
+        standing = {each for each in widest.positions if not _is_adjacent(blocks[_WIDTHS[-1]], each)}
         for width, found in findings.items():
             # Rows that lie an unknown stride apart refute nothing.
-            unknown = [use.position for use in code.at_width(width).memory if use.needs is not None]
+            unknown = [use.position for use in blocks[width].memory if use.needs is not None]
             standing &= {*(found.positions if found else ()), *unknown}
         for width, found in ((_USUAL_WIDTH, findings[_USUAL_WIDTH]), (_WIDTHS[0], widest)):
             # The message is about the first position.
@@ -32,7 +35,9 @@ def in_any_block(rule: Rule, narrowest: int = 8) -> Rule:
                 is_same = all(each and each.message == widest.message for each in findings.values())
                 where = "" if is_same else f", if the block is {width} threads wide"
                 positions = [position for position in found.positions if position in standing]
-                return found._replace(message=found.message + where, positions=positions)
+                return widest._replace(
+                    message=found.message + where, positions=positions, severity=found.severity
+                )
         positions = [position for position in widest.positions if position in standing]
         message = f"{widest.message}, at worst, if the block is {_WIDTHS[0]} threads wide"
         return widest._replace(message=message, positions=positions) if positions else None
@@ -40,11 +45,19 @@ def in_any_block(rule: Rule, narrowest: int = 8) -> Rule:
     return find
 
 
-def _adjacent(code: Code) -> set[int]:
-    """The accesses that cover one gapless stretch in this block, which may well be the one that was meant."""
-    return {
-        use.position
-        for use in code.memory
-        if len(starts := {offset for offset in use.offsets if offset is not None}) == len(use.offsets) > 0
-        and max(starts) - min(starts) == (len(starts) - 1) * use.op.bits // 8
-    }
+def _with_neighbours(code: Code, positions: list[int]) -> frozenset[int]:
+    """These accesses and those a constant away from them, which a rule may take together."""
+    places = {use.position: (use.address.terms, use.address.lanes) for use in code.memory}
+    wanted = {places.get(position) for position in positions}
+    return frozenset(position for position, place in places.items() if place in wanted)
+
+
+def _is_adjacent(code: Code, position: int) -> bool:
+    """Whether the access covers one gapless stretch in this block, which may well be the one meant."""
+    use = memory_use(position, code.ops[position], code.lanes)
+    if use is None or not use.offsets:
+        return False
+    starts = {offset for offset in use.offsets if offset is not None}
+    return (
+        len(starts) == len(use.offsets) and max(starts) - min(starts) == (len(starts) - 1) * use.op.bits // 8
+    )

@@ -164,5 +164,7 @@ def _hazards(built: Sequence[Record]) -> Iterator[str]:
         is_one = len({hazard.message for hazard, _ in same}) == 1
         example = "" if is_one else f", as in {name_of([record], built)}"
         yield f"Hazard {rule} {place_of([each[1] for each in same], built)}: {last.message}{example}."
-    if not found and any(map(own_artifacts, built)):
+    if unsure := [record for record in built if any(each.shape.undecided for each in own_artifacts(record))]:
+        yield f"Whether some accesses coalesce or conflict is undecided {place_of(unsure, built)}."
+    elif not found and any(map(own_artifacts, built)):
         yield "No hazard was found."
