@@ -221,6 +221,7 @@ def test_the_hosts_cost_is_told_only_where_it_dwarfs_a_short_kernel():
 
 def test_a_matrix_multiply_is_held_against_its_library():
     mma = {"families": {Family.TENSOR: 4}, "idioms": (IdiomUse("matrix multiply", "mma", "HMMA", 4, ""),)}
+    mma["products"] = ("HMMA.16816.F32",)
     work = Work(10**6, 10**9)
     records = [
         cell("cuda/plain", 200, work=work),

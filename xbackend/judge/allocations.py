@@ -1,6 +1,5 @@
 """Guard bands around the tensors that a callable allocates through torch."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +15,6 @@ from xbackend.judge.tensors import storage_bytes, tensors_in, type_and_shape
 # Nothing that is guarded is freed before the check, so a long program is guarded only so far.
 _MOST_BYTES, _MOST_TENSORS = 4 << 30, 1000
 _UNINITIALISED = ("empty", "new_empty")
-_INDUCTORS_MODULES = "torch._inductor.runtime.compile_tasks."
 
 
 class _Guarding:
@@ -74,7 +72,7 @@ def guarded_allocations(device: str) -> Iterator[list[Guarded]]:
     """Yields the list of guarded memories, which grows as tensors are made."""
     # Inductor's generated modules allocate past the dispatcher, by a function that each has imported.
     name = f"empty_strided_{device}"
-    scopes = [vars(each) for key, each in list(sys.modules.items()) if key.startswith(_INDUCTORS_MODULES)]
+    scopes = map(vars, private.generated_modules())
     originals = [(scope, scope[name]) for scope in scopes if name in scope]
     for scope, _ in originals:
         scope[name] = lambda shape, stride, dtype: torch.empty_strided(

@@ -1,6 +1,5 @@
 """Step in at each ATen operation that a callable runs."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +23,7 @@ def dispatch_mode(handle: Handler) -> Any:
         @classmethod
         def _should_skip_dynamo(cls) -> bool:
             """Hiding from Dynamo imports it, which takes seconds."""
-            return "torch._dynamo" in sys.modules
+            return private.is_dynamo_loaded()
 
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
             return handle(operator, types, args, keywords or {})

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from xbackend.backends.inductor import private
+from xbackend.errors import ToolError
 from xbackend.measure import own_kernels
 from xbackend.measure.sampling import Rule
 from xbackend.measure.timer import COLD, Rival, Timer
@@ -41,8 +43,8 @@ def measure_limits(timer: Timer, device: Device) -> Limits:
     product = partial(_product_peak, best_us, device, source.zero_(), target)
     half, eights = product(torch.float16), []
     for dtype in (torch.float8_e4m3fn, torch.int8):
-        # Older GPUs have no FP8, and torch offers both products under private names.
-        with suppress(RuntimeError, AttributeError):
+        # Older GPUs have no FP8.
+        with suppress(RuntimeError, ToolError):
             eights.append(product(dtype))
     with _tf32():
         tf32 = product(torch.float32)
@@ -109,10 +111,10 @@ def _product_peak(best_us: BestTime, device: Device, zeros: Any, target: Any, dt
     out = target.view(result_type)[: rows * columns].view(rows, columns)
     one = torch.ones((), dtype=torch.float32, device="cuda")
     calls = {
-        torch.float8_e4m3fn: lambda: torch._scaled_mm(
+        torch.float8_e4m3fn: lambda: private.get("float8_product")(
             a, b.t(), one, one, out_dtype=result_type, use_fast_accum=True, out=out
         ),
-        torch.int8: lambda: torch._int_mm(a, b.t(), out=out),
+        torch.int8: lambda: private.get("int8_product")(a, b.t(), out=out),
     }
     return _rate(2 * rows * columns * inner, best_us(calls.get(dtype, lambda: torch.mm(a, b.t(), out=out))))
 

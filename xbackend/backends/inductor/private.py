@@ -34,6 +34,8 @@ _NAMES = {
     "tree_leaves": "torch.utils._pytree:tree_leaves",
     "DispatchKey": "torch._C:DispatchKey",
     "DispatchKeySet": "torch._C:DispatchKeySet",
+    "float8_product": "torch:_scaled_mm",
+    "int8_product": "torch:_int_mm",
     "modes": "torch._inductor:list_mode_options",
     "inductor_config": "torch._inductor:config",
     "dynamo_config": "torch._dynamo:config",
@@ -255,6 +257,16 @@ def needs_real_data(error: BaseException) -> bool:
 
 def tensors_in(value: Any) -> list[Any]:
     return [leaf for leaf in get("tree_leaves")(value) if torch.is_tensor(leaf)]
+
+
+def is_dynamo_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def generated_modules() -> list[Any]:
+    """The modules that Inductor has written and loaded."""
+    prefix = "torch._inductor.runtime.compile_tasks."
+    return [module for name, module in list(sys.modules.items()) if name.startswith(prefix)]
 
 
 def backend_keys(device: str) -> Any:
