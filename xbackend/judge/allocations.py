@@ -72,7 +72,7 @@ def guarded_allocations(device: str) -> Iterator[list[Guarded]]:
     """Yields the list of guarded memories, which grows as tensors are made."""
     # Inductor's generated modules allocate past the dispatcher, by a function that each has imported.
     name = f"empty_strided_{device}"
-    scopes = map(vars, private.generated_modules())
+    scopes = [module.__dict__ for module in private.generated_modules()]
     originals = [(scope, scope[name]) for scope in scopes if name in scope]
     for scope, _ in originals:
         scope[name] = lambda shape, stride, dtype: torch.empty_strided(
