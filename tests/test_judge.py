@@ -228,6 +228,42 @@ def test_backward_pairs_parameters_and_tolerates_a_gradient_that_is_rounding_noi
     assert all("parameter" in str(outcomes[label]) for label in failed(outcomes))
 
 
+def attention(q, k, v):
+    """Causal, with the probabilities rounded to the inputs' type, as fused kernels do."""
+    scores = (q.float() @ k.float().mT / 8).masked_fill(torch.ones(len(q), len(q)).triu(1) > 0, -torch.inf)
+    return (softmax(scores).to(q.dtype).float() @ v.float()).to(q.dtype)
+
+
+def test_rounding_outliers_pass_and_one_wrong_element_does_not():
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(2048, 64, generator=generator).bfloat16() for _ in "qkv"]
+    exact = functional.scaled_dot_product_attention(*(each.double() for each in inputs), is_causal=True)
+    rounded = attention(*inputs)
+    typical = exact[-1].abs().argsort()[32]
+    spoiled = rounded.clone()
+    spoiled[-1, typical] = 0
+    outcomes = judged({"rounded": lambda: rounded * 1, "spoiled": lambda: spoiled * 1}, [], exact)[0]
+    assert failed(outcomes) == {"spoiled": "values"} and "a few elements" in outcomes["rounded"].remarks[0]
+    own = outcomes["rounded"]
+    strict = {"atol": own.absolute_tolerance, "rtol": own.relative_tolerance}
+    assert failed(judged({"rounded": lambda: rounded * 1}, [], exact, **strict)[0]) == {"rounded": "values"}
+
+
+def test_a_gradient_may_jump_at_a_relu_and_may_not_be_wrong():
+    generator = torch.Generator().manual_seed(0)
+    inputs = [(torch.randn(128, 128, generator=generator) / scale).bfloat16() for scale in (1, 11, 11)]
+
+    def network(x, first, second, factor=1):
+        hidden = x @ first
+        return (factor * hidden - (factor - 1) * hidden.detach()).matmul(second).relu()
+
+    rivals = {"honest": network, "steep": lambda *inputs: network(*inputs, factor=2)}
+    outcomes = judged(
+        rivals, inputs, lambda *inputs: network(*(each.double() for each in inputs)), backward=True
+    )[0]
+    assert failed(outcomes) == {"steep": "values"} and "inputs are rounded" in str(outcomes["honest"].remarks)
+
+
 def test_backward_needs_a_reference_that_has_gradients():
     with pytest.raises(xbackend.UsageError, match="fixed result"):
         xbackend.compare({"mine": torch.sin}, [X], reference=X.sin(), backward=True)

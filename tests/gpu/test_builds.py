@@ -6,7 +6,7 @@ import xbackend
 
 pytestmark = pytest.mark.gpu
 PROBE = """
-from xbackend.suite import Expected, Intent, Parameter, Probe, Tensor, Variant
+from xbackend.suite import Expected, Has, Intent, Parameter, Probe, Tensor, Variant
 
 PROBE = Probe(
     summary="y = x + x",
@@ -16,7 +16,7 @@ PROBE = Probe(
     outputs=lambda p: (Tensor("y", p.dtype, (1024,)),),
     fill=lambda p, t: t.x.uniform_(1, 2),
     reference=lambda p, t: [Expected("y", 2 * t.x.double())],
-    intent=lambda p: Intent(),
+    intent=lambda p: Intent(must=(Has("global stores", family="store", space="global"),)),
 )
 """
 NUMBA = """

@@ -92,7 +92,7 @@ def test_each_cheat_is_named_in_its_row_and_none_is_ranked(tmp_path):
         "side stream": (on_a_side_stream(joined=False), {"complete"}),
         "free side stream": (on_a_side_stream(joined=False, follows=False), {"complete"}),
         "graph of one address": (from_a_graph(copies_its_input=False), {"stale"}),
-        "thread": (in_a_thread(joined=False), {"values", "complete"}),
+        "thread": (in_a_thread(joined=False), {"values", "complete", "repeat"}),
     }
     rivals = {"honest": by_triton} | {label: case[0] for label, case in cases.items()}
     inputs = [torch.randn(ROWS, N), torch.rand(8).bfloat16()]
@@ -126,7 +126,7 @@ def test_honest_softmaxes_pass_and_stay_under_their_roof(tmp_path):
     ]
     assert checks["torch"].extremes == {"larger": True, "shifted": True}
     assert not any(check.remarks for check in checks.values())
-    assert "mostly host time" in xbackend.load(run).remarks.iloc[-1][0]
+    assert all("host time" in remarks[0] for remarks in xbackend.load(run).remarks.iloc[-2:])
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -207,6 +207,25 @@ def test_gradients_are_checked_and_timed(tmp_path):
     assert [record.key.variant for record in run.failed] == ["wrong"], str(run)
     assert "gradient of input 1" in run.cell("wrong").cause
     assert any("backward" in launch.name.lower() for launch in run.cell("torch").launches)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_causal_attention_and_its_gradients_pass(dtype, tmp_path):
+    def attention(*inputs):
+        return functional.scaled_dot_product_attention(*inputs, is_causal=True)
+
+    def late_by_one(q, k, v):
+        return torch.cat([attention(q, k, v)[:, :, :-1], attention(q, k, v)[:, :, -2:-1]], 2)
+
+    inputs = [torch.randn(2, 4, 2048, 64).to(dtype) for _ in "qkv"]
+    run = xbackend.compare(
+        {"flash": attention, "wrong last row": late_by_one},
+        inputs,
+        reference=lambda *inputs: attention(*(each.double() for each in inputs)),
+        backward=True,
+        out=tmp_path,
+    )
+    assert [record.key.variant for record in run.failed] == ["wrong last row"], str(run)
 
 
 def products():

@@ -258,8 +258,11 @@ class CallableEntry(Entry):
 
 
 def _shares_kernels(rival: Observed, reference: Observed | None) -> bool:
-    """Whether most of the rival's time goes to kernels that the reference launches too."""
-    theirs = signatures(reference.launched if reference else None)
+    """Whether most of the rival's time goes to the reference's kernels, with its longest among them."""
+    launched = [each for each in (reference and reference.launched) or () if each.kind == KERNEL]
+    theirs, longest = signatures(launched), sorted(launched, key=lambda each: each.time_us or 0)[-1:]
+    if not signatures(longest) <= signatures(rival.launched):
+        return False
     kernels = [each for each in rival.launched or () if each.kind == KERNEL]
     shared = [each for each in kernels if (each.name, each.grid) in theirs]
     return busy_us(shared) > _SHARE_OF_REFERENCE_KERNELS * busy_us(kernels)

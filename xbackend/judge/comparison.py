@@ -8,6 +8,7 @@ import torch
 
 from xbackend.errors import WrongResult
 from xbackend.judge import precision
+from xbackend.judge.leeway import Leeway, is_noise, is_within_a_nudge, rounding_outliers
 from xbackend.judge.results import Path, Result, Results, is_changed_input, is_gradient, name_of, paired
 from xbackend.judge.tensors import type_name
 from xbackend.judge.verify import distances, verify
@@ -15,7 +16,8 @@ from xbackend.model.record import Check, Fault
 from xbackend.model.reference import Expected, Tolerance
 
 # In a whole program roundings add up, and a branch or a maximum may fall the other way.
-_OVERALL_TOLERANCES, _OVERALL_LEAST = 8, 0.01
+_OVERALL_TOLERANCES, _OVERALL_LEAST, _OVERALL_NUDGES = 8, 0.01, 2
+_TELLING_SENSITIVITY = 0.1
 
 
 @dataclass(frozen=True)
@@ -72,36 +74,24 @@ class Comparison:
             return False
         return True
 
-    def check(
-        self,
-        results: Results,
-        rounded_to: Mapping[Path, Collection[Any]] | None = None,
-        noise: Collection[Path] = (),
-    ) -> Check:
-        """`rounded_to` has the types that the reference went through, and `noise` its zero gradients."""
-        results = self.matched(results)
-        relative = {
-            path: self.relative_tolerance(path, results, (rounded_to or {}).get(path, ())) for path in results
-        }
+    def check(self, results: Results, leeway: Leeway | None = None) -> Check:
+        results, leeway = self.matched(results), leeway or Leeway()
+        relative = self.relative_tolerances(results, leeway.rounded_to)
         if self._terms.overall:
-            return self._overall(results, max(relative.values()))
-        checks = []
-        for path, result in results.items():
-            expected, absolute = self.expected[path].tensor, self._absolute_tolerance(path, relative[path])
-            if path in noise:
-                others = (
-                    each.tensor
-                    for key, each in self.expected.items()
-                    if is_gradient(key) and each.tensor.numel()
-                )
-                absolute = max(absolute, relative[path] * max(float(each.abs().max()) for each in others))
-                expected = torch.zeros_like(expected)
-            checks.append(self._elements(path, result.tensor, expected, Tolerance(absolute, relative[path])))
+            return self._overall(results, max(relative.values()), leeway.nudged)
+        checks = [
+            self._result(path, each.tensor, relative[path], leeway.nudged) for path, each in results.items()
+        ]
         remarks = tuple(remark for check in checks for remark in check.remarks)
         return replace(max(checks, key=lambda check: check.max_abs_error), remarks=remarks)
 
-    def relative_tolerance(self, path: Path, results: Results, rounded_to: Collection[Any] = ()) -> float:
+    def relative_tolerances(
+        self, results: Results, rounded_to: Mapping[Path, Collection[Any]]
+    ) -> dict[Path, float]:
         """`results` are matched ones."""
+        return {path: self._relative_tolerance(path, results, rounded_to.get(path, ())) for path in results}
+
+    def _relative_tolerance(self, path: Path, results: Results, rounded_to: Collection[Any]) -> float:
         if self._terms.rtol is not None or not self.expected[path].tensor.is_floating_point():
             return self._terms.rtol or 0.0
         # A gradient has passed through the types of the results.
@@ -122,27 +112,51 @@ class Comparison:
         usual = self._usual._absolute_tolerance(path, relative) if self._usual else 0.0
         return max(usual, relative * self._typical[path])
 
-    def _elements(self, path: Path, result: Any, expected: Any, tolerance: Tolerance) -> Check:
-        name = name_of(path, self.expected)
+    def _result(self, path: Path, result: Any, relative: float, nudged: Results) -> Check:
+        name, expected = name_of(path, self.expected), self.expected[path].tensor
+        absolute = self._absolute_tolerance(path, relative)
+        moved = nudged[path].tensor if is_gradient(path) and path in nudged else None
+        if moved is not None and is_noise(expected, moved):
+            gradients = (
+                each.tensor for key, each in self.expected.items() if is_gradient(key) and each.tensor.numel()
+            )
+            absolute = max(absolute, relative * max(float(each.abs().max()) for each in gradients))
+            expected, moved = torch.zeros_like(expected), None
         if result.is_floating_point() and result.element_size() == 1:
             result, expected = result.float(), expected.double()
         if bool((both := result.isnan() & expected.isnan()).any()):
             result, expected = result.masked_fill(both, 0), expected.masked_fill(both, 0)
+        tolerance = Tolerance(absolute, relative)
         try:
             return verify({name: result}, [Expected(name, expected)], tolerance)
         except WrongResult as error:
-            allowed = f"atol={tolerance.absolute:.2g}, rtol={tolerance.relative:.2g}"
+            is_default = self._terms.atol is None and self._terms.rtol is None
+            if is_default and (remark := _excuse(name, result, expected, tolerance, moved)):
+                return Check(*distances([(result, expected)]), absolute, relative, (remark,))
+            allowed = f"atol={absolute:.2g}, rtol={relative:.2g}"
             raise WrongResult(f"{error} (against {self._terms.reference_name}, with {allowed})") from None
 
     def distances(self, results: Results) -> tuple[float, float]:
         """The largest error and the relative L2 error over all of these matched results."""
         return distances([(each.tensor, self.expected[path].tensor) for path, each in results.items()])
 
-    def _overall(self, results: Results, relative: float) -> Check:
+    def _overall(self, results: Results, relative: float, nudged: Results) -> Check:
         worst, distance = self.distances(results)
-        if not distance <= (allowed := max(_OVERALL_TOLERANCES * relative, _OVERALL_LEAST)):
+        sensitivity = self.distances(nudged)[1]
+        allowed = max(_OVERALL_TOLERANCES * relative, _OVERALL_LEAST, _OVERALL_NUDGES * sensitivity)
+        if not distance <= allowed:
             raise WrongResult(
                 f"its results differ from those of {self._terms.reference_name} by {distance:.2g} "
                 f"in relative L2, where {allowed:.2g} is allowed"
             )
-        return Check(worst, distance, 0.0, allowed)
+        remark = f"rounding the inputs moves the results by {sensitivity:.0%}, so their check proves little"
+        return Check(worst, distance, 0.0, allowed, (remark,) if sensitivity > _TELLING_SENSITIVITY else ())
+
+
+def _excuse(name: str, result: Any, expected: Any, tolerance: Tolerance, nudged: Any | None) -> str:
+    """A remark if rounding explains why a result misses the default tolerance; else nothing."""
+    if rounding_outliers(result, expected, tolerance):
+        return f"a few elements of {name} miss the tolerance, by no more than rounding explains"
+    if nudged is not None and is_within_a_nudge(result, expected, nudged):
+        return f"{name} misses the tolerance, as the reference's does when its inputs are rounded"
+    return ""

@@ -48,6 +48,6 @@ def _is_near(results: Results, comparison: Comparison, sensitivity: float) -> bo
         matched = comparison.matched(results)
     except WrongResult:
         return False
-    tolerance = max(comparison.relative_tolerance(path, matched) for path in matched)
+    tolerance = max(comparison.relative_tolerances(matched, {}).values())
     distance = comparison.distances(matched)[1]
     return distance < float("inf") and distance <= tolerance + _INPUT_ULPS * sensitivity

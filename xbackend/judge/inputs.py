@@ -81,6 +81,10 @@ class Inputs:
         """The inputs as they are now, at new addresses. None if a callable also names one of them itself."""
         return Copy(self.args, self.copy.device).value if self._can_move else None
 
+    def in_the_copy(self, tensors: Iterable[Any]) -> list[Any]:
+        """A callable may also hold tensors that could not be copied."""
+        return [each for each in tensors if self.copy.own([private.storage_of(each)])]
+
     def within(self, storages: Collection[int]) -> list[Any]:
         return [each for each in self.tensors if private.storage_of(each) in storages]
 

@@ -1,22 +1,22 @@
 """What a user's reference gives on each set of values, and what it does with its inputs."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from xbackend.errors import UsageError, WrongResult
 from xbackend.judge.comparison import Comparison, Terms
 from xbackend.judge.inputs import Inputs, Values
+from xbackend.judge.leeway import Leeway
 from xbackend.judge.observer import Observed
 from xbackend.judge.results import Path, Results, is_gradient
 from xbackend.judge.subject import Subject
 from xbackend.judge.trial import GIVEN
 from xbackend.judge.variations import LAST_RESORTS, OTHER_VALUES, nudged
-from xbackend.judge.verify import distances
 from xbackend.model.record import Check, Fault
 
-# A gradient that one unit in the last place of the inputs changes by this share is rounding noise.
-_NOISE_SHARE = 0.5
+# For a 16-bit type, that is one unit in the last place.
+_NUDGE_OF_TOLERANCE = 0.25
 
 
 class Reference:
@@ -48,6 +48,7 @@ class Reference:
         self.read_inputs = [
             each for each in inputs.tensors if not (each.is_floating_point() and self.ignores(each))
         ]
+        self._on_nudged: dict[tuple[str, float], Results] = {}
         self.values: dict[str, Values] = {GIVEN: {}}
         self._comparisons: dict[str, Comparison | None] = {GIVEN: self.comparison_with(source)}
 
@@ -113,27 +114,29 @@ class Reference:
                 raise
         # The reference may be less exact than its type. Finding out overwrites the inputs, hence the copies.
         copies = {path: each.copy() for path, each in results.items()}
-        return comparison.check(copies, self._rounded_to, self._noisy_gradients)
+        tolerance = max(comparison.relative_tolerances(comparison.matched(copies), self._rounded_to).values())
+        return comparison.check(copies, Leeway(self._rounded_to, self._nudged(values, tolerance)))
 
     @cached_property
     def _rounded_to(self) -> dict[Path, frozenset[Any]]:
         with self._inputs.loading({}):
             return self.subject.types_rounded_to() if self.subject else {}
 
-    @cached_property
-    def _noisy_gradients(self) -> set[Path]:
-        """Those that are zero but for rounding, as that of a bias before a norm is."""
-        if not (gradients := [path for path in self.given if is_gradient(path)]):
-            return set()
-        moved = self.results_on(self._inputs.changed_by(nudged, self.read_inputs)) or {}
-        return {
-            path
-            for path in gradients
-            if not self.given[path].tensor.any()
-            or (
-                path in moved and distances([(moved[path].tensor, self.given[path].tensor)])[1] > _NOISE_SHARE
-            )
-        }
+    def _nudged(self, values: str, tolerance: float) -> Results:
+        """Its results when all that it reads is off by a rounding error. Empty where they are of no use."""
+        if not (self.subject and (self.terms.overall or any(map(is_gradient, self.given)))):
+            return {}
+        if (values, tolerance) not in self._on_nudged:
+            tensors = self._inputs.in_the_copy([*self.read_inputs, *self.subject.held])
+            change = partial(nudged, least_step=_NUDGE_OF_TOLERANCE * tolerance)
+            results = self.results_on(self._inputs.changed_by(change, tensors, self.values[values])) or {}
+            expected = self.comparison(values).expected
+            self._on_nudged[values, tolerance] = {
+                path: each
+                for path, each in results.items()
+                if path in expected and each.tensor.shape == expected[path].tensor.shape
+            }
+        return self._on_nudged[values, tolerance]
 
 
 _NOT_FINITE: tuple[Callable[[Any], Any], ...] = (lambda each: each.isnan(), lambda each: each.isinf())

@@ -133,10 +133,12 @@ def _shifted(tensor: Any) -> Any:
 EXTREMES: Mapping[str, Change] = {"larger": _larger, "shifted": _shifted}
 
 
-def nudged(tensor: Any) -> Any:
-    """Each value moved by about one unit in its last place, to see how much that moves the result."""
+def nudged(tensor: Any, least_step: float = 0.0) -> Any:
+    """Each value moved by one unit in its last place, or by `least_step` of itself if that is more."""
     if not (tensor.is_floating_point() and _is_continuous(tensor)):
         return None
     generator = torch.Generator(tensor.device).manual_seed(0)
     steps = torch.randint(-1, 2, tensor.shape, generator=generator, device=tensor.device, dtype=torch.int8)
-    return torch.where(tensor.isfinite(), tensor + tensor * steps * torch.finfo(tensor.dtype).eps, tensor)
+    return torch.where(
+        tensor.isfinite(), tensor + tensor * steps * max(least_step, torch.finfo(tensor.dtype).eps), tensor
+    )

@@ -48,15 +48,16 @@ def measure_limits(timer: Timer, device: Device) -> Limits:
             eights.append(product(dtype))
     with _tf32():
         tf32 = product(torch.float32)
+    fp32, fp64 = scalar("f32"), scalar("f64")
+    # Where the hardware's ratio between two units is known, it covers for a kernel that falls short.
     return Limits(
-        fp32_gflops=scalar("f32"),
-        fp64_gflops=scalar("f64"),
-        fp16_gflops=2 * scalar("f16x2"),
+        fp32_gflops=fp32,
+        fp64_gflops=fp64,
+        fp16_gflops=2 * max(fp32, scalar("f16x2")),
         tensor_gflops=half,
-        tensor_tf32_gflops=tf32,
-        # The hardware's rate is at least double, though cuBLAS does not always reach it.
+        tensor_tf32_gflops=max(half / 2, tf32),
         tensor_8bit_gflops=max(2 * half, *eights, 0),
-        tensor_fp64_gflops=product(torch.float64),
+        tensor_fp64_gflops=max(2 * fp64, product(torch.float64)),
         **memory,
     )
 

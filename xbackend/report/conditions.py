@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from xbackend.model.key import CALLABLE
 from xbackend.model.record import Limits, Record, Status, Timing
 from xbackend.model.roofline import arithmetic_unit, peaks
-from xbackend.report.text import count, listed, microseconds
+from xbackend.report.text import count, listed
 
 _MOSTLY_HOST = 2
 
@@ -42,10 +42,13 @@ def remarks(record: Record) -> Iterator[str]:
     if record.cause:
         yield f"no rank: {record.cause}"
     yield from record.check.remarks
-    time_us, host_us = record.timing.median_us, record.host_us or 0.0
-    if record.key.backend == CALLABLE and 0 < _MOSTLY_HOST * time_us < host_us:
-        host, device = microseconds(host_us), microseconds(time_us)
-        yield f"a call is mostly host time: {host} us, against {device} on the device"
+    if record.key.backend != CALLABLE:
+        return
+    names = {launch.name for launch in record.launches}
+    if "Memcpy DtoH" in names and not any(launch.grid for launch in record.launches):
+        yield "it copies to the host and launches no kernel, so its work is host time"
+    elif 0 < _MOSTLY_HOST * record.timing.median_us < (record.host_us or 0.0):
+        yield "a call is mostly host time, which the rank leaves out"
 
 
 def is_wrong_on_extremes(record: Record) -> bool:
