@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 from unittest import mock
@@ -86,9 +87,11 @@ def in_a_fresh_process(case: str, how: str) -> list[float]:
 
 
 def targets() -> Iterator[Target]:
+    # These untimed processes fill the cache of analysed kernels.
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(in_a_fresh_process, CASES, ["plain"] * len(CASES)))
     for case in CASES:
-        # The first process fills the cache of analysed kernels.
-        _, plain, judged = (in_a_fresh_process(case, how) for how in ("plain", "plain", "judged"))
+        plain, judged = (in_a_fresh_process(case, how) for how in ("plain", "judged"))
         for when, ours, theirs in zip(("first", "later"), judged, plain, strict=True):
             yield Target(f"{case}, {when} comparison: {ours:.2f} s / {theirs:.2f} s", ours / theirs, high=2)
 
