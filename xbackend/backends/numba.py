@@ -63,6 +63,15 @@ def linkable_lines() -> Any:
     return mock.patch.object(nvvm, "compile_ir", compile_as_nvrtc)
 
 
+class _LinkerOptions(driver.LinkerOptions):  # type: ignore[misc]
+    """Writes switches as 0 and 1. Before 1.3, cuda.core writes false and true, which nvJitLink refuses."""
+
+    def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[Any]:
+        written = super()._prepare_nvjitlink_options(as_bytes=False)
+        flags = [each.replace("=false", "=0").replace("=true", "=1") for each in written]
+        return [each.encode() for each in flags] if as_bytes else flags
+
+
 @contextmanager
 def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[str, Any]) -> Iterator[None]:
     """Let Numba's own launch path compile for a GPU that is not there."""
@@ -80,11 +89,10 @@ def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[s
     def with_lines_and_report(**options: Any) -> Any:
         # With link-time optimisation, it is the linker that generates the code.
         late = dict(math) if options["link_time_optimization"] else {}
-        return linker_options(
+        return _LinkerOptions(
             **options | {"lineinfo": True, "verbose": True, "no_cache": True, **late, **linking}
         )
 
-    linker_options = driver.LinkerOptions
     with (
         mock.patch.object(dispatcher, "get_current_device", lambda: device),
         mock.patch.object(dispatcher, "compile_cuda", with_math),
