@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -24,14 +24,27 @@ Program = Callable[..., Any]
 _EAGER, _COMPILED = range(2)
 
 
-def judged_and_timed(
-    findings: FusionFindings,
-    inputs: Inputs,
-    eager: Program,
-    compiled: Program,
-    device: Device,
-    tracer: Tracer | str,
-) -> FusionFindings:
+@dataclass(frozen=True)
+class ContestResult:
+    """Eager mode's time, and the compiled function's time or the check that it failed."""
+
+    eager: Timed
+    compiled: Timed | WrongResult
+    notes: tuple[str, ...]
+
+    def added_to(self, findings: FusionFindings) -> FusionFindings:
+        eager = replace(
+            findings.eager, launches=self.eager.launches, timing=self.eager.timing, host_us=self.eager.host_us
+        )
+        findings = replace(findings, eager=eager, notes=(*findings.notes, *self.notes))
+        if isinstance(self.compiled, WrongResult):
+            return replace(findings, failed_check=str(self.compiled.check), cause=str(self.compiled))
+        return replace(findings, compiled=_with_time(findings.compiled, self.compiled))
+
+
+def judge_and_time(
+    inputs: Inputs, eager: Program, compiled: Program, device: Device, tracer: Tracer | str
+) -> ContestResult:
     timer, observer = (
         Timer(device.l2_bytes, tracer),
         Observer("cuda", tracer if isinstance(tracer, Tracer) else None),
@@ -58,17 +71,9 @@ def judged_and_timed(
         eager_time, outcome = timer.time(
             [Rival(partial(each, *inputs.args), reset) for each in (eager, compiled)]
         )
-    eager_time = _described(eager_time, device)
-    findings = replace(
-        findings,
-        eager=replace(
-            findings.eager, launches=eager_time.launches, timing=eager_time.timing, host_us=eager_time.host_us
-        ),
-        notes=(*findings.notes, *notes),
-    )
-    if isinstance(outcome, WrongResult):
-        return replace(findings, failed_check=str(outcome.check), cause=str(outcome))
-    return replace(findings, compiled=_with_time(findings.compiled, _described(outcome, device)))
+    if not isinstance(outcome, WrongResult):
+        outcome = _described(outcome, device)
+    return ContestResult(_described(eager_time, device), outcome, tuple(notes))
 
 
 def _contest(

@@ -17,7 +17,7 @@ from xbackend.judge.tensors import Copy, hollow, tensors_in
 from xbackend.judge.verify import distances
 from xbackend.model.fusion import Difference, Eager, FusionFindings
 from xbackend.runner.failures import blaming_user, user_error
-from xbackend.runner.fusion_contest import judged_and_timed
+from xbackend.runner.fusion_contest import judge_and_time
 from xbackend.runner.messages import FusionJob
 from xbackend.runner.targets import load_target, make_input
 
@@ -60,26 +60,34 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
         compiled = torch.compile(function, **options)
         if isinstance(program, WithBackward):
             compiled = program.instead(compiled)
-            program.backward.reset()
-        with _compiling(job), OperationLog(lambda: watch.graph_is_running) as between:
-            results = _results(compiled, args, between.paused)
-        watch.is_recording = False
-        eager, made = (
-            Eager(tuple(log.operations), log.bytes_moved),
-            compiled_program(watch, between, job.arch),
-        )
-        if log.has_own_kernels:
-            notes.setdefault(own_kernels.NOTE)
-        findings = with_short_places(
-            FusionFindings(name, job.arch, None, eager, made, minimum_bytes, notes=tuple(notes))
-        )
-        if job.device is None:
-            return findings
-        findings = replace(findings, gpu=job.device.name, difference=_difference(results, expected))
-        with blaming_user():
-            return judged_and_timed(
-                findings, Inputs(copy, args, function), program, compiled, job.device, tracer
+
+        def record_a_call() -> tuple[list[Any], OperationLog]:
+            if isinstance(program, WithBackward):
+                program.backward.reset()
+            with _compiling(job), watch.recording(), OperationLog(lambda: watch.graph_is_running) as between:
+                return _results(compiled, args, between.paused), between
+
+        def findings_of(between: OperationLog) -> FusionFindings:
+            eager = Eager(tuple(log.operations), log.bytes_moved)
+            made = compiled_program(watch, between, job.arch)
+            if log.has_own_kernels:
+                notes.setdefault(own_kernels.NOTE)
+            return with_short_places(
+                FusionFindings(name, job.arch, None, eager, made, minimum_bytes, notes=tuple(notes))
             )
+
+        results, between = record_a_call()
+        if job.device is None:
+            return findings_of(between)
+        difference, graphs_before = _difference(results, expected), watch.graphs_compiled
+        inputs = Inputs(copy, args, function)
+        with blaming_user():
+            outcome = judge_and_time(inputs, program, compiled, job.device, tracer)
+        if watch.graphs_compiled > graphs_before:
+            # The judge's other values made torch.compile recompile, and it is the new code that was timed.
+            inputs.load({})
+            between = record_a_call()[1]
+        return outcome.added_to(replace(findings_of(between), gpu=job.device.name, difference=difference))
 
 
 def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:

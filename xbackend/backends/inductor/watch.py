@@ -45,7 +45,8 @@ class Watch:
         self.runs: list[GraphRun] = []
         self.breaks: dict[GraphBreak, None] = {}
         self.graph_is_running = False
-        self.is_recording = True
+        self.graphs_compiled = 0
+        self._is_recording = False
 
     def candidates(self, autotuner: Any) -> list[Candidate]:
         with private.reading_internals():
@@ -66,7 +67,17 @@ class Watch:
             stack.enter_context(private.wrapped("graph_break", self._graph_break))
             yield self
 
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Note the graphs that run meanwhile in `runs`, in place of those noted before."""
+        self.runs, self._results, self._is_recording = [], {}, True
+        try:
+            yield
+        finally:
+            self._is_recording = False
+
     def _compile_graph(self, compile_graph: Callable[..., Any], lowering: Any) -> Any:
+        self.graphs_compiled += 1
         self._compiling.append(graph := Graph(lowering.is_backward))
         try:
             module = compile_graph(lowering)
@@ -78,7 +89,7 @@ class Watch:
             inputs, outputs = private.boundary_of(lowering)
 
         def call(arguments: list[Any]) -> Any:
-            if not self.is_recording:
+            if not self._is_recording:
                 return launch(arguments)
             position, given = len(self.runs), _storages(inputs, arguments)
             self.runs.append(
