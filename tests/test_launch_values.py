@@ -204,3 +204,15 @@ def test_shared_bytes_and_source_lines_are_the_kernels_own(tmp_path, arch, flags
     assert kernel.shape.opcodes["NOP"] > 1 == kernel.shape.source_lines["kernel.cu:6"]
     (tmp_path / "text").write_text(run_tool(find_tool("cuobjdump"), "-sass", "-res-usage", cubin))
     assert flags or xbackend.analyze(tmp_path / "text").kernels[0].resources.shared_bytes == 4096
+
+
+@pytest.mark.parametrize(("shift", "rules"), [(24, []), (7, ["bank-conflict"])])
+def test_lanes_that_address_other_blocks_of_a_cluster_share_no_bank(tmp_path, shift, rules):
+    (file := tmp_path / "k.cu").write_text(
+        "__global__ void k(unsigned base, unsigned barrier) {\n"
+        '  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%0], %1, [%2];"\n'
+        f'      :: "r"(base + (threadIdx.x << {shift})), "r"(threadIdx.x), "r"(barrier));\n'
+        "}\n"
+    )
+    kernel = xbackend.inspect(file, arch="sm_90", block=32).kernel
+    assert [each.rule for each in kernel.hazards] == rules

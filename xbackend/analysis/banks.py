@@ -6,6 +6,8 @@ from functools import lru_cache
 from xbackend.analysis.memory import MemoryUse
 
 _BANKS, _BANK_BYTES, _WIDEST_BYTES = 32, 4, 16
+# In a cluster, the shared memories of the blocks lie this far apart, and each has its own banks.
+_BLOCK_WINDOW_WORDS = (1 << 24) // _BANK_BYTES
 
 Offsets = tuple[int | None, ...]
 
@@ -37,7 +39,7 @@ def _degree(offsets: Offsets, size: int) -> int:
         wanted = {
             offset // _BANK_BYTES + word for offset in phase if offset is not None for word in range(words)
         }
-        banks = Counter(word % _BANKS for word in wanted)
+        banks = Counter((round(word / _BLOCK_WINDOW_WORDS), word % _BANKS) for word in wanted)
         # One stray collision, as at the end of a padded row, is not worth a warning.
         if wanted and len(wanted) >= 2 * len(banks):
             degree = max(degree, *banks.values())
