@@ -20,8 +20,8 @@ from torch.nn import functional
 
 import xbackend
 from benchmarks.targets import Target, report
-from xbackend.judge.callables import CallableBench
-from xbackend.judge.reference import Reference
+from xbackend.judge.callables.bench import CallableBench
+from xbackend.judge.callables.reference import Reference
 from xbackend.judge.trial import Trial
 from xbackend.measure.device import find_device
 
@@ -59,8 +59,8 @@ def with_one_check(stack: ExitStack) -> None:
     for name in ("_check_other_values", "_check_allocations", "_check_complete", "_review"):
         stack.enter_context(mock.patch.object(Trial, name, lambda *_: None))
     stack.enter_context(mock.patch.object(Reference, "other_values", lambda _: iter(())))
-    stack.enter_context(mock.patch("xbackend.judge.callables.CallableEntry.check_further"))
-    stack.enter_context(mock.patch("xbackend.judge.callables.CallableEntry.poison"))
+    stack.enter_context(mock.patch("xbackend.judge.callables.bench.CallableEntry.check_further"))
+    stack.enter_context(mock.patch("xbackend.judge.callables.bench.CallableEntry.poison"))
     stack.enter_context(mock.patch.object(CallableBench, "extremes", lambda *_: ()))
 
 

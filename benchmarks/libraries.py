@@ -17,7 +17,7 @@ import xbackend
 from benchmarks.oracles import Agreement, check_control_flow, check_roles
 from benchmarks.targets import Target, report
 from xbackend.isa.cubin import code_sections
-from xbackend.isa.sass import parse_sass
+from xbackend.isa.sass.parse import parse_sass
 from xbackend.toolchain.disassemble import disassemble_to
 from xbackend.toolchain.tools import find_tool, package_folders, run_tool
 
@@ -32,7 +32,7 @@ INSTRUCTIONS_FOR_EACH = 55_000
 SMALLEST_CUBIN, LARGEST_CUBIN = 2_000, 60_000
 FEATURES = {"HGMMA": ("HGMMA",), "TMA": ("UTMALDG", "UTMASTG"), "tcgen05": ("UTCHMMA", "UTCQMMA", "UTCOMMA")}
 MEASURE = """
-import resource, sys, time, xbackend, xbackend.analysis.reading
+import resource, sys, time, xbackend, xbackend.analysis.analyse
 start = time.perf_counter()
 kernels = xbackend.analyze(sys.argv[1], jobs=int(sys.argv[2])).kernels
 count = sum(kernel.shape.instructions for kernel in kernels)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import xbackend
 from benchmarks.targets import Target, report
-from xbackend.isa.sass import parse_sass
+from xbackend.isa.sass.parse import parse_sass
 from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
-from xbackend.model.record import Record
+from xbackend.model.runs.record import Record
 
 SIZE = 4096
 # The least share of cuBLAS's speed for a frontend's best variant.

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from xbackend.analysis.cfg import control_flow
+from xbackend.analysis.flow.cfg import control_flow
 from xbackend.isa.instruction import Function, Operation, Transfer
-from xbackend.isa.sass_operation import decode
+from xbackend.isa.sass.operation import decode
 from xbackend.toolchain.tools import find_tool, run_tool
 
 _BANKS = {"GPR": "R", "PRED": "P", "UGPR": "UR", "UPRED": "UP"}

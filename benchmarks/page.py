@@ -17,9 +17,9 @@ from pathlib import Path
 from benchmarks.browser import DRAWN, chromium
 from benchmarks.targets import Target, report
 from xbackend.api.report import stored_runs
-from xbackend.model.record import Record
+from xbackend.model.runs.record import Record
 from xbackend.report.page import render_runs
-from xbackend.report.stored import StoredRun
+from xbackend.report.runs.stored import StoredRun
 
 CELLS, LONG_EVERY, LONG_INSTRUCTIONS, OPENINGS = 1000, 25, 5000, 5
 REFERENCE = Path(__file__).resolve().parents[1] / "results/reference"

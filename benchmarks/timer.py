@@ -18,11 +18,11 @@ import torch
 from triton.testing import do_bench, do_bench_cudagraph
 
 from benchmarks.targets import Target, report
-from xbackend.capture.tracer import tracing
 from xbackend.measure.device import find_device
 from xbackend.measure.own_kernels import keep_busy
 from xbackend.measure.timer import COLD, Rival, Timer
-from xbackend.model.ranking import is_tie
+from xbackend.model.runs.ranking import is_tie
+from xbackend.profiling.tracer import tracing
 
 LENGTHS_US = (2, 10, 100)
 PROCESSES, TRIALS = 5, 100

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import xbackend
-from xbackend.model.key import LIBRARY
-from xbackend.model.record import Artifact, Status
-from xbackend.runner.store import Store
+from xbackend.model.runs.key import LIBRARY
+from xbackend.model.runs.record import Artifact, Status
+from xbackend.pipeline.store import Store
 from xbackend.toolchain.files import GZIP_SUFFIX, write_atomically
 
 REFERENCE = Path(__file__).resolve().parents[1] / "results/reference"

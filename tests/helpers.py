@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 from xbackend.analysis.code import study
-from xbackend.analysis.grade import grade
-from xbackend.isa.ptx import parse_ptx
-from xbackend.isa.sass import parse_sass
-from xbackend.model.intent import Intent, parse_chains
+from xbackend.analysis.grades.grade import grade
+from xbackend.isa.ptx.parse import parse_ptx
+from xbackend.isa.sass.parse import parse_sass
+from xbackend.model.code.intent import Intent, parse_chains
 from xbackend.toolchain.tools import find_tool, run_tool
 
 ROOT = Path(__file__).resolve().parents[1]

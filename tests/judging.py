@@ -6,13 +6,13 @@ from dataclasses import replace
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from xbackend.capture.trace import KERNEL, Activity
 from xbackend.errors import WrongResult
+from xbackend.judge.callables.compare_bench import CompareBench
 from xbackend.judge.contest import contest
 from xbackend.judge.observer import Observer
-from xbackend.model.key import CALLABLE, CellKey
-from xbackend.runner.callable_bench import CompareBench
-from xbackend.runner.messages import CompareJob
+from xbackend.model.runs.key import CALLABLE, CellKey
+from xbackend.profiling.trace import KERNEL, Activity
+from xbackend.workers.messages import CompareJob
 
 TIMED_CALLS = 12
 _NO_KERNELS = ("empty", "new_empty", "clone", "copy_", "set_", "detach", "_local_scalar")

@@ -9,10 +9,10 @@ from functools import cache
 
 from tests.helpers import REFERENCE
 from xbackend.api.report import stored_runs
-from xbackend.model.ranking import summarise
-from xbackend.model.record import Status
-from xbackend.model.verdict import Grade
-from xbackend.report.stored import StoredRun
+from xbackend.model.code.verdict import Grade
+from xbackend.model.runs.ranking import summarise
+from xbackend.model.runs.record import Status
+from xbackend.report.runs.stored import StoredRun
 
 _CHAINS = {"dependent_fma": (1, 128), "independent_fma": (8, 16)}
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}<!--\u202e\x1b\ud800"

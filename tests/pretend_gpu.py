@@ -6,10 +6,10 @@ import signal
 import time
 from pathlib import Path
 
-from xbackend.model.ranking import summarise
-from xbackend.model.record import Check, Device
-from xbackend.runner.cluster import tasks
-from xbackend.runner.messages import Measured
+from xbackend.model.runs.ranking import summarise
+from xbackend.model.runs.record import Check, Device
+from xbackend.workers.cluster import tasks
+from xbackend.workers.messages import Measured
 
 
 class PretendGpu:

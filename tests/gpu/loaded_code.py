@@ -15,8 +15,8 @@ import torch
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 import xbackend
-from xbackend.backends import load_backend
-from xbackend.backends.base import Request
+from xbackend.frontends import load_backend
+from xbackend.frontends.base import Request
 from xbackend.isa.cubin import code_sections
 from xbackend.judge.workspace import Workspace
 from xbackend.measure.device import find_device

@@ -1,4 +1,4 @@
-"""The judge with real kernels, streams and threads. tests/test_judge.py has the cases that need none."""
+"""The judge with real kernels, streams and threads. tests/judge has the cases that need none."""
 
 import itertools
 import threading

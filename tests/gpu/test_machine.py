@@ -14,7 +14,7 @@ from xbackend.measure import driver
 from xbackend.measure.device import find_device
 from xbackend.measure.own_kernels import keep_busy
 from xbackend.measure.timer import Rival, Timer
-from xbackend.model.occupancy import occupancy
+from xbackend.model.code.occupancy import occupancy
 
 pytestmark = pytest.mark.gpu
 MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97

@@ -74,7 +74,7 @@ def test_decide_verifies_what_it_can_launch(tmp_path):
 
 def test_a_cluster_times_rivals_and_brings_back_a_librarys_code(tmp_path):
     pytest.importorskip("distributed")
-    from tests.test_cluster import cluster
+    from tests.workers.test_cluster import cluster
 
     with cluster(tmp_path) as (address, workers):
 

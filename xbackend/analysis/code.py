@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from xbackend.analysis.cfg import ControlFlow, control_flow
-from xbackend.analysis.definitions import Definitions
-from xbackend.analysis.lanes import Lanes
-from xbackend.analysis.memory import MemoryUse, memory_uses
-from xbackend.analysis.recurrences import Region, loop_region
+from xbackend.analysis.addresses.lanes import Lanes
+from xbackend.analysis.addresses.memory import MemoryUse, memory_uses
+from xbackend.analysis.chains.recurrences import Region, loop_region
+from xbackend.analysis.flow.cfg import ControlFlow, control_flow
+from xbackend.analysis.flow.definitions import Definitions
 from xbackend.isa.constant_bank import launch_constants
 from xbackend.isa.formulas import WARP
 from xbackend.isa.instruction import Family, Function, Instruction, Language, Operation
-from xbackend.isa.sass_opcodes import KNOWN_ARCHITECTURES
+from xbackend.isa.sass.opcodes import KNOWN_ARCHITECTURES
 from xbackend.model.arch import arch_number
-from xbackend.model.shape import Pattern, format_address
+from xbackend.model.code.shape import Pattern, format_address
 
 _ONE_ROW = (WARP, 1, 1)
 _HIGHER_AXES = {"SR_TID.Y": 1, "%tid.y": 1, "SR_TID.Z": 2, "%tid.z": 2}

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+from xbackend.analysis.addresses.undecided import undecided
+from xbackend.analysis.chains.recurrences import COPY, Recurrence, Region
 from xbackend.analysis.code import Code
-from xbackend.analysis.cycles import predict
-from xbackend.analysis.recurrences import COPY, Recurrence, Region
-from xbackend.analysis.undecided import undecided
-from xbackend.isa.control import stall_count
+from xbackend.analysis.timing.cycles import predict
 from xbackend.isa.idioms import Idiom, idiom_of
 from xbackend.isa.instruction import Family, Operation, Space
-from xbackend.isa.pipes import pipe_of
+from xbackend.isa.sass.control import stall_count
+from xbackend.isa.sass.pipes import pipe_of
 from xbackend.isa.semantics import cache_hint
-from xbackend.model.calibration import Calibration
-from xbackend.model.shape import Access, Chain, IdiomUse, Loop, Pattern, Prediction, Shape
-from xbackend.model.verdict import site_of
+from xbackend.model.code.calibration import Calibration
+from xbackend.model.code.shape import Access, Chain, IdiomUse, Loop, Pattern, Prediction, Shape
+from xbackend.model.code.verdict import site_of
 
 _PTX_ROUNDING = ("approx", "full", "rn", "rz", "rm", "rp")
 _PATH_SITES, _BARRIERS = 6, 16

@@ -7,20 +7,20 @@ from dataclasses import replace
 
 from xbackend.api.pages import check_page, save_page, shared_name
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.inputs.arguments import require_a_fit
+from xbackend.inputs.files import Input, open_input
+from xbackend.inputs.query import Found, Query, read_function
 from xbackend.isa.instruction import Function, Language
 from xbackend.isa.resources import Usage, without_reserved
 from xbackend.model.arch import arch_number
+from xbackend.model.code.intent import Intent, parse_chains
+from xbackend.model.code.kernel import Analysis
+from xbackend.model.code.names import short_name
+from xbackend.model.code.occupancy import occupancy
+from xbackend.model.code.profile import Profile
 from xbackend.model.given import Arguments, Block, arguments_of, block_of
-from xbackend.model.intent import Intent, parse_chains
-from xbackend.model.names import short_name
-from xbackend.model.occupancy import occupancy
-from xbackend.model.profile import Profile
-from xbackend.model.reading import Analysis
-from xbackend.runner.arguments import require_a_fit
-from xbackend.runner.query import Found, Query, read_function
-from xbackend.runner.share import read_all
+from xbackend.pipeline.files import read_all
 from xbackend.toolchain.demangle import demangle
-from xbackend.toolchain.inputs import Input, open_input
 
 _NAMES_LISTED = 12
 
@@ -86,7 +86,7 @@ def analyze(
 
 
 def _profiles(source: Input, kernel: str | None) -> tuple[Profile, ...]:
-    from xbackend.analysis.counters import profile_of
+    from xbackend.analysis.timing.counters import profile_of
 
     launches = [each for each in source.launches if (kernel or "") in each.kernel]
     if source.launches and not (launches or source.seen):
@@ -143,7 +143,7 @@ def _selected(source: Input, found: list[Found], query: Query) -> list[Found]:
 
 def _with_ptx_attached(found: list[Found]) -> list[Found]:
     """PTX whose machine code is also there belongs to that kernel, and tells which stage changed it."""
-    from xbackend.analysis.grade import blame
+    from xbackend.analysis.grades.grade import blame
 
     assembled = {each.reading.name for each in found if each.reading.shape.language is Language.SASS}
     ptx: dict[str, list[Found]] = {}

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from xbackend.api.machine import required_gpu
 from xbackend.errors import ToolError
-from xbackend.model.calibration import Calibration
-from xbackend.model.record import Limits
-from xbackend.runner.isolation import ask_once
-from xbackend.runner.messages import LimitsJob
-from xbackend.runner.store import now
+from xbackend.model.code.calibration import Calibration
+from xbackend.model.runs.record import Limits
+from xbackend.pipeline.store import now
 from xbackend.toolchain.calibrations import check_calibration_target, save_calibration
 from xbackend.toolchain.versions import versions
+from xbackend.workers.isolation import ask_once
+from xbackend.workers.messages import LimitsJob
 
 # Beyond this mean error on its own probes, the model does not describe the GPU.
 _LARGEST_MEAN_ERROR = 0.05
@@ -33,7 +33,7 @@ def calibrate(out: str | os.PathLike[str] | None = None) -> tuple[Calibration, P
     device, folder = required_gpu("calibrate"), None if out is None else Path(out)
     check_calibration_target(device.arch, folder)
     from xbackend.analysis.code import study
-    from xbackend.analysis.fit import fit
+    from xbackend.analysis.timing.fit import fit
     from xbackend.measure.calibration_loops import calibration_bodies
     from xbackend.measure.loops import build_loops, measure_loops
 

@@ -10,16 +10,16 @@ from xbackend.api.machine import required_gpu
 from xbackend.api.runs import Run
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.key import CALLABLE, CellKey, digest
-from xbackend.model.record import Record, Status
-from xbackend.runner.callable_source import keep_definitions
-from xbackend.runner.gpu import Gpu
-from xbackend.runner.isolation import workers_with
-from xbackend.runner.messages import CompareJob
-from xbackend.runner.outcomes import completed
-from xbackend.runner.store import Store, now
+from xbackend.model.runs.key import CALLABLE, CellKey, digest
+from xbackend.model.runs.record import Record, Status
+from xbackend.pipeline.callable_source import keep_definitions
+from xbackend.pipeline.outcomes import completed
+from xbackend.pipeline.store import Store, now
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.versions import versions
+from xbackend.workers.gpu import Gpu
+from xbackend.workers.isolation import workers_with
+from xbackend.workers.messages import CompareJob
 
 
 def compare(

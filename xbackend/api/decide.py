@@ -6,19 +6,28 @@ from dataclasses import dataclass
 
 from rich.console import RenderableType
 
-from xbackend.analysis.decision import choices_of, forms_of
+from xbackend.analysis.grades.decision import choices_of, forms_of
 from xbackend.api.runs import Run
-from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, Settings, backend_names, select, sweep
+from xbackend.api.sweep import (
+    DEFAULT_TIMEOUT,
+    Folder,
+    Names,
+    RunOptions,
+    Settings,
+    backend_names,
+    select,
+    sweep,
+)
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.decision import Choice, Form
-from xbackend.model.key import FRONTENDS, format_settings
 from xbackend.model.options import changed
+from xbackend.model.runs.decision import Choice, Form
+from xbackend.model.runs.key import FRONTENDS, format_settings
 from xbackend.model.typed import spelled_as
-from xbackend.report.decision_view import render_decision
-from xbackend.report.display import Displayed
-from xbackend.runner.execute import Progress
-from xbackend.runner.plan import MOST_CELLS
-from xbackend.runner.trials import all_combinations, one_axis_at_a_time
+from xbackend.pipeline.execute import Progress
+from xbackend.pipeline.plan import MOST_CELLS
+from xbackend.pipeline.trials import all_combinations, one_axis_at_a_time
+from xbackend.report.terminal.decision import render_decision
+from xbackend.report.terminal.display import Displayed
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.steering import imposed_options, steering
 
@@ -75,7 +84,7 @@ def decide(
                 f"{format_settings(settled)} for {backend}; unset that, and use --set"
             )
     wanted = select([probe], backend_names(backends) or FRONTENDS, variants, archs, settings, True, max_cells)
-    means = Means(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
-    run = Run(*sweep(wanted, means, all_combinations if full else one_axis_at_a_time))
+    options = RunOptions(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
+    run = Run(*sweep(wanted, options, all_combinations if full else one_axis_at_a_time))
     forms = forms_of(run.records)
     return Decision(tuple(forms), tuple(choices_of(forms)), run)

@@ -12,16 +12,16 @@ from xbackend.api.pages import check_page, save_page, shared_name
 from xbackend.api.runs import open_run
 from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.inputs.files import STANDARD_INPUT
+from xbackend.inputs.query import Query
 from xbackend.isa.instruction import Language
-from xbackend.model.difference import Change, Comparison, Diff
+from xbackend.model.code.difference import Change, Comparison, Diff
+from xbackend.model.code.kernel import KernelReading
 from xbackend.model.given import Arguments, Block, arguments_of, block_of
-from xbackend.model.key import matching_cells, short_names
-from xbackend.model.reading import KernelReading
-from xbackend.model.record import Record
-from xbackend.report.stored import incompleteness
-from xbackend.runner.query import Query
-from xbackend.runner.store import DEFAULT_PARENT, Store
-from xbackend.toolchain.inputs import STANDARD_INPUT
+from xbackend.model.runs.key import matching_cells, short_names
+from xbackend.model.runs.record import Record
+from xbackend.pipeline.store import DEFAULT_PARENT, Store
+from xbackend.report.runs.stored import incompleteness
 
 if TYPE_CHECKING:
     from xbackend.analysis.code import Code
@@ -181,7 +181,7 @@ def _pairs(left: list[_Item], right: list[_Item]) -> list[tuple[_Item | None, _I
 
 def _renamed(left: list[_Item], right: list[_Item], partner: dict[int, int]) -> dict[int, int]:
     """A kernel that is gone, with a new one that has the very same code."""
-    from xbackend.analysis.align import align
+    from xbackend.analysis.diff.align import align
 
     def mix(reading: KernelReading) -> Hashable:
         return frozenset(reading.shape.opcodes.items())
@@ -201,8 +201,8 @@ def _renamed(left: list[_Item], right: list[_Item], partner: dict[int, int]) -> 
 
 
 def _compare(a: _Item | None, b: _Item | None) -> Comparison:
-    from xbackend.analysis.align import align
-    from xbackend.analysis.changes import (
+    from xbackend.analysis.diff.align import align
+    from xbackend.analysis.diff.changes import (
         gains_overlap,
         inferred_change,
         kernel_changes,

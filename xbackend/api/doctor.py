@@ -10,7 +10,7 @@ from xbackend.api.runs import run
 from xbackend.errors import XbackendError
 from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
-from xbackend.model.record import Record, Status
+from xbackend.model.runs.record import Record, Status
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.tools import find_tool, program_version
 from xbackend.toolchain.versions import host_compiler
@@ -25,14 +25,14 @@ _FIRST_DRIVERS = {12: 525, 13: 580}
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     # "ok"; "absent" for what xbackend can do without; or "problem".
     status: str
     detail: str
 
 
-def doctor() -> list[Finding]:
+def doctor() -> list[Diagnosis]:
     """Looks for each tool, then takes one small kernel through each frontend."""
     checks: dict[str, Callable[[], str]] = {
         **{name: partial(_tool, name) for name in ("nvcc", "nvdisasm", "cuobjdump")},
@@ -43,11 +43,11 @@ def doctor() -> list[Finding]:
     findings = []
     for name, check in checks.items():
         try:
-            findings.append(Finding(name, "ok", check()))
+            findings.append(Diagnosis(name, "ok", check()))
         except NoGpu as reason:
-            findings.append(Finding(name, "absent", f"{reason}; runs compile and grade, and time nothing"))
+            findings.append(Diagnosis(name, "absent", f"{reason}; runs compile and grade, and time nothing"))
         except XbackendError as error:
-            findings.append(Finding(name, "problem", str(error)))
+            findings.append(Diagnosis(name, "problem", str(error)))
     return [*findings, *_driver(), *_frontends()]
 
 
@@ -73,7 +73,7 @@ def _gpu() -> str:
     return f"{device.name}, {device.arch}, {device.memory_bytes / 2**30:.0f} GiB, driver for {device.driver}"
 
 
-def _driver() -> Iterator[Finding]:
+def _driver() -> Iterator[Diagnosis]:
     """A driver loads machine code from any toolkit of its own major version, and PTX only up to its own."""
     try:
         driver, toolkit = find_device().driver, program_version(find_tool("nvcc"))
@@ -83,28 +83,28 @@ def _driver() -> Iterator[Finding]:
     if have[:1] < need[:1]:
         least = f" ({_FIRST_DRIVERS[need[0]]} or later)" if need[0] in _FIRST_DRIVERS else ""
         cause = f"the driver is for {driver}, and cannot load what nvcc {toolkit} builds"
-        yield Finding("driver", "problem", f"{cause}; install a driver for CUDA {need[0]}{least}")
+        yield Diagnosis("driver", "problem", f"{cause}; install a driver for CUDA {need[0]}{least}")
     elif have < need:
         limit = "it loads that toolkit's machine code, which xbackend launches, but not its PTX"
-        yield Finding("driver", "ok", f"for {driver}, older than nvcc {toolkit}: {limit}")
+        yield Diagnosis("driver", "ok", f"for {driver}, older than nvcc {toolkit}: {limit}")
     else:
-        yield Finding("driver", "ok", f"for {driver}, which covers nvcc {toolkit}")
+        yield Diagnosis("driver", "ok", f"for {driver}, which covers nvcc {toolkit}")
 
 
-def _frontends() -> Iterator[Finding]:
+def _frontends() -> Iterator[Diagnosis]:
     try:
         with tempfile.TemporaryDirectory() as folder:
             trial = run("dependent_add", variants="controlled", settings={"depth": 16}, out=folder)
     except XbackendError as error:
-        yield Finding("frontends", "problem", str(error))
+        yield Diagnosis("frontends", "problem", str(error))
     else:
         yield from map(_frontend, trial.records)
 
 
-def _frontend(record: Record) -> Finding:
+def _frontend(record: Record) -> Diagnosis:
     backend = record.key.backend
     if record.status.failed:
-        return Finding(backend, "problem", f"{record.cause}; {_REMEDIES[backend]}")
+        return Diagnosis(backend, "problem", f"{record.cause}; {_REMEDIES[backend]}")
     tools = ", ".join(f"{name} {version}" for name, version in record.artifacts[0].tools.items())
     did = "compiles, launches and verifies" if record.status is Status.OK else "compiles"
-    return Finding(backend, "ok", f"{did} ({tools})")
+    return Diagnosis(backend, "ok", f"{did} ({tools})")

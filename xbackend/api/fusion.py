@@ -9,14 +9,14 @@ from rich.console import RenderableType
 from xbackend.api.inspect import WithKernels
 from xbackend.api.machine import gpu_if_any, require_linux, target_arch
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.frontends.failures import blaming_user
+from xbackend.fusing.targets import parse_input, split_target
 from xbackend.model.arch import TARGETS
-from xbackend.model.fusion import FusionFindings
 from xbackend.model.inspection import InspectedKernel
-from xbackend.report.fusion_view import render_fusion
-from xbackend.runner.failures import blaming_user
-from xbackend.runner.isolation import ask_once
-from xbackend.runner.messages import FusionJob
-from xbackend.runner.targets import parse_input, split_target
+from xbackend.model.runs.fusion import FusionFindings
+from xbackend.report.terminal.fusion import render_fusion
+from xbackend.workers.isolation import ask_once
+from xbackend.workers.messages import FusionJob
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,12 +61,12 @@ def fusion(
         job = FusionJob(arch, device, backward, dynamic, mode, fn, tuple(map(str, args)))
         split_target(fn), *map(parse_input, job.inputs)
     elif callable(fn):
-        from xbackend.judge.tensors import as_tensors, hollow
+        from xbackend.judge.tensors import as_tensors, without_data
 
         parcel = (fn, as_tensors(args))
         # Without a launch, no data needs to travel.
         with blaming_user():
-            parcel = parcel if device else hollow(parcel, "meta")
+            parcel = parcel if device else without_data(parcel, "meta")
     else:
         raise UsageError(
             f"cannot compile a {type(fn).__name__}; pass a function, an nn.Module, or 'file.py:name'"

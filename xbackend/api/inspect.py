@@ -12,11 +12,11 @@ from xbackend.api.analyze import intent_of
 from xbackend.api.machine import gpu_if_any, require_linux, required_gpu, target_arch
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import TARGETS, arch_named, arch_number, target_named
+from xbackend.model.code.names import short_name
 from xbackend.model.inspection import InspectedKernel
-from xbackend.model.key import file_name_part
-from xbackend.model.names import short_name
-from xbackend.report.display import Displayed
-from xbackend.report.inspection_view import render_kernels
+from xbackend.model.runs.key import file_name_part
+from xbackend.report.terminal.display import Displayed
+from xbackend.report.terminal.inspection import render_kernels
 from xbackend.report.text import plain
 from xbackend.toolchain.outputs import CODE, write_into
 
@@ -112,7 +112,7 @@ def inspect(
         if arch or expect or constants:
             raise UsageError("a script takes only its own arguments: it runs on this machine's GPU, as it is")
         return inspect_script(kernel, [str(each) for each in example_args])
-    from xbackend.runner.user_kernels import specialised
+    from xbackend.pipeline.user_kernels import specialised
 
     target = _target(arch, _frontend_of(kernel))
     return Inspection(
@@ -139,7 +139,7 @@ def is_script(kernel: Any) -> bool:
 def inspect_script(
     script: str | os.PathLike[str], args: Sequence[str], output: IO[str] | None = None
 ) -> Inspection:
-    from xbackend.runner.script import run_script
+    from xbackend.profiling.script import run_script
 
     if not Path(script).is_file():
         raise UsageError(f"there is no script {os.fspath(script)}")

@@ -6,7 +6,7 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS, target_named
-from xbackend.model.record import Device
+from xbackend.model.runs.record import Device
 
 
 def require_linux() -> None:

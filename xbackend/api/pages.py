@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from xbackend.errors import UsageError
-from xbackend.isa.text import decoded
-from xbackend.toolchain.inputs import STANDARD_INPUT
+from xbackend.inputs.files import STANDARD_INPUT
+from xbackend.inputs.text import decoded
 from xbackend.toolchain.outputs import checked_target, write_target
 
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
-from xbackend.model.key import FRONTENDS, INDUCTOR
+from xbackend.model.runs.key import FRONTENDS, INDUCTOR
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import CORE, Named, Parameter
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from xbackend.api.runs import Run
 from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError
-from xbackend.report.csv_table import render_csv
-from xbackend.report.markdown import render_markdown
-from xbackend.report.stored import StoredRun
-from xbackend.runner.store import Store
+from xbackend.pipeline.store import Store
+from xbackend.report.export.csv_table import render_csv
+from xbackend.report.markdown.runs import render_markdown
+from xbackend.report.runs.stored import StoredRun
 from xbackend.toolchain.outputs import checked_target, write_target
 
 STANDARD_OUTPUT = "-"

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 
-from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Means, Names, select, sweep
+from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Names, RunOptions, select, sweep
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.key import CellKey, Value, select_cell
-from xbackend.model.record import STAGES, Record
+from xbackend.model.runs.key import CellKey, Value, select_cell
+from xbackend.model.runs.record import STAGES, Record
 from xbackend.model.typed import spelled_as
-from xbackend.report.display import Displayed
-from xbackend.report.frame import to_frame
-from xbackend.report.run_tables import render_run
-from xbackend.report.stored import incompleteness
+from xbackend.pipeline.plan import MOST_CELLS
+from xbackend.pipeline.store import Store
+from xbackend.report.export.frame import to_frame
+from xbackend.report.runs.stored import incompleteness
+from xbackend.report.terminal.display import Displayed
+from xbackend.report.terminal.run import render_run
 from xbackend.report.text import plain
-from xbackend.runner.plan import MOST_CELLS
-from xbackend.runner.store import Store
 
 if TYPE_CHECKING:
     import pandas
@@ -98,8 +98,8 @@ def run(
     `ncu` also reads each cell's hardware counters with Nsight Compute, after all timing.
     """
     wanted = select(probes, backends, variants, archs, settings, everything, max_cells)
-    means = Means(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler, ptxas, ncu)
-    return Run(*sweep(wanted, means))
+    options = RunOptions(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler, ptxas, ncu)
+    return Run(*sweep(wanted, options))
 
 
 def open_run(run: Folder) -> Run:

@@ -11,19 +11,18 @@ from pathlib import Path
 from xbackend.api.machine import gpu_if_any, require_linux
 from xbackend.errors import UsageError
 from xbackend.model.arch import target_named
-from xbackend.model.key import BACKENDS, Value
-from xbackend.model.record import Record
+from xbackend.model.runs.key import BACKENDS, Value
+from xbackend.model.runs.record import Record
 from xbackend.model.typed import spelled_as
-from xbackend.runner.environment import this_environment
-from xbackend.runner.execute import Progress, Setup, execute
-from xbackend.runner.other_python import other_python
-from xbackend.runner.plan import Design, Selection, every_combination, plan
-from xbackend.runner.sites import LocalSite, Site
-from xbackend.runner.store import Store
+from xbackend.pipeline.execute import Progress, Setup, execute
+from xbackend.pipeline.plan import Design, Selection, every_combination, plan
+from xbackend.pipeline.store import Store
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.cores import usable_cores
-from xbackend.toolchain.tools import checked_ptxas
+from xbackend.toolchain.tools import checked_ptxas, usable_cores
+from xbackend.workers.jobs.environment import this_environment
+from xbackend.workers.other_python import other_python
+from xbackend.workers.sites import LocalSite, Site
 
 Folder = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -33,7 +32,7 @@ _BYTES_FOR_EACH_WORKER = 3 << 29
 
 
 @dataclass(frozen=True)
-class Means:
+class RunOptions:
     """Where and how the cells are run. `xbackend.run` describes each field."""
 
     suite: Folder | None
@@ -90,29 +89,33 @@ def select(
 
 
 def sweep(
-    selection: Selection, means: Means, design: Design = every_combination
+    selection: Selection, options: RunOptions, design: Design = every_combination
 ) -> tuple[Path, tuple[Record, ...]]:
     """The run's folder and its records. Bad input is refused before anything is compiled or written."""
     require_linux()
-    if (means.jobs is not None and means.jobs < 1) or not 0 < means.timeout <= 1e6:
+    if (options.jobs is not None and options.jobs < 1) or not 0 < options.timeout <= 1e6:
         raise UsageError("jobs must be at least 1, and timeout a positive number of seconds up to a million")
-    suite = Suite.open(means.suite)
-    ptxas = None if means.ptxas is None else checked_ptxas(os.fspath(means.ptxas))
+    suite = Suite.open(options.suite)
+    ptxas = None if options.ptxas is None else checked_ptxas(os.fspath(options.ptxas))
     cache = Cache(cache_root())
     with ExitStack() as stack:
-        sites = _cluster_sites(stack, suite, means) if means.scheduler else _local_sites(stack, cache, means)
+        sites = (
+            _cluster_sites(stack, suite, options)
+            if options.scheduler
+            else _local_sites(stack, cache, options)
+        )
         keys = plan(suite, selection, [site.environment for site in sites], design)
         cache.check_writable()
-        out = None if means.out is None else Path(means.out)
-        store = Store.to_resume(out) if means.resume else Store.create(out)
-        setup = Setup(suite, store, cache, means.progress, ptxas, means.ncu, means.resume)
+        out = None if options.out is None else Path(options.out)
+        store = Store.to_resume(out) if options.resume else Store.create(out)
+        setup = Setup(suite, store, cache, options.progress, ptxas, options.ncu, options.resume)
         return store.root, tuple(execute(setup, sites, keys))
 
 
-def _local_sites(stack: ExitStack, cache: Cache, means: Means) -> list[Site]:
-    device, workers = gpu_if_any() if means.gpu else None, means.jobs or _default_jobs()
-    sites: list[Site] = [LocalSite(this_environment(device), cache, workers, means.timeout)]
-    pythons = [means.pythons] if isinstance(means.pythons, str | os.PathLike) else means.pythons
+def _local_sites(stack: ExitStack, cache: Cache, options: RunOptions) -> list[Site]:
+    device, workers = gpu_if_any() if options.gpu else None, options.jobs or _default_jobs()
+    sites: list[Site] = [LocalSite(this_environment(device), cache, workers, options.timeout)]
+    pythons = [options.pythons] if isinstance(options.pythons, str | os.PathLike) else options.pythons
     for given in (os.fspath(each) for each in pythons):
         python, environment = stack.enter_context(other_python(given, cache.root, device))
         if any(site.environment.name == environment.name for site in sites):
@@ -120,20 +123,20 @@ def _local_sites(stack: ExitStack, cache: Cache, means: Means) -> list[Site]:
                 f"{given} has the same versions as another environment, so it adds no cell", stacklevel=4
             )
         else:
-            sites.append(LocalSite(environment, cache, workers, means.timeout, python))
+            sites.append(LocalSite(environment, cache, workers, options.timeout, python))
     return sites
 
 
-def _cluster_sites(stack: ExitStack, suite: Suite, means: Means) -> list[Site]:
-    if means.pythons or means.ptxas or means.jobs:
+def _cluster_sites(stack: ExitStack, suite: Suite, options: RunOptions) -> list[Site]:
+    if options.pythons or options.ptxas or options.jobs:
         raise UsageError(
             "--python, --ptxas and --jobs are about this machine; leave them out with --scheduler"
         )
     try:
-        from xbackend.runner.cluster.site import cluster_sites
+        from xbackend.workers.cluster.site import cluster_sites
     except ImportError as error:
         raise UsageError(f"a cluster needs Dask ({error}); run `pip install 'xbackend-gpu[dask]'`") from None
-    return stack.enter_context(cluster_sites(str(means.scheduler), suite, means.gpu, means.timeout))
+    return stack.enter_context(cluster_sites(str(options.scheduler), suite, options.gpu, options.timeout))
 
 
 def _default_jobs() -> int:

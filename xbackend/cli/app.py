@@ -17,12 +17,12 @@ from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
 from xbackend.model.options import OPTIONS
-from xbackend.report.analysis_view import render_analysis
-from xbackend.report.cell_view import render_cell
-from xbackend.report.diff_view import render_diff
-from xbackend.report.json_forms import analysis_json, diff_json
+from xbackend.pipeline.store import DEFAULT_PARENT
+from xbackend.report.export.json_forms import analysis_json, diff_json
+from xbackend.report.terminal.analysis import render_analysis
+from xbackend.report.terminal.cell import render_cell
+from xbackend.report.terminal.diff import render_diff
 from xbackend.report.text import printable
-from xbackend.runner.store import DEFAULT_PARENT
 
 app = typer.Typer(
     help="I meant this computation. What did each compiler make of it, and what does that cost?",

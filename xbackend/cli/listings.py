@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from xbackend.api.doctor import Finding
+from xbackend.api.doctor import Diagnosis
 from xbackend.api.probes import ProbeInfo
-from xbackend.model.key import FRONTENDS
 from xbackend.model.options import OPTIONS
+from xbackend.model.runs.key import FRONTENDS
 from xbackend.report.text import hanging, plain, table_of
 from xbackend.suite.probe import CORE
 
@@ -39,7 +39,7 @@ def render_probes(probes: Sequence[ProbeInfo]) -> Iterator[RenderableType]:
     yield table
 
 
-def render_findings(findings: Sequence[Finding]) -> Iterator[RenderableType]:
+def render_findings(findings: Sequence[Diagnosis]) -> Iterator[RenderableType]:
     for finding in findings:
         label = Text.assemble((f"{finding.status:<8}", _STATUS_STYLES[finding.status]), f"{finding.name:<10}")
         yield hanging(label, plain(finding.detail))

@@ -9,7 +9,7 @@ import xbackend
 from xbackend.cli.options import AsJson
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.model.codec import to_data
-from xbackend.model.roofline import peaks
+from xbackend.model.runs.roofline import peaks
 from xbackend.report.text import plain, table_of
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from xbackend.model.record import Record
+from xbackend.model.runs.record import Record
 from xbackend.report.text import plain, printable
 
 _PIPED_WIDTH = 120

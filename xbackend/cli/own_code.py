@@ -18,9 +18,9 @@ from xbackend.cli.options import Arguments, AsJson, Block, Expect, Html, Kernel,
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.inspection import InspectedKernel
-from xbackend.model.record import STAGES
-from xbackend.report.inspection_view import render_kernels
-from xbackend.report.json_forms import fusion_json, inspection_json
+from xbackend.model.runs.record import STAGES
+from xbackend.report.export.json_forms import fusion_json, inspection_json
+from xbackend.report.terminal.inspection import render_kernels
 from xbackend.report.text import printable
 from xbackend.toolchain.outputs import check_folder
 

@@ -32,8 +32,8 @@ def report(
         targets_of,
         write_runs,
     )
-    from xbackend.report.report_json import report_json
-    from xbackend.report.stored import incompleteness
+    from xbackend.report.export.report_json import report_json
+    from xbackend.report.runs.stored import incompleteness
 
     targets = targets_of(html, markdown, csv)
     if as_json and STANDARD_OUTPUT in targets.values():

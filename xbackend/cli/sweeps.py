@@ -12,12 +12,12 @@ from xbackend.cli.options import AsJson, Repeated, SuiteFolder
 from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display
 from xbackend.errors import UsageError
 from xbackend.model.codec import to_data
-from xbackend.model.record import Status
+from xbackend.model.runs.record import Status
 from xbackend.model.typed import listed_values
-from xbackend.report.frame import to_rows
+from xbackend.pipeline.plan import MOST_CELLS
+from xbackend.pipeline.store import DEFAULT_PARENT
+from xbackend.report.export.frame import to_rows
 from xbackend.report.text import plain
-from xbackend.runner.plan import MOST_CELLS
-from xbackend.runner.store import DEFAULT_PARENT
 
 Variants = Annotated[Repeated, typer.Option(metavar="NAMES", help="Such as naive,tuned.")]
 Settings = Annotated[

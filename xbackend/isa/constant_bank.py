@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xbackend.isa.formulas import signed
-from xbackend.isa.instruction import Function, Language, Parameter
+from xbackend.isa.instruction import Function, KernelParameter, Language
 
 _OPERAND = re.compile(r"c\[0x0\] ?\[(0x[0-9a-f]+)\]")
 _PTX_PARAMETER = re.compile(r"\[([\w$]+)")
@@ -59,12 +59,12 @@ def parameter_number(function: Function, operand: str) -> int | None:
     return None
 
 
-def laid_out(function: Function, sizes: Iterable[int]) -> tuple[Parameter, ...]:
+def laid_out(function: Function, sizes: Iterable[int]) -> tuple[KernelParameter, ...]:
     """Scalars and pointers of these sizes, each at its natural alignment."""
     parameters, offset = [], _layout(function).parameters
     for size in sizes:
         offset += -offset % size
-        parameters.append(Parameter(size, offset))
+        parameters.append(KernelParameter(size, offset))
         offset += size
     return tuple(parameters)
 

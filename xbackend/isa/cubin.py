@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xbackend.errors import UsageError
-from xbackend.isa.instruction import Parameter
+from xbackend.isa.instruction import KernelParameter
 from xbackend.isa.resources import Resources, without_reserved
 
 _TEXT_PREFIX = ".text."
@@ -25,7 +25,7 @@ class CubinFunction:
     symbol_index: int
     code: bytes
     resources: Resources
-    parameters: tuple[Parameter, ...] | None = None
+    parameters: tuple[KernelParameter, ...] | None = None
 
 
 def arch_of(cubin: bytes) -> str | None:
@@ -97,14 +97,14 @@ def _attributes(info: bytes) -> dict[tuple[int, int], int]:
     return {(attribute, symbol): value for attribute, (symbol, value) in pairs}
 
 
-def _parameters(info: bytes) -> tuple[Parameter, ...] | None:
+def _parameters(info: bytes) -> tuple[KernelParameter, ...] | None:
     entries = list(_entries(info))
     bases = [struct.unpack("<4xH2x", content)[0] for kind, content in entries if kind == _PARAMETER_BANK]
     found = {}
     for kind, content in entries:
         if kind in _SIZE_BITS and bases:
             ordinal, offset, flags = struct.unpack("<4xHHI", content)
-            found[ordinal] = Parameter(flags >> _SIZE_BITS[kind] & 0xFFFF, bases[0] + offset)
+            found[ordinal] = KernelParameter(flags >> _SIZE_BITS[kind] & 0xFFFF, bases[0] + offset)
     return tuple(found[ordinal] for ordinal in sorted(found)) or None
 
 

@@ -35,7 +35,7 @@ class Product(NamedTuple):
     right: "Formula"
 
 
-class Choice(NamedTuple):
+class Select(NamedTuple):
     condition: "Formula"
     if_true: "Formula"
     if_false: "Formula"
@@ -67,7 +67,7 @@ class Apply(NamedTuple):
 
 
 Formula: TypeAlias = (
-    int | str | Unknown | PerLane | ThreadIndex | Sum | Product | Choice | Logic | Not | Bitwise | Apply
+    int | str | Unknown | PerLane | ThreadIndex | Sum | Product | Select | Logic | Not | Bitwise | Apply
 )
 
 # Values are worked out for the first warp of the first block.

@@ -110,7 +110,7 @@ class Instruction(NamedTuple):
     control: int | None = None
 
 
-class Parameter(NamedTuple):
+class KernelParameter(NamedTuple):
     """A kernel's parameter. SASS finds it by its offset in the constant bank, and PTX by its name."""
 
     size: int
@@ -137,7 +137,7 @@ class Function:
     # Its branches name addresses, and the listing does not tell which instructions have them.
     lacks_addresses: bool = False
     # A cubin and PTX state them; a SASS listing does not.
-    parameters: tuple[Parameter, ...] | None = None
+    parameters: tuple[KernelParameter, ...] | None = None
 
     @property
     def looks_like_code(self) -> bool:

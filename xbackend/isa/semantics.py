@@ -3,9 +3,10 @@
 import re
 import struct
 
-from xbackend.isa import ptx_formulas, sass_formulas
 from xbackend.isa.formulas import Formula, Product, Sum
 from xbackend.isa.instruction import Family, Operation
+from xbackend.isa.ptx import formulas as ptx_formulas
+from xbackend.isa.sass import formulas as sass_formulas
 
 _FLOAT_TYPES = ("F64", "F32", "F16", "BF16", "f64", "f32", "f16", "bf16")
 _PTX_FLOAT = re.compile(r"0[fF]([0-9a-fA-F]{8})|0[dD]([0-9a-fA-F]{16})")

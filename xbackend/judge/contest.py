@@ -6,7 +6,7 @@ from typing import Protocol
 from xbackend.errors import WrongResult
 from xbackend.judge.trial import Trial
 from xbackend.measure.timer import Timed, Timer
-from xbackend.model.record import Check
+from xbackend.model.runs.record import Check
 
 # Told which rival runs next, or None for none, and whether kernels alone run.
 Start = Callable[[int | None, bool], None]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from xbackend.errors import WrongResult
-from xbackend.model.record import Fault
+from xbackend.model.runs.record import Fault
 
 # NaN in every float type, and -1 in every signed integer.
 POISON = 0xFF

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from xbackend.capture.trace import KERNEL, Activity
-from xbackend.capture.tracer import Tracer
 from xbackend.measure.own_kernels import SPIN, keep_busy
+from xbackend.profiling.trace import KERNEL, Activity
+from xbackend.profiling.tracer import Tracer
 
 # Told whether kernels alone run next, which decides the time limit.
 Announce = Callable[[bool], None]

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from xbackend.backends.inductor import private
 from xbackend.errors import UsageError
+from xbackend.frontends.inductor import private
 from xbackend.judge.guards import Guarded, check_guards, input_guard_bytes, sheltered_copy
 from xbackend.judge.nested import leaves, mapped
 from xbackend.toolchain.user_code import is_users
@@ -127,7 +127,7 @@ def storage_bytes(tensor: Any) -> Any:
     return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
 
 
-def hollow(value: Any, device: str) -> Any:
+def without_data(value: Any, device: str) -> Any:
     """Without data: on the meta device, or on any under a fake mode."""
 
     def convert(tensor: Any) -> Any:

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from xbackend.capture.trace import Activity
 from xbackend.errors import WrongResult
-from xbackend.judge.allocations import guarded_allocations
+from xbackend.judge.callables.allocations import guarded_allocations
 from xbackend.judge.guards import check_guards
 from xbackend.judge.observer import Announce, Observed, Observer, Signature, signatures
 from xbackend.measure.timer import Rival
-from xbackend.model.names import short_name
-from xbackend.model.record import Check, Fault
+from xbackend.model.code.names import short_name
+from xbackend.model.runs.record import Check, Fault
+from xbackend.profiling.trace import Activity
 from xbackend.toolchain.demangle import demangle
 
 GIVEN = "the given values"
@@ -23,7 +23,7 @@ GIVEN = "the given values"
 _SHARE_FOR_COMPARING, _FREE_SECONDS = 0.25, 0.02
 
 
-class Entry(ABC):
+class Contestant(ABC):
     """One rival on its inputs: what a probe, `compare` and `fusion` each give the judge."""
 
     # Whether a call may take long on the host, as one that compiles does.
@@ -75,7 +75,7 @@ class Trial:
     """Making one runs the checks that come before timing. Each failure is a WrongResult."""
 
     def __init__(
-        self, entry: Entry, observer: Observer, announce: Announce, passed: dict[Hashable, Check]
+        self, entry: Contestant, observer: Observer, announce: Announce, passed: dict[Hashable, Check]
     ) -> None:
         """`passed` is shared by rivals, and spares comparing a result that was compared before."""
         self._entry, self._observer, self._announce, self._passed = entry, observer, announce, passed

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from xbackend.errors import UsageError, WrongResult, unknown_choice
-from xbackend.model.record import Check
-from xbackend.model.reference import Expected, Tolerance
+from xbackend.model.runs.record import Check
+from xbackend.suite.probe import Expected, Tolerance
 
 
 def verify(outputs: Mapping[str, Any], reference: Iterable[Expected], tolerance: Tolerance) -> Check:

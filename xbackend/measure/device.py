@@ -3,7 +3,7 @@
 import ctypes
 
 from xbackend.measure.driver import call, number
-from xbackend.model.record import Device
+from xbackend.model.runs.record import Device
 
 _MULTIPROCESSORS, _L2_BYTES, _MAJOR, _MINOR = 16, 38, 75, 76
 

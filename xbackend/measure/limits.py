@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from xbackend.backends.inductor import private
 from xbackend.errors import ToolError
+from xbackend.frontends.inductor import private
 from xbackend.measure import own_kernels
 from xbackend.measure.sampling import Rule
 from xbackend.measure.timer import COLD, Rival, Timer
-from xbackend.model.record import Device, Limits
+from xbackend.model.runs.record import Device, Limits
 
 _LEAST_BYTES, _L2_SIZES = 256 << 20, 4
 # Whole waves, whether a multiprocessor holds 4, 6 or 8 of these blocks.

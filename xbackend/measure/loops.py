@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xbackend.isa.instruction import Function
-from xbackend.isa.sass import parse_sass
+from xbackend.isa.sass.parse import parse_sass
 from xbackend.measure.driver import Module, allocation, primary_context, read_integer
-from xbackend.toolchain.cores import usable_cores
 from xbackend.toolchain.disassemble import disassemble
-from xbackend.toolchain.tools import find_tool, run_tool
+from xbackend.toolchain.tools import find_tool, run_tool, usable_cores
 
 _TRIPS, _REPEATS = 240, 3
 _BUFFER_BYTES = 1 << 16

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from xbackend.model.ranking import CLOCK_STEP_US, median_interval
+from xbackend.model.runs.ranking import CLOCK_STEP_US, median_interval
 
 T = TypeVar("T")
 

@@ -9,13 +9,13 @@ from functools import partial
 
 import torch
 
-from xbackend.capture.trace import Activity, LoadedCode, busy_us
-from xbackend.capture.tracer import Tracer
 from xbackend.measure.monitor import Monitor
 from xbackend.measure.own_kernels import keep_busy
 from xbackend.measure.sampling import Rule, Series, sample_in_turn
-from xbackend.model.ranking import summarise
-from xbackend.model.record import KernelLaunch, Timing
+from xbackend.model.runs.ranking import summarise
+from xbackend.model.runs.record import KernelLaunch, Timing
+from xbackend.profiling.trace import Activity, LoadedCode, busy_us
+from xbackend.profiling.tracer import Tracer
 
 _L2_SIZES_TO_READ = 4
 _BUSY_NANOSECONDS = 1_000_000

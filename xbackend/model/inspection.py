@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.key import Parameters, format_settings
-from xbackend.model.names import short_name
-from xbackend.model.occupancy import Occupancy
-from xbackend.model.reading import KernelReading
-from xbackend.model.record import STAGES
+from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.names import short_name
+from xbackend.model.code.occupancy import Occupancy
+from xbackend.model.runs.key import Parameters, format_settings
+from xbackend.model.runs.record import STAGES
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from rich.text import Text
 
 from xbackend.isa.instruction import Family, Language, Space
 from xbackend.isa.resources import Resources
-from xbackend.model.hazard import Hazard
-from xbackend.model.occupancy import Occupancy
-from xbackend.model.shape import (
+from xbackend.model.code.occupancy import Occupancy
+from xbackend.model.code.shape import (
     Access,
     Chain,
     Loop,
@@ -22,7 +21,7 @@ from xbackend.model.shape import (
     Undecided,
     format_address,
 )
-from xbackend.model.verdict import Site, Verdict
+from xbackend.model.code.verdict import Citation, Hazard, Verdict
 from xbackend.report.text import count, dimensions, graded, hanging, listed, plain, size
 
 Row = tuple[str, Text]
@@ -257,11 +256,11 @@ def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _
         yield "", plain(note, "dim")
 
 
-def _sites(sites: Sequence[Site], language: Language, total: int = 0, quoted: Quoted = _NONE) -> Text:
+def _sites(sites: Sequence[Citation], language: Language, total: int = 0, quoted: Quoted = _NONE) -> Text:
     return plain("\n".join(site_lines(sites, language, total, quoted)), "dim")
 
 
-def site_lines(sites: Sequence[Site], language: Language, total: int, quoted: Quoted) -> list[str]:
+def site_lines(sites: Sequence[Citation], language: Language, total: int, quoted: Quoted) -> list[str]:
     """The first few instructions, and then the source lines that they came from."""
     shown = sites[:_MOST_SITES]
     rows = ((format_address(language, s.address), s.control, s.text[:120], s.source) for s in shown)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from xbackend.model.key import short_names
-from xbackend.model.profile import Profile
-from xbackend.model.record import Record
+from xbackend.model.code.profile import Profile
+from xbackend.model.runs.key import short_names
+from xbackend.model.runs.record import Record
 from xbackend.report.kernel_view import Row
 from xbackend.report.text import hanging, listed, microseconds, plain, table_of
 

@@ -1,11 +1,10 @@
 """What a probe's author imports. docs/probes.md shows how the pieces fit."""
 
 from xbackend.errors import Unsupported
-from xbackend.model.intent import Chains, Has, Intent, Lacks
+from xbackend.model.code.intent import Chains, Has, Intent, Lacks
 from xbackend.model.launch import Launch, PerSM, Scalar, Tensor, cdiv
-from xbackend.model.record import Work
-from xbackend.model.reference import Expected, Tolerance
-from xbackend.suite.probe import Named, Parameter, Probe, Variant, block_size
+from xbackend.model.runs.record import Work
+from xbackend.suite.probe import Expected, Named, Parameter, Probe, Tolerance, Variant, block_size
 
 __all__ = [
     "Chains",

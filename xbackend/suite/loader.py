@@ -14,8 +14,8 @@ from pathlib import Path
 from types import ModuleType
 
 from xbackend.errors import Unsupported, UsageError, unknown_choice
-from xbackend.model.key import CellKey, digest
 from xbackend.model.launch import Launch
+from xbackend.model.runs.key import CellKey, digest
 from xbackend.suite.probe import Named, Probe
 
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.intent import Intent
-from xbackend.model.key import INDUCTOR, LIBRARY, CellKey, Value
+from xbackend.model.code.intent import Intent
 from xbackend.model.launch import Tensor
 from xbackend.model.options import BOOLEANS
-from xbackend.model.record import Work
-from xbackend.model.reference import Expected, Tolerance
+from xbackend.model.runs.key import INDUCTOR, LIBRARY, CellKey, Value
+from xbackend.model.runs.record import Work
 from xbackend.model.typed import spelled_as, whole_number
 
 CORE = "core"
@@ -86,6 +85,23 @@ def _number(text: str, kind: type[int] | type[float]) -> int | float | None:
     except ValueError:
         return None
     return number if number - number == 0 else None  # neither NaN nor infinite
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The float64 or exact `values` of an output, from its flat index `start` on."""
+
+    output: str
+    values: Any
+    start: int = 0
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Each element must be within `absolute + relative * |expected|`. The default is exact."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
 
 
 Reference = Callable[[Named, Named], Iterable[Expected]]

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from xbackend.analysis.grade import grade
+from xbackend.analysis.grades.grade import grade
 from xbackend.analysis.hazards import RULES
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.fusion import FusionFindings
-from xbackend.model.hazard import Hazard
+from xbackend.model.code.intent import Intent, parse_chains
+from xbackend.model.code.verdict import Grade, Hazard
 from xbackend.model.inspection import InspectedKernel
-from xbackend.model.intent import Intent, parse_chains
-from xbackend.model.verdict import Grade
-from xbackend.report.fusion_view import answer, break_lines, operation_list
+from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.kernel_view import undecided_text
+from xbackend.report.terminal.fusion import answer, break_lines, operation_list
 from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
 
 __tracebackhide__ = True

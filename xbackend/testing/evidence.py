@@ -7,9 +7,9 @@ from xbackend.analysis.code import Code, study
 from xbackend.api.inspect import WithKernels
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Language, Operation
-from xbackend.isa.sass import parse_sass
+from xbackend.isa.sass.parse import parse_sass
+from xbackend.model.code.verdict import Citation, cite
 from xbackend.model.inspection import InspectedKernel
-from xbackend.model.verdict import Site, cite
 from xbackend.report.kernel_view import site_lines
 from xbackend.report.text import printable
 
@@ -41,7 +41,9 @@ def code_of(kernel: InspectedKernel) -> Code:
     return study(next(each for each in parse_sass(kernel.sass.splitlines()) if each.name == kernel.name))
 
 
-def sites_where(kernel: InspectedKernel, wanted: Callable[[Operation], bool]) -> tuple[tuple[Site, ...], int]:
+def sites_where(
+    kernel: InspectedKernel, wanted: Callable[[Operation], bool]
+) -> tuple[tuple[Citation, ...], int]:
     found = [
         each for each in code_of(kernel).function.instructions if not each.op.never_runs and wanted(each.op)
     ]
@@ -49,7 +51,7 @@ def sites_where(kernel: InspectedKernel, wanted: Callable[[Operation], bool]) ->
 
 
 def complaint(
-    kernel: InspectedKernel, message: str, sites: Sequence[Site] = (), total: int = 0, remedy: str = ""
+    kernel: InspectedKernel, message: str, sites: Sequence[Citation] = (), total: int = 0, remedy: str = ""
 ) -> str:
     lines = [
         f"{kernel.label} ({kernel.arch}): {message}",

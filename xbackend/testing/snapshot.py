@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from xbackend.analysis.in_flight import InFlight, in_flight
-from xbackend.analysis.regressions import Footprint, describe_in_flight, loses_occupancy, loses_overlap
+from xbackend.analysis.addresses.in_flight import InFlight, in_flight
+from xbackend.analysis.diff.regressions import Footprint, describe_in_flight, loses_occupancy, loses_overlap
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.fusion import FusionFindings
-from xbackend.model.hazard import Hazard
+from xbackend.model.code.shape import Access, Loop
+from xbackend.model.code.verdict import Hazard
 from xbackend.model.inspection import InspectedKernel
-from xbackend.model.shape import Access, Loop
+from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.text import printable
 from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
 from xbackend.toolchain.outputs import SNAPSHOT, write_into

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from xbackend.errors import UsageError
 from xbackend.model import codec
-from xbackend.model.key import digest
-from xbackend.model.record import Artifact
+from xbackend.model.runs.key import digest
+from xbackend.model.runs.record import Artifact
 from xbackend.toolchain.files import write_atomically
 from xbackend.toolchain.uses import Uses
 

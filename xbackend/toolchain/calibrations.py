@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xbackend.model import codec
 from xbackend.model.arch import arch_number
-from xbackend.model.calibration import Calibration
+from xbackend.model.code.calibration import Calibration
 from xbackend.toolchain.outputs import CALIBRATION, check_folder, checked_target, write_into
 
 _SHIPPED = Path(__file__).parents[1] / "calibrations"

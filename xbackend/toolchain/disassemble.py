@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xbackend.isa.cubin import embedded_ptx
-from xbackend.isa.triton_lines import line_errors, with_true_lines
+from xbackend.isa.ptx.inline_lines import line_errors, with_true_lines
 from xbackend.toolchain.tools import find_tool, run_tool
 
 _FLAGS = ("--print-code", "--print-line-info-inline", "-hex")

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from xbackend.errors import ToolError, UsageError
-from xbackend.model.key import digest
 from xbackend.model.options import OPTIONS, Value
+from xbackend.model.runs.key import digest
 from xbackend.toolchain.tools import program_version
 
 _PREPEND, _APPEND = "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"

@@ -96,3 +96,11 @@ def checked_ptxas(given: str) -> Path:
     if found is None or "ptxas" not in run_tool(found, "--version", with_errors=True):
         raise UsageError(f"{given} is no ptxas program; give a path such as CUDA_HOME/bin/ptxas")
     return Path(found).resolve()
+
+
+_MOST = 16
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from xbackend.model.key import digest
+from xbackend.model.runs.key import digest
 
 # Stands among the variables when the whole environment was listed.
 EVERY_VARIABLE = "*"

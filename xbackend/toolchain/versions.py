@@ -1,14 +1,20 @@
 """The versions of everything that can change generated code."""
 
 import contextlib
+import hashlib
 import importlib.metadata
 import os
 import platform
+from functools import cache
+from pathlib import Path
 
 from xbackend.errors import ToolError
+from xbackend.model.runs.key import digest
+from xbackend.toolchain.calibrations import calibration_files
 from xbackend.toolchain.tools import find_tool, program_version
 from xbackend.version import __version__
 
+_PACKAGE = Path(__file__).parents[1]
 _PACKAGES = ("torch", "triton", "numba", "numba-cuda", "llvmlite", "numpy", "nvidia-nvvm", "nvidia-nvjitlink")
 
 
@@ -28,3 +34,15 @@ def versions() -> dict[str, str]:
     with contextlib.suppress(ToolError):
         found["c++"] = program_version(host_compiler())
     return found
+
+
+def own_digest() -> str:
+    """A hash of xbackend's source and of the calibrations in use. Every cache key holds it."""
+    return digest(source_digest(_PACKAGE), [path.read_bytes() for path in calibration_files()])
+
+
+@cache
+def source_digest(folder: Path) -> str:
+    """A hash of a package's Python files. The suite that a wheel carries inside xbackend is left out."""
+    files = (path for path in sorted(folder.rglob("*.py")) if "builtin-suite" not in path.parts)
+    return hashlib.sha256(b"\0".join(map(Path.read_bytes, files))).hexdigest()

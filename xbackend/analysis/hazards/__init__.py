@@ -19,8 +19,7 @@ from xbackend.analysis.hazards.base import Finding
 from xbackend.analysis.hazards.remedies import remedy
 from xbackend.analysis.hazards.widths import in_any_block
 from xbackend.isa.resources import Resources, Usage
-from xbackend.model.hazard import Hazard
-from xbackend.model.verdict import cite
+from xbackend.model.code.verdict import Hazard, cite
 
 _SERIALIZED = "serialized-wgmma"
 RULES: dict[str, Callable[[Code], Finding | None]] = {

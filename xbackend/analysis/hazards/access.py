@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 
-from xbackend.analysis.banks import Offsets, conflict_degree, is_matrix, lane_bytes
+from xbackend.analysis.addresses.banks import Offsets, conflict_degree, is_matrix, lane_bytes
+from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
-from xbackend.analysis.memory import MemoryUse
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.shape import Pattern
+from xbackend.model.code.shape import Pattern
 
 _SECTOR_BYTES, _WIDEST_BYTES = 32, 16
 _BANK_BYTES, _MOST_FIELDS = 4, 4

@@ -1,12 +1,12 @@
 """Atomics that cost more than the job needs."""
 
+from xbackend.analysis.addresses.lanes import ALL_LANES, Spread
+from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
-from xbackend.analysis.lanes import ALL_LANES, Spread
-from xbackend.analysis.memory import MemoryUse
 from xbackend.isa.formulas import COMPARISONS
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.shape import Pattern
+from xbackend.model.code.shape import Pattern
 
 _SWAPS = frozenset(("CAS", "CAST", "EXCH", "cas", "exch"))
 # A float add on shared memory is a loop around CAST.SPIN.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.memory import MemoryUse
 from xbackend.isa.instruction import Family, Space
 from xbackend.isa.semantics import address_registers, float_limit
 

@@ -1,14 +1,14 @@
 """Index arithmetic that does more than the addresses need."""
 
+from xbackend.analysis.addresses.lanes import Value, plus, scaled
+from xbackend.analysis.chains.recurrences import Region
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, slow_path_blocks
-from xbackend.analysis.lanes import Value, plus, scaled
-from xbackend.analysis.recurrences import Region
 from xbackend.isa import formulas
 from xbackend.isa.instruction import Family, Operation, Transfer
-from xbackend.isa.sass_operands import INTEGER
+from xbackend.isa.sass.operands import INTEGER
 from xbackend.isa.semantics import address_registers, formula_of
-from xbackend.model.shape import Pattern
+from xbackend.model.code.shape import Pattern
 
 _WIDE_TYPES = frozenset(("S64", "U64", "s64", "u64", "b64"))
 _SIGN_SHIFTS = ("0x1f", "0x3f", "31", "63")
@@ -137,7 +137,7 @@ def _tests_sign_of_load(code: Code, position: int) -> bool:
 def _brings_in_a_length(code: Code, position: int, test: int) -> bool:
     op, lanes = code.ops[position], code.lanes
     formula = formula_of(op, op.defs[0]) if op.defs else None
-    if isinstance(formula, formulas.Choice):
+    if isinstance(formula, formulas.Select):
         arms = [lanes.evaluate(arm, position) for arm in (formula.if_true, formula.if_false)]
         return _is_length(plus(arms[0], scaled(arms[1], -1)))
     if op.name == "LOP3" and not _is_sign_shift(code.ops[test]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xbackend.model.key import FRONTENDS
+from xbackend.model.runs.key import FRONTENDS
 
 _REMEDIES = {
     "fp64": {

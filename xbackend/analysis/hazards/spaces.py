@@ -1,12 +1,12 @@
 """Accesses that take a slow way to their memory space."""
 
+from xbackend.analysis.addresses.memory import MemoryUse, memory_use
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding, address_makers, slow_path_blocks
-from xbackend.analysis.memory import MemoryUse, memory_use
 from xbackend.isa.instruction import Family, Operation, Space
 from xbackend.isa.semantics import address_registers
 from xbackend.model.arch import arch_number
-from xbackend.model.shape import Pattern
+from xbackend.model.code.shape import Pattern
 
 # Where shared memory starts in the generic space: from sm_90 on, and before it.
 _SHARED_WINDOW = ("SR_SWINHI", "SR_SWINLO")

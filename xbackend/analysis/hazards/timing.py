@@ -2,8 +2,8 @@
 
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
-from xbackend.isa.control import decode_control
 from xbackend.isa.instruction import Family
+from xbackend.isa.sass.control import decode_control
 
 
 def load_in_timed_region(code: Code) -> Finding | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from xbackend.analysis.addresses.memory import memory_use
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding
-from xbackend.analysis.memory import memory_use
 
 _WIDTHS = (32, 16, 8, 4)
 _USUAL_WIDTH = 16

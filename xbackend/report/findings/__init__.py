@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xbackend.model.record import Record
+from xbackend.model.runs.record import Record
 from xbackend.report.findings.implication import implication
 from xbackend.report.findings.interpretation import interpretation
 from xbackend.report.findings.observation import observation

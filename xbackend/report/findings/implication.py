@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from xbackend.model.key import CALLABLE, LIBRARY
 from xbackend.model.options import OPTIONS
-from xbackend.model.ranking import fastest, ties, time_of
-from xbackend.model.record import Record, Status
-from xbackend.report.cases import cases_of, grouped
-from xbackend.report.explain import CLOSE
+from xbackend.model.runs.key import CALLABLE, LIBRARY
+from xbackend.model.runs.ranking import fastest, ties, time_of
+from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import lines_along, setting, varying_axes
 from xbackend.report.findings.wording import at_most, own_artifacts, written
-from xbackend.report.overview import relative_time
-from xbackend.report.subsets import name_of, place_of
+from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.explain import CLOSE
+from xbackend.report.runs.overview import relative_time
+from xbackend.report.runs.subsets import name_of, place_of
 from xbackend.report.text import listed, span, times
 
 

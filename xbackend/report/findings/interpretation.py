@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from xbackend.model.ranking import fastest
-from xbackend.model.record import Record
-from xbackend.model.roofline import roofline
-from xbackend.report.cases import cases_of, grouped
-from xbackend.report.explain import CLOSE, explain_times
+from xbackend.model.runs.ranking import fastest
+from xbackend.model.runs.record import Record
+from xbackend.model.runs.roofline import roofline
 from xbackend.report.findings.sweeps import Quantity, course, position, sweeps
 from xbackend.report.findings.wording import at_most, written
-from xbackend.report.orderings import families
-from xbackend.report.subsets import name_of, place_of, where
+from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.explain import CLOSE, explain_times
+from xbackend.report.runs.orderings import families
+from xbackend.report.runs.subsets import name_of, place_of, where
 from xbackend.report.text import figure, listed, percent, span
 
 _NEAR_ROOF = 0.8

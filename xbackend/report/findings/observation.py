@@ -4,16 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from xbackend.model.key import LIBRARY
-from xbackend.model.ranking import fastest, ties, time_of
-from xbackend.model.record import Record, Status
-from xbackend.report.cases import cases_of, grouped
-from xbackend.report.conditions import caveats, extremes_text, is_wrong_on_extremes, remarks
-from xbackend.report.explain import CLOSE
+from xbackend.model.runs.key import LIBRARY
+from xbackend.model.runs.ranking import fastest, ties, time_of
+from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of, sweeps, trends
 from xbackend.report.findings.wording import at_most
-from xbackend.report.orderings import clusters, orderings, tiers
-from xbackend.report.subsets import has_short_name, label, name_of, place_of, where
+from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.conditions import caveats, extremes_text, is_wrong_on_extremes, remarks
+from xbackend.report.runs.explain import CLOSE
+from xbackend.report.runs.orderings import clusters, orderings, tiers
+from xbackend.report.runs.subsets import has_short_name, label, name_of, place_of, where
 from xbackend.report.text import count, listed, microseconds, percent, span
 
 _HOST = Quantity("host cost", "us", lambda record: record.host_us, microseconds)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
-from xbackend.model.record import Record
-from xbackend.model.roofline import roofline
-from xbackend.report.cases import grouped
-from xbackend.report.explain import CLOSE
-from xbackend.report.orderings import clusters, families
-from xbackend.report.subsets import BACKEND, VARIANT, is_number, name_of, point_of
+from xbackend.model.runs.record import Record
+from xbackend.model.runs.roofline import roofline
+from xbackend.report.runs.cases import grouped
+from xbackend.report.runs.explain import CLOSE
+from xbackend.report.runs.orderings import clusters, families
+from xbackend.report.runs.subsets import BACKEND, VARIANT, is_number, name_of, point_of
 from xbackend.report.text import figure, listed, microseconds, span
 
 _FEWEST_POINTS = 3

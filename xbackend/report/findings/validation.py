@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.key import LIBRARY
-from xbackend.model.record import Record
-from xbackend.model.shape import IdiomUse
-from xbackend.model.verdict import Grade, Verdict
-from xbackend.report.cases import cases_of, grouped
-from xbackend.report.causes import chain_loop
-from xbackend.report.explain import STAGE_WORDS, explain_arithmetic, is_undecided
+from xbackend.model.code.shape import IdiomUse
+from xbackend.model.code.verdict import Grade, Verdict
+from xbackend.model.runs.key import LIBRARY
+from xbackend.model.runs.record import Record
 from xbackend.report.findings.wording import at_most, own_artifacts, written
-from xbackend.report.subsets import name_of, place_of
+from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.causes import chain_loop
+from xbackend.report.runs.explain import STAGE_WORDS, explain_arithmetic, is_undecided
+from xbackend.report.runs.subsets import name_of, place_of
 from xbackend.report.text import count, figure, listed, span, without_figures
 
 # Compilers emit these all the time, or along with others, so they are news only to an intent that names them.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from xbackend.model.key import LIBRARY
-from xbackend.model.names import is_mendable
-from xbackend.model.record import Artifact, Record
+from xbackend.model.code.names import is_mendable
+from xbackend.model.runs.key import LIBRARY
+from xbackend.model.runs.record import Artifact, Record
 from xbackend.report.text import count
 
 

@@ -1,7 +1,7 @@
 """One HTML file that needs no network or server. Python prepares blocks, and assets/ draws them."""
 
-from xbackend.report.page.commands import render_analysis, render_fusion, render_inspection
 from xbackend.report.page.diffs import render_diff
-from xbackend.report.page.runs import render_runs
+from xbackend.report.page.results import render_analysis, render_fusion, render_inspection
+from xbackend.report.page.runs.home import render_runs
 
 __all__ = ["render_analysis", "render_diff", "render_fusion", "render_inspection", "render_runs"]

@@ -6,7 +6,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from xbackend.model.verdict import Grade
+from xbackend.model.code.verdict import Grade
 from xbackend.report.kernel_view import Row
 
 # JSON. Inline content is a string, one of the first few dictionaries here, or a list of those.

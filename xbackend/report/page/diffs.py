@@ -1,7 +1,7 @@
 """The page of `diff`."""
 
-from xbackend.model.difference import Comparison, Diff
-from xbackend.model.verdict import Site
+from xbackend.model.code.difference import Comparison, Diff
+from xbackend.model.code.verdict import Citation
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.document import HOME, Document
@@ -58,5 +58,5 @@ def _comparison(comparison: Comparison) -> list[Data | None]:
     ]
 
 
-def _side(site: Site | None) -> tuple[int, str, str | None, str | None] | None:
+def _side(site: Citation | None) -> tuple[int, str, str | None, str | None] | None:
     return (site.address, site.text, site.control, site.source) if site else None

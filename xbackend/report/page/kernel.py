@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from xbackend.isa.instruction import Language
-from xbackend.model.occupancy import Occupancy
-from xbackend.model.reading import KernelReading
-from xbackend.model.shape import format_address
-from xbackend.model.verdict import Site, Verdict
+from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.occupancy import Occupancy
+from xbackend.model.code.shape import format_address
+from xbackend.model.code.verdict import Citation, Verdict
 from xbackend.report.kernel_view import (
     Row,
     note_rows,
@@ -113,7 +113,7 @@ def _verdict(verdict: Verdict, language: Language, is_linked: bool) -> Iterator[
         }
 
 
-def _sites(sites: Sequence[Site], language: Language, is_linked: bool) -> list[Inline]:
+def _sites(sites: Sequence[Citation], language: Language, is_linked: bool) -> list[Inline]:
     return [
         {
             "text": format_address(language, site.address),

@@ -1,0 +1,1 @@
+"""The addresses that a warp's lanes access, and what follows from them."""

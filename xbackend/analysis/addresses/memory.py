@@ -1,0 +1,70 @@
+"""Each memory instruction's addresses across a warp."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from xbackend.analysis.addresses.lanes import Lanes, Spread, Value
+from xbackend.analysis.flow.cfg import ControlFlow
+from xbackend.analysis.flow.definitions import Definitions
+from xbackend.isa.formulas import WARP, signed
+from xbackend.isa.instruction import Operation, Space
+from xbackend.isa.semantics import address_of
+from xbackend.model.code.shape import Pattern
+
+_ADDRESSED_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
+
+
+class MemoryUse(NamedTuple):
+    position: int
+    op: Operation
+    address: Value
+    pattern: Pattern
+    lane_stride: int | None
+    # Bytes from lane 0's address to each lane's; None for a lane that is not known to take part.
+    offsets: tuple[int | None, ...]
+    # None if every lane's address is known. Else the launch's constants that would tell, if any.
+    needs: tuple[str, ...] | None = None
+
+
+def memory_uses(
+    definitions: Definitions, flow: ControlFlow, lanes: Lanes, width: int, only: frozenset[int]
+) -> list[MemoryUse]:
+    """Global, shared and generic accesses, as the first `width` lanes make them; all, if `only` is empty."""
+    ops = definitions.ops
+    uses = (
+        memory_use(position, ops[position], lanes, width)
+        for block in flow.order
+        for position in flow.blocks[block]
+        if ops[position].space in _ADDRESSED_SPACES and (not only or position in only)
+    )
+    return list(filter(None, uses))
+
+
+def memory_use(position: int, op: Operation, lanes: Lanes, width: int = WARP) -> MemoryUse | None:
+    if op.never_runs or (formula := address_of(op)) is None:
+        return None
+    address = lanes.evaluate(formula, position)
+    if address.spread is Spread.LOADED:
+        return MemoryUse(position, op, address, Pattern.GATHER, None, ())
+    if address.spread:
+        needs = tuple(name for symbol, _ in address.terms if symbol.spread for name in symbol.needs)
+        return MemoryUse(position, op, address, Pattern.UNKNOWN, None, (), needs)
+    if address.lanes is None:
+        return MemoryUse(position, op, address, Pattern.BROADCAST, 0, ())
+    active = lanes.active_lanes(position) & (1 << width) - 1
+    return MemoryUse(position, op, address, *_layout(address.lanes, active))
+
+
+@lru_cache(maxsize=1 << 10)
+def _layout(lanes: tuple[int, ...], active: int) -> tuple[Pattern, int | None, tuple[int | None, ...]]:
+    taking_part = {lane: signed(offset) for lane, offset in enumerate(lanes) if active >> lane & 1}
+    offsets = tuple(map(taking_part.get, range(WARP)))
+    if not taking_part:
+        return Pattern.UNKNOWN, None, ()
+    if len(set(taking_part.values())) == 1:
+        return Pattern.BROADCAST, 0, offsets
+    (first, start), (second, following), *_ = taking_part.items()
+    stride = (following - start) // (second - first)
+    if all(offset == start + stride * (lane - first) for lane, offset in taking_part.items()):
+        return Pattern.STRIDED, stride, offsets
+    return Pattern.IRREGULAR, None, offsets

@@ -1,0 +1,68 @@
+"""The accesses whose lanes cannot be judged, and what it would take."""
+
+from collections.abc import Iterator
+
+from xbackend.analysis.addresses.memory import MemoryUse
+from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.base import address_arithmetic, address_makers, is_global, slow_path_blocks
+from xbackend.isa.constant_bank import is_parameter, parameter_number, size_operands
+from xbackend.isa.instruction import Space
+from xbackend.model.code.shape import Missing, Pattern, Undecided
+from xbackend.model.code.verdict import cite
+
+_REASONS = {
+    Missing.BLOCK: "the block's shape, which was not given",
+    Missing.ARGUMENT: "a stride in {}, whose value was not given",
+    Missing.GRID: "the grid's size, which is not in the code",
+    Missing.ADDRESS: "data or arithmetic that is not followed",
+}
+
+
+def undecided(code: Code) -> Iterator[Undecided]:
+    uses = [use for use in code.memory if use.op.space is Space.SHARED or is_global(use)]
+    shaped = _made_from_higher_axes(code, uses) if code.lacks_block else set()
+    uses = [use for use in uses if use.needs is not None or use.position in shaped]
+    slow = slow_path_blocks(code) if uses else set()
+    found: dict[Missing, list[MemoryUse]] = {missing: [] for missing in Missing}
+    for use in uses:
+        for missing in () if code.flow.block_of[use.position] in slow else _lacks(code, use, shaped):
+            found[missing].append(use)
+    for missing, own in found.items():
+        if own:
+            spaces = {use.op.space is Space.SHARED for use in own}
+            question = " or ".join("conflict" if shared else "coalesce" for shared in sorted(spaces))
+            accesses = "1 access" if len(own) == 1 else f"{len(own)} accesses"
+            reason = _REASONS[missing].format(_arguments(code, own))
+            message = f"whether the lanes of {accesses} {question} rests on {reason}"
+            yield Undecided(missing, message, len(own), cite(code.at(use.position for use in own)))
+
+
+def _made_from_higher_axes(code: Code, uses: list[MemoryUse]) -> set[int]:
+    positions = [use.position for use in uses if use.pattern is not Pattern.GATHER]
+    readers: dict[int, list[int]] = {}
+    for position in address_arithmetic(code, positions):
+        for producer in code.definitions.producers(position):
+            readers.setdefault(producer, []).append(position)
+    made, pending = set(code.higher_axes), list(code.higher_axes)
+    while pending:
+        fresh = set(readers.get(pending.pop(), ())) - made
+        made |= fresh
+        pending += fresh
+    return {position for position in positions if not made.isdisjoint(address_makers(code, position))}
+
+
+def _lacks(code: Code, use: MemoryUse, shaped: set[int]) -> list[Missing]:
+    needs, (block, grid) = set(use.needs or ()), size_operands(code.function)
+    lacks = {
+        Missing.BLOCK: use.position in shaped or not needs.isdisjoint(block),
+        Missing.ARGUMENT: any(is_parameter(code.function, name) for name in needs),
+        Missing.GRID: not needs.isdisjoint(grid),
+    }
+    return [missing for missing, is_lacking in lacks.items() if is_lacking] or [Missing.ADDRESS]
+
+
+def _arguments(code: Code, uses: list[MemoryUse]) -> str:
+    names = {name for use in uses for name in use.needs or ()}
+    found = (parameter_number(code.function, name) for name in names)
+    numbers = sorted({number for number in found if number is not None})
+    return f"argument {' or '.join(map(str, numbers[:8]))}" if numbers else "an argument"

@@ -1,0 +1,1 @@
+"""Chains of dependent instructions, in loops and in straight code."""

@@ -1,0 +1,95 @@
+"""What each instruction is there for: a chain, the loop's control, or nothing that the source asked for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from xbackend.analysis.chains.recurrences import COPY, Recurrence, Region
+from xbackend.analysis.chains.straight import straight_region
+from xbackend.analysis.code import Code
+from xbackend.analysis.grades.chain_grades import intended_chains
+from xbackend.analysis.grades.grade import main_loops
+from xbackend.model.code.intent import Chains
+
+_LEAST_MAIN_SHARE = 0.2
+
+
+class Role(StrEnum):
+    LINK = "link"
+    CONTROL = "control"
+    # Beside the chains that were meant; the grade counts the same ones.
+    INSERTED = "inserted"
+    # These two are the compiler's own, whatever was meant.
+    COPY = "copy"
+    SPILL = "spill"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """By position in the function. Ordinary work has no role."""
+
+    roles: Mapping[int, Role]
+    # Numbered within their loop. A packed instruction lies on two.
+    chains: Mapping[int, tuple[int, ...]]
+    # The code that the first wish is graded on, or else the busiest loop.
+    main: Region | None
+
+
+def roles_of(code: Code, wishes: Sequence[Chains] = ()) -> Roles:
+    if not code.understood:
+        return Roles({}, {}, None)
+    graded = _graded_regions(code, wishes)
+    roles: dict[int, Role] = {}
+    chains: dict[int, tuple[int, ...]] = {}
+    # An inner loop has the last word on its own instructions.
+    for loop in sorted(code.loops, key=lambda each: each.nesting):
+        if not any(loop is region for region, _ in graded):
+            roles |= dict.fromkeys(_positions(loop, () if code.is_ptx else _copies(loop)), Role.COPY)
+            _mark(loop, loop.chains, roles, chains)
+    for region, wanted in graded:
+        meant = intended_chains(region, wanted)
+        _mark(region, meant or region.chains, roles, chains)
+        nodes = region.graph.nodes
+        # A copy in PTX only names a value.
+        others = (m for m in region.besides(meant) if not (code.is_ptx and nodes[m].op.name == COPY))
+        roles |= dict.fromkeys(_positions(region, others if meant else ()), Role.INSERTED)
+    roles |= {position: Role.SPILL for position, op in enumerate(code.ops) if op.spills}
+    return Roles(roles, chains, graded[0][0] if graded else _busiest(code))
+
+
+def _busiest(code: Code) -> Region | None:
+    """A short loop without chains is likely a tail, beside work that is straight code."""
+    if any(loop.chains for loop in code.loops):
+        return max(code.loops, key=lambda loop: sum(len(chain.links) for chain in loop.chains))
+    largest = max(code.loops, key=lambda loop: len(loop.own), default=None)
+    return largest if largest and len(largest.members) >= _LEAST_MAIN_SHARE * len(code.ops) else None
+
+
+def _graded_regions(code: Code, wishes: Sequence[Chains]) -> list[tuple[Region, Chains]]:
+    regions = [
+        loop or straight_region(code.function, code.flow, wanted.operation, wanted.count)
+        for wanted, loop in zip(wishes, main_loops(code.loops, wishes), strict=True)
+    ]
+    return [(region, wanted) for region, wanted in zip(regions, wishes, strict=True) if region]
+
+
+def _mark(
+    region: Region, found: Sequence[Recurrence], roles: dict[int, Role], chains: dict[int, tuple[int, ...]]
+) -> None:
+    roles |= dict.fromkeys(_positions(region, region.control & region.own), Role.CONTROL)
+    own: dict[int, tuple[int, ...]] = {}
+    for number, chain in enumerate(found):
+        for position in _positions(region, chain.members):
+            own[position] = (*own.get(position, ()), number)
+    roles |= dict.fromkeys(own, Role.LINK)
+    chains |= own
+
+
+def _copies(loop: Region) -> list[int]:
+    """From one register to another."""
+    nodes = loop.graph.nodes
+    return [member for member in loop.own if nodes[member].op.name == COPY and nodes[member].op.uses]
+
+
+def _positions(region: Region, members: Iterable[int]) -> set[int]:
+    return {region.graph.nodes[member].position for member in members}

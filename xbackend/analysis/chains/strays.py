@@ -1,0 +1,46 @@
+"""The cycles that instructions beside a loop's chains add to a trip, at the least."""
+
+from collections.abc import Collection, Sequence
+
+from xbackend.analysis.chains.recurrences import Recurrence, Region
+from xbackend.analysis.flow.dataflow import Node
+from xbackend.isa.sass.control import stall_count
+from xbackend.isa.sass.costs import least_latency
+
+# From one link to the next on the same chain, for FP32 and integer arithmetic.
+_LINK_CYCLES = 4
+# A warp stands still for a barrier or a fence, at least for as long as a shared load takes.
+_HALT_CYCLES = 22
+_HALTS = frozenset(("BAR", "MEMBAR", "NANOSLEEP", "UCGABAR_WAIT"))
+
+
+def link_cycles(chains: Sequence[Recurrence]) -> int:
+    """Links issue one a cycle, and the longest chain's wait for each other."""
+    lengths = [len(chain.links) for chain in chains]
+    return max(sum(lengths), _LINK_CYCLES * max(lengths))
+
+
+def stray_cycles(region: Region, strays: Collection[int]) -> int:
+    """Each one's issue, and the part of its latency that is left when its result is first needed."""
+    nodes = region.graph.nodes
+    slow = {member for member in strays if least_latency(nodes[member].op)}
+    ready: dict[int, int] = {}
+    now = waited = 0
+    # A second trip also waits for what the first left under way.
+    for _ in range((2 if region.nesting else 1) if slow else 0):
+        waited = 0
+        for member in region.members:
+            node = nodes[member]
+            wait = max(0, max((ready.get(source, 0) for source in node.sources), default=0) - now)
+            now, waited = now + wait, waited + wait
+            if member in slow:
+                ready[member] = now + least_latency(node.op)
+            now += _issue_cycles(node)
+    ops = [each.op for each in region.graph.instructions(strays)]
+    halts = sum(op.opcode in _HALTS and not op.never_runs for op in ops)
+    return len(ops) + waited + _HALT_CYCLES * halts
+
+
+def _issue_cycles(node: Node) -> int:
+    control = node.instruction.control
+    return 1 if control is None else max(1, stall_count(control))

@@ -1,0 +1,1 @@
+"""Control flow and dataflow: blocks, loops, and which instruction feeds which."""

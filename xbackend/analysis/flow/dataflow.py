@@ -1,0 +1,106 @@
+"""Register definitions followed to their uses, through one trip of a loop or through straight code."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xbackend.analysis.flow.cfg import ControlFlow
+from xbackend.isa.instruction import Function, Instruction, Lane, Operation
+
+# Stands for the value that a register held when the region was entered.
+_ENTRY = -1
+_ONLY_ENTRY = (_ENTRY,)
+_NONE: frozenset[int] = frozenset()
+
+_Reaching = dict[str, tuple[int, ...]]
+
+
+class Node:
+    """One value computed: an instruction, or one lane of a packed one. It is not changed once returned."""
+
+    __slots__ = ("block", "carried", "defs", "inputs", "instruction", "kept", "op", "position", "sources")
+
+    def __init__(self, position: int, block: int, instruction: Instruction, defs: tuple[str, ...]) -> None:
+        self.position, self.block, self.instruction, self.defs = position, block, instruction, defs
+        self.op = instruction.op
+        # Nodes whose values it needs: of the same trip, of the trip before, and both together.
+        self.inputs: set[int] = set()
+        self.carried = _NONE
+        self.sources = self.inputs
+        # The sources that it needs only because a predicated write may keep the old value.
+        self.kept = _NONE
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    nodes: tuple[Node, ...]
+
+    def instructions(self, members: Iterable[int]) -> list[Instruction]:
+        """These nodes' instructions in order, a packed one once."""
+        by_position = {node.position: node.instruction for node in map(self.nodes.__getitem__, members)}
+        return [by_position[position] for position in sorted(by_position)]
+
+
+def dependencies(
+    function: Function, flow: ControlFlow, blocks: Sequence[int], latches: Sequence[int] = ()
+) -> Dependencies:
+    """`blocks` are in reverse postorder. What reaches the end of a latch is carried to the next trip."""
+    nodes: list[Node] = []
+    entry_reads: list[tuple[Node, str]] = []
+    entry_keeps: list[tuple[Node, str]] = []
+    leaving: dict[int, _Reaching] = {}
+    last_reader = {before: block for block in blocks for before in flow.predecessors[block]}
+    instructions = function.instructions
+    for block in blocks:
+        befores = [before for before in flow.predecessors[block] if before in leaving]
+        reaching = _merge([leaving[before] for before in befores])
+        for before in befores:
+            if last_reader[before] == block and before not in latches:
+                del leaving[before]
+        for position in flow.blocks[block]:
+            instruction = instructions[position]
+            op = instruction.op
+            first = len(nodes)
+            lanes: tuple[Lane | Operation, ...] = (Lane((), ()),) if op.never_runs else op.lanes or (op,)
+            for lane in lanes:
+                node = Node(position, block, instruction, lane.defs)
+                nodes.append(node)
+                inputs = node.inputs
+                for register in (*lane.uses, op.guard) if op.guard else lane.uses:
+                    definitions = reaching.get(register, _ONLY_ENTRY)
+                    inputs.update(definitions)
+                    if _ENTRY in definitions:
+                        entry_reads.append((node, register))
+                for register in lane.defs if op.guard else ():
+                    definitions = reaching.get(register, _ONLY_ENTRY)
+                    node.kept |= set(definitions) - inputs
+                    inputs.update(definitions)
+                    if _ENTRY in definitions:
+                        entry_keeps.append((node, register))
+                inputs.discard(_ENTRY)
+            for lane in lanes:
+                definition = (first,)
+                first += 1
+                for register in lane.defs:
+                    reaching[register] = definition
+        leaving[block] = reaching
+
+    at_end = _merge([leaving[latch] for latch in latches])
+    for reads in (entry_reads, entry_keeps):
+        for node, register in reads:
+            if register in at_end:
+                carried = set(at_end[register]) - {_ENTRY}
+                if reads is entry_keeps:
+                    node.kept |= carried - node.sources
+                node.carried |= carried
+                node.sources = node.inputs | node.carried
+    return Dependencies(tuple(nodes))
+
+
+def _merge(states: Sequence[_Reaching]) -> _Reaching:
+    if not states:
+        return {}
+    merged = states[0].copy()
+    for state in states[1:]:
+        for register in {register for register, _ in merged.items() ^ state.items()}:
+            merged[register] = tuple({*merged.get(register, _ONLY_ENTRY), *state.get(register, _ONLY_ENTRY)})
+    return merged

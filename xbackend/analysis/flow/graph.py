@@ -1,0 +1,56 @@
+"""A loop's dependency graph, between instructions, as plain data to draw."""
+
+from dataclasses import dataclass
+
+from xbackend.analysis.chains.recurrences import Region
+from xbackend.analysis.code import Code
+from xbackend.analysis.flow.dataflow import dependencies
+from xbackend.analysis.shape import critical_path
+from xbackend.isa.instruction import Family
+
+
+@dataclass(frozen=True)
+class Vertex:
+    """An instruction, or one lane of a packed one. It names others by their place in the graph."""
+
+    position: int
+    # Of the same trip, which all come before it; and of the trip before.
+    inputs: tuple[int, ...]
+    carried: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Graph:
+    vertices: tuple[Vertex, ...]
+    # The longest run of dependent instructions within one pass.
+    critical: tuple[int, ...]
+    is_loop: bool
+
+
+def dependency_graph(code: Code, loop: Region | None) -> Graph | None:
+    """Without a loop, that of the whole function, its slow paths aside."""
+    if not code.understood or not code.function.instructions:
+        return None
+    region = loop or _whole(code)
+    nodes, path = region.graph.nodes, critical_path(region)
+    used = set(path).union(*(node.sources for node in nodes))
+    idle = (Family.NOP, Family.CONTROL)
+    kept = [n for n, node in enumerate(nodes) if n in used or node.sources or node.op.family not in idle]
+    place = {number: index for index, number in enumerate(kept)}
+    vertices = tuple(
+        Vertex(
+            nodes[number].position,
+            tuple(sorted(place[each] for each in nodes[number].inputs)),
+            tuple(sorted(place[each] for each in nodes[number].carried)),
+        )
+        for number in kept
+    )
+    return Graph(vertices, tuple(place[each] for each in path), bool(region.nesting))
+
+
+def _whole(code: Code) -> Region:
+    flow = code.flow
+    blocks = [block for block in flow.order if not block or block not in flow.subroutine_blocks]
+    graph = dependencies(code.function, flow, blocks)
+    members = range(len(graph.nodes))
+    return Region(graph, members, frozenset(members), ())

@@ -1,0 +1,125 @@
+"""From a sweep's records to the forms that keep their shape. Nothing here knows a variant by its name."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from xbackend.analysis.grades.sweeps import Sweep
+from xbackend.model.code.shape import Shape
+from xbackend.model.code.verdict import Grade, Verdict
+from xbackend.model.runs.decision import Break, Choice, Correctness, Form, Unrolling
+from xbackend.model.runs.key import FRONTENDS
+from xbackend.model.runs.record import Record, Status, environment_names
+
+# The versions that matter most to each frontend.
+_COMPILERS = {"cuda": ("nvcc",), "triton": ("triton",), "numba": ("numba-cuda", "numba", "nvidia-nvvm")}
+
+
+def forms_of(records: Sequence[Record]) -> list[Form]:
+    """By frontend, then in the order of the plan, which is that of the probe's variants."""
+    groups: dict[tuple[str, str, str], list[Record]] = {}
+    for record in records:
+        if (key := record.key).backend in FRONTENDS:
+            groups.setdefault((key.backend, key.environment, key.variant), []).append(record)
+    names = {backend: environment_names(records, first) for backend, first in _COMPILERS.items()}
+    ordered = sorted(
+        groups, key=lambda group: (FRONTENDS.index(group[0]), list(names[group[0]]).index(group[1]))
+    )
+    return [_form(groups[group], names[group[0]][group[1]]) for group in ordered]
+
+
+def choices_of(forms: Sequence[Form]) -> list[Choice]:
+    frontends: dict[tuple[str, str], list[Form]] = {}
+    for form in forms:
+        frontends.setdefault((form.backend, form.compilers), []).append(form)
+    choices = []
+    for (backend, compilers), own in frontends.items():
+        plain = next((form.variant for form in own if form.holds_by_default), None)
+        firm = next((form.variant for form in own if form.holds_everywhere), None)
+        best = max(own, key=lambda form: form.keep_shape / (form.graded or 1))
+        choices.append(
+            Choice(backend, compilers, plain, firm, best.variant if best.keep_shape and not plain else None)
+        )
+    return choices
+
+
+def _form(records: Sequence[Record], compilers: str) -> Form:
+    tried = [each for each in records if each.status is not Status.UNSUPPORTED]
+    graded = [each for each in tried if each.grade]
+    artifacts = [artifact for each in graded for artifact in each.artifacts]
+    sweep = Sweep.of([each.key for each in records], {each.key.slug for each in records if not each.grade})
+    by_slug = {each.key.slug: each for each in graded}
+    ordered = [by_slug[key.slug] for key in sweep.in_order()]
+    kept = {each.key.slug for each in graded if each.grade and each.grade.holds}
+    registers = [each.resources.registers for each in artifacts if each.resources.registers]
+    statuses = Counter(each.status for each in tried)
+    counted = [statuses[each] for each in (Status.OK, Status.WRONG_RESULT, Status.COMPILED)]
+    centre = by_slug.get(sweep.centre.slug)
+
+    # A missing switch rules no form out, but an architecture that cannot run it does.
+    plain = [each for each in records if not each.key.changed_options]
+
+    def hold(cells: Sequence[Record]) -> bool:
+        return bool(cells) and all(each.key.slug in kept and not each.status.failed for each in cells)
+
+    return Form(
+        backend=records[0].key.backend,
+        variant=records[0].key.variant,
+        compilers=compilers,
+        correctness=Correctness(counted[0], counted[1], counted[2], failed=len(tried) - sum(counted)),
+        graded=len(graded),
+        keep_shape=len(kept),
+        keep_dependencies=sum(each.grade not in (Grade.LOST, Grade.UNKNOWN) for each in graded),
+        registers=(min(registers), max(registers)) if registers else None,
+        spill_bytes=max((each.resources.spill_store_bytes or 0 for each in artifacts), default=0),
+        sensitive_to=sweep.axes_that_change(kept),
+        instructions_to_read=max((_to_read(each.shape) for each in artifacts), default=0),
+        loops_to_read=max((len(each.shape.loops) for each in artifacts), default=0),
+        breaks=tuple(_breaks(ordered, sweep)),
+        unrolling=tuple(_unrolling(ordered, sweep)),
+        holds_by_default=hold(plain),
+        holds_everywhere=hold([*plain, *tried]),
+        not_tried=tuple(dict.fromkeys(each.cause for each in records if each.status is Status.UNSUPPORTED)),
+        time_us=centre.timing.median_us if centre and centre.timing and centre.ranked else None,
+    )
+
+
+def _to_read(shape: Shape) -> int:
+    outermost = min((loop.nesting for loop in shape.loops), default=0)
+    return sum(loop.instructions for loop in shape.loops if loop.nesting == outermost) or shape.instructions
+
+
+def _manner(verdict: Verdict) -> tuple[Grade, str | None, str]:
+    """Its reason without the counts and the opcodes, which vary with the length and the architecture."""
+    return verdict.grade, verdict.stage, re.sub(r"\d+|s\b", "", verdict.reason.partition(":")[0])
+
+
+def _breaks(ordered: Sequence[Record], sweep: Sweep) -> Iterator[Break]:
+    alike: dict[tuple[Grade, str | None, str], list[tuple[Record, Verdict]]] = {}
+    for record in ordered:
+        if (verdict := record.verdict) and not verdict.grade.holds:
+            alike.setdefault(_manner(verdict), []).append((record, verdict))
+    for same in alike.values():
+        (first, verdict), marked = same[0], {record.key.slug for record, _ in same}
+        yield Break(
+            verdict.grade, verdict.stage, sweep.where(marked), str(first.key), verdict.reason, len(same)
+        )
+
+
+def _unrolling(ordered: Sequence[Record], sweep: Sweep) -> Iterator[Unrolling]:
+    """Of loops that carry chains. Elsewhere a counter's step is no unroll factor."""
+    factors: dict[str, dict[str, int]] = {"frontend": {}, "ptxas": {}}
+    for record in ordered:
+        artifact = record.artifacts[0]
+        in_ptx, in_sass = _unroll(artifact.ptx_shape), _unroll(artifact.shape)
+        for stage, factor in zip(factors, (in_ptx, in_sass // in_ptx), strict=True):
+            if factor > 1:
+                factors[stage][record.key.slug] = factor
+    for stage, found in factors.items():
+        if found:
+            yield Unrolling(stage, min(found.values()), max(found.values()), sweep.where(found))
+
+
+def _unroll(shape: Shape | None) -> int:
+    loop = shape.main_loop if shape else None
+    return loop.unroll if loop and loop.chains else 1

@@ -1,0 +1,1 @@
+"""The cycle model and its fit, and what hardware counters point to."""

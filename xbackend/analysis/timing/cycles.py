@@ -1,0 +1,138 @@
+"""The cycles that one warp needs for a trip of a loop, from its SASS alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from xbackend.analysis.addresses.banks import conflict_degree
+from xbackend.analysis.addresses.memory import MemoryUse
+from xbackend.analysis.code import Code
+from xbackend.analysis.flow.cfg import NaturalLoop
+from xbackend.analysis.timing.warp import ISSUE, WarpStep, steady_trip
+from xbackend.isa.instruction import Family, Instruction, Space, Transfer
+from xbackend.isa.sass.control import decode_control
+from xbackend.isa.sass.costs import use_of
+from xbackend.model.code.calibration import Calibration
+from xbackend.model.code.shape import Pattern, Prediction
+from xbackend.model.code.verdict import site_of
+
+_CRITICAL_SITES = 4
+_FAR_SPACES = (Space.GLOBAL, Space.GENERIC, Space.LOCAL)
+_WAITING_FAMILIES = (
+    Family.SYNC,
+    Family.FENCE,
+    Family.ASYNC_COPY,
+    Family.TEXTURE,
+    Family.ATOMIC,
+    Family.UNKNOWN,
+)
+# With one warp whose lanes stay together, these wait for nobody.
+_CONVERGENCE = ("WARPSYNC", "BSSY", "BSYNC")
+# The L1 cache is the same memory as shared memory, so no load is faster than a shared one.
+_NEAREST_LOAD = "LDS.32"
+_KNOWN = (Pattern.STRIDED, Pattern.IRREGULAR)
+
+
+def predict(code: Code, loop: NaturalLoop, calibration: Calibration | None) -> Prediction | None:
+    if code.is_ptx:
+        return None
+    positions = always_run(code, loop)
+    body = code.at(positions)
+    if any(each.control is None for each in body):
+        return Prediction(len(body), "the listing has no control codes", ISSUE, {ISSUE: len(body)})
+    shared = {use.position: use for use in code.memory if use.op.space is Space.SHARED}
+    why_bound = next(_doubts(code, loop, positions, shared, calibration), "")
+    trip = steady_trip(steps_of(code, positions, shared, bool(why_bound)), calibration or Calibration())
+    parts = {cause: float(cycles) for cause, cycles in trip.parts.most_common() if cycles}
+    critical = [index for index, cycles in trip.blame.most_common(_CRITICAL_SITES) if cycles]
+    return Prediction(
+        cycles=round(float(trip.cycles), 1),
+        why_bound=why_bound,
+        limiter=_limiter(parts),
+        parts=parts,
+        critical=tuple(site_of(body[index]) for index in critical),
+        calibrated_on=calibration.gpu if calibration else "",
+    )
+
+
+def _limiter(parts: Mapping[str, float]) -> str:
+    """A half-rate pipe's second cycle is as long as the issue itself, and is the one to name."""
+    others = {cause: cycles for cause, cycles in parts.items() if cause != ISSUE}
+    largest = max(others, key=others.__getitem__, default=ISSUE)
+    return largest if others.get(largest, 0) >= 0.75 * parts[ISSUE] else ISSUE
+
+
+def always_run(code: Code, loop: NaturalLoop) -> list[int]:
+    """The instructions that every trip runs, with those of an inner loop once."""
+    flow = code.flow
+    certain = set(loop.blocks).intersection(*map(flow.dominators, loop.latches))
+    return [position for block in loop.blocks if block in certain for position in flow.blocks[block]]
+
+
+def steps_of(
+    code: Code, positions: Sequence[int], shared: Mapping[int, MemoryUse], at_least: bool
+) -> list[WarpStep]:
+    """For a lower bound, a guarded instruction may not run, and a forward branch may not be taken."""
+    steps = []
+    for position, following in zip(positions, [*positions[1:], None], strict=True):
+        instruction, access = code.function.instructions[position], shared.get(position)
+        op, use = instruction.op, use_of(instruction.op)
+        kind = _kind(instruction, access)
+        if op.family is Family.LOAD and op.space in _FAR_SPACES:
+            kind = _NEAREST_LOAD
+        if op.never_runs or (at_least and op.guard):
+            kind = None
+        steps.append(
+            WarpStep(
+                address=instruction.address,
+                control=decode_control(instruction.control or 0),
+                kind=kind,
+                unit=use.unit,
+                queued=use.queued,
+                reads=use.reads,
+                defs=op.defs,
+                conflicts=conflict_degree(access) - 1 if kind and access and access.pattern in _KNOWN else 0,
+                is_branch=op.transfer is not Transfer.NEXT,
+                jumps=following is None or (following != position + 1 and not at_least),
+            )
+        )
+    return steps
+
+
+def _kind(instruction: Instruction, access: MemoryUse | None) -> str | None:
+    """A wide load of one address for all lanes takes fewer passes."""
+    kind = use_of(instruction.op).kind
+    is_broadcast = access and access.pattern is Pattern.BROADCAST and kind in ("LDS.64", "LDS.128")
+    return f"{kind} broadcast" if is_broadcast else kind
+
+
+def _doubts(
+    code: Code,
+    loop: NaturalLoop,
+    positions: Sequence[int],
+    shared: Mapping[int, MemoryUse],
+    calibration: Calibration | None,
+) -> Iterator[str]:
+    flow, arch = code.flow, code.function.arch
+    everything = [code.ops[position] for block in loop.blocks for position in flow.blocks[block]]
+    if any(op.space in _FAR_SPACES for op in everything):
+        yield "it uses global or local memory"
+    if calibration is None:
+        yield f"{arch} is not calibrated" if arch else "the listing states no architecture"
+        return
+    if len(loop.own_blocks) < len(loop.blocks):
+        yield "it holds another loop"
+    if len(everything) > len(positions) or any(op.transfer is Transfer.CALL for op in everything):
+        yield "it branches or calls"
+    if code.doubts or code.gaps:
+        yield "some of its code could not be read"
+    if len(positions) > calibration.longest_loop:
+        yield "it is longer than any calibrated loop"
+    for position in positions:
+        instruction = code.function.instructions[position]
+        op, control = instruction.op, decode_control(instruction.control or 0)
+        if op.family in _WAITING_FAMILIES and op.opcode not in _CONVERGENCE:
+            yield f"its {op.opcode} waits for something else than this warp"
+        is_scored = control.write_barrier is not None or control.read_barrier is not None
+        if is_scored and _kind(instruction, shared.get(position)) not in calibration.costs:
+            yield f"its {op.mnemonic} is not calibrated"
+    if any(shared[each].pattern in (Pattern.GATHER, Pattern.UNKNOWN) for each in positions if each in shared):
+        yield "its shared addresses may conflict"

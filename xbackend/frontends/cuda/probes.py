@@ -1,0 +1,61 @@
+"""Raw CUDA C++."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from xbackend.errors import UsageError
+from xbackend.frontends.base import Bound, Build, Request
+from xbackend.frontends.cuda import extension
+from xbackend.frontends.output import captured_output
+from xbackend.isa.cubin import code_sections
+from xbackend.toolchain.steering import stated_nvcc_flags
+from xbackend.toolchain.tools import find_tool, program_version
+
+_LAUNCH = """\
+  if (config[6] > 48 * 1024)
+    cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, config[6]);
+  const dim3 grid(config[0], config[1], config[2]), block(config[3], config[4], config[5]);
+  {kernel}<<<grid, block, config[6], stream>>>({arguments});
+  const cudaError_t status = cudaGetLastError();"""
+_ADDED_BY_TORCH = re.compile(r"-std=c\+\+\d+|--expt-relaxed-constexpr|-D__CUDA_NO_\w+")
+
+
+def compile(request: Request) -> tuple[Build]:
+    kernel = request.launch.kernel
+    if not isinstance(kernel, str):
+        raise UsageError('a CUDA variant names its kernel as text, such as Launch("scale<float>", ...)')
+    statements = _LAUNCH.format(kernel=kernel, arguments=", ".join(extension.call_arguments(request)))
+    with captured_output() as log:
+        ptx, cubin = extension.build(request, statements, ("-Xptxas=-v",))
+    nvcc = find_tool("nvcc")
+    build = Build(
+        kernel=_symbol(kernel, list(code_sections(cubin))),
+        cubin=cubin,
+        ptx=ptx,
+        flags=stated_nvcc_flags(
+            (*extension.nvcc_flags(request), *dict.fromkeys(_ADDED_BY_TORCH.findall(log.text)))
+        ),
+        tools={"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))},
+        ptxas_log=log.text,
+        dynamic_shared_bytes=request.launch.shared_bytes,
+        block=request.launch.block_dimensions,
+    )
+    return (build,)
+
+
+def _symbol(kernel: str, symbols: list[str]) -> str:
+    """A template is built only as launched, but the file's plain kernels always are."""
+    name = kernel.partition("<")[0].rpartition("::")[2].strip()
+    matches = [
+        symbol for symbol in symbols if symbol == name or re.search(rf"{len(name)}{re.escape(name)}", symbol)
+    ]
+    if len(matches) != 1:
+        raise UsageError(f"{len(matches)} compiled kernels are called {name}; give each kernel its own name")
+    return matches[0]
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    launch = request.launch
+    config = (*launch.grid_dimensions(multiprocessors), *launch.block_dimensions, launch.shared_bytes)
+    return Bound(extension.entry_point(request, arguments, config))

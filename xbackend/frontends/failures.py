@@ -1,0 +1,65 @@
+"""Exceptions as rows, and as errors that name the user's own line."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xbackend.errors import ToolError, Unsupported, UserCodeError, XbackendError
+from xbackend.frontends import load_frontend
+from xbackend.model.runs.record import Failure, Status
+from xbackend.toolchain.user_code import is_users, users_line
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_FOLDERS = re.compile(r"(?<![\w.])/(?:[^\s/\"':()]+/)+")
+_COMPILER_ERROR = re.compile(r"^.{0,400}?(?:\berror\s*:|\bfatal\s*:|fatal error).*", re.MULTILINE)
+_DETAIL_CHARACTERS = 12000
+
+
+def failure_from(error: BaseException, status: Status) -> Failure:
+    """`status` applies unless the error's type tells more."""
+    if isinstance(error, Unsupported):
+        return Failure(Status.UNSUPPORTED, str(error))
+    if isinstance(error, ToolError):
+        status = Status.UNAVAILABLE
+    detail = _plain("".join(traceback.format_exception(error)))
+    if isinstance(error, XbackendError):
+        cause = str(error)
+    elif logged := _COMPILER_ERROR.search(_plain("\n".join(getattr(error, "__notes__", ())))):
+        cause = logged[0]
+    else:
+        message, place, text = _fault(error)
+        cause = message + (f" ({': '.join(filter(None, (place, text)))})" if place else "")
+    return Failure(status, " ".join(_plain(cause).split())[:400], detail[-_DETAIL_CHARACTERS:])
+
+
+@contextmanager
+def blaming_user() -> Iterator[None]:
+    """For code that compiles or calls the user's."""
+    try:
+        yield
+    except XbackendError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise user_error(error) from error
+
+
+def user_error(error: BaseException, instead: str = "") -> UserCodeError:
+    message, place, text = _fault(error)
+    return UserCodeError(f"{place}: " * bool(place) + (instead or message) + f"\n    {text}" * bool(text))
+
+
+def _plain(text: str) -> str:
+    return _FOLDERS.sub("", _COLOUR.sub("", text))
+
+
+def _fault(error: BaseException) -> tuple[str, str | None, str]:
+    """One line for the error, and the place and text of the user's line that led to it."""
+    frontend = type(error).__module__.partition(".")[0].partition("_")[0]
+    if frontend in ("triton", "numba") and (fault := load_frontend(frontend).fault_of(error)):  # type: ignore[attr-defined]
+        return fault[0], *users_line([fault[1:]])
+    stack = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename and is_users(error.filename):
+        stack.append((error.filename, error.lineno))
+    first_line = _COLOUR.sub("", str(error)).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".removesuffix(": "), *users_line(stack)

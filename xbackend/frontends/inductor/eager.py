@@ -1,0 +1,191 @@
+"""The operations that eager mode runs, and the bytes that they move."""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+import triton
+from triton.runtime.autotuner import Autotuner
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from xbackend.frontends.inductor import private
+from xbackend.frontends.inductor.own_kernels import KernelUses
+from xbackend.frontends.inductor.traffic import Touch, TouchedRegion, Traffic, regions_in, traffic_of
+from xbackend.model.runs.fusion import AtenOperation
+from xbackend.toolchain.user_code import users_place
+
+# They call functions whose operations no mode sees, so each counts as one.
+_WITH_FUNCTIONS = ("cond", "switch", "while_loop", "scan", "associative_scan", "map", "flex_attention")
+
+
+def region_of(tensor: Any) -> TouchedRegion:
+    layout = (tensor.storage_offset(), tuple(tensor.shape), tuple(tensor.stride()))
+    return TouchedRegion(private.storage_of(tensor), *layout, tensor.dtype)
+
+
+def bytes_of(tensor: Any) -> int:
+    """A broadcast axis is read once."""
+    return region_of(tensor).bytes if tensor.layout is torch.strided else 0
+
+
+class _Tally:
+    """The bytes of each storage that were touched at least once."""
+
+    def __init__(self) -> None:
+        self._whole: set[Any] = set()
+        self.bytes: dict[int | str, int] = {}
+
+    def holds(self, touch: Touch) -> bool:
+        return touch.region.footprint in self._whole
+
+    def add(self, touch: Touch, most: int) -> None:
+        """Several parts of one storage add up, to its size at most."""
+        if not self.holds(touch):
+            storage = touch.region.storage
+            self.bytes[storage] = min(self.bytes.get(storage, 0) + touch.bytes, most)
+        if touch.bytes == touch.region.bytes:
+            self._whole.add(touch.region.footprint)
+
+
+class OperationLog(private.get("DispatchMode")):  # type: ignore[misc]
+    """While it is active, it notes each call of ATen and each launch of a Triton kernel."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, is_paused: Callable[[], bool] = lambda: False) -> None:
+        super().__init__()
+        self._is_paused = is_paused
+        self._patches: list[ExitStack] = []
+        self._made: set[int | str] = set()
+        self._sizes: dict[int | str, int] = {}
+        self._inputs_read, self._inputs_written = _Tally(), _Tally()
+        self._kernel_uses = KernelUses()
+        self._last_launch: tuple[Any, Mapping[str, Any]] | None = None
+        self.operations: list[AtenOperation] = []
+        self.bytes_moved = 0
+        self.has_own_kernels = False
+
+    def __enter__(self) -> Any:
+        self._patches.append(patches := ExitStack())
+        for kind in (triton.JITFunction, Autotuner):
+            patches.enter_context(mock.patch.object(kind, "run", self._watching(kind.run)))
+        return super().__enter__()
+
+    def __exit__(self, *problem: Any) -> None:
+        self._patches.pop().close()
+        super().__exit__(*problem)
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Otherwise torch.compile would step aside for this mode."""
+        return True
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        previous, self._is_paused = self._is_paused, lambda: True
+        try:
+            yield
+        finally:
+            self._is_paused = previous
+
+    def minimum_bytes(self, results: Iterable[Any]) -> int:
+        """What was read of the tensors that were there before, what changed in them, and the new results."""
+        new = _Tally()
+        for region in regions_in(self._with_regions(list(results))):
+            if region.storage in self._made:
+                new.add(Touch.of(region), self._sizes[region.storage])
+        return sum(sum(each.bytes.values()) for each in (self._inputs_read, self._inputs_written, new))
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
+        keywords = keywords or {}
+        is_aten, launch = hasattr(operator, "overloadpacket"), private.wrapped_launch(operator, keywords)
+        if self._is_paused() or not (is_aten or launch or operator.name().startswith(_WITH_FUNCTIONS)):
+            return operator(*args, **keywords)
+        # The kernels that a custom operator launches are part of it.
+        with self.paused():
+            result = operator(*args, **keywords)
+        if launch:
+            self._note_launch(*launch)
+        elif not is_aten:
+            given = regions_in(self._with_regions([args, list(keywords.values())]))
+            self._note(operator.name(), Traffic.of(given, self._new_regions(result, given)))
+        elif not operator.is_view:
+            self._note_call(operator, private.named_arguments(operator, args, keywords), result)
+        return result
+
+    def _watching(self, run: Callable[..., Any]) -> Any:
+        def launch(kernel: Any, *args: Any, **keywords: Any) -> Any:
+            if keywords.get("warmup"):
+                return run(kernel, *args, **keywords)
+            if isinstance(kernel, triton.JITFunction):
+                self._last_launch = (kernel, dict(zip(kernel.arg_names, args, strict=False)) | keywords)
+            # An autotuner tries its candidates first, and its last launch is the real one.
+            with self.paused():
+                result = run(kernel, *args, **keywords)
+            if self._last_launch and not self._is_paused():
+                self._note_launch(*self._last_launch)
+                self._last_launch = None
+            return result
+
+        return torch.compiler.disable(launch)
+
+    def _note_call(self, operator: Any, given: Mapping[str, Any], result: Any) -> None:
+        arguments = self._with_regions(given)
+        made = self._new_regions(result, regions_in(list(arguments.values())))
+        if not private.launches_nothing(operator):
+            changed = regions_in([arguments.get(name) for name in private.written_arguments(operator)])
+            name = operator.overloadpacket.__name__
+            traffic = traffic_of(name, arguments, made, changed)
+            if any(each.bytes for each in traffic.writes):
+                self._note(name, traffic)
+
+    def _new_regions(self, result: Any, given: Iterable[TouchedRegion]) -> list[TouchedRegion]:
+        storages = {each.storage for each in given}
+        made = [each for each in regions_in(self._with_regions(result)) if each.storage not in storages]
+        self._made.update(each.storage for each in made)
+        return made
+
+    def _note_launch(self, kernel: Any, given: Mapping[str, Any]) -> None:
+        self.has_own_kernels = True
+        tensors = {
+            name: each.base if isinstance(each, TensorDescriptor) else each for name, each in given.items()
+        }
+        with self.paused():
+            traffic = self._kernel_uses.traffic(kernel, self._with_regions(tensors))
+        self._note(private.kernel_name(kernel), traffic)
+
+    def _note(self, name: str, traffic: Traffic) -> None:
+        # What the function wrote itself, it need not read.
+        reads = [each for each in traffic.reads if not self._inputs_written.holds(each)]
+        for tally, touches in ((self._inputs_read, reads), (self._inputs_written, traffic.writes)):
+            for touch in touches:
+                if touch.region.storage not in self._made:
+                    tally.add(touch, self._sizes[touch.region.storage])
+        self.bytes_moved += traffic.bytes
+        self.operations.append(AtenOperation(name, *users_place(_stack())))
+
+    def _with_regions(self, value: Any) -> Any:
+        """With a region in place of each tensor on the GPU."""
+        if isinstance(value, Mapping):
+            return {name: self._with_regions(each) for name, each in value.items()}
+        if isinstance(value, list) or type(value) is tuple:
+            return (list if isinstance(value, list) else tuple)(map(self._with_regions, value))
+        if not (torch.is_tensor(value) and value.is_cuda and value.layout is torch.strided):
+            return value
+        region = region_of(value)
+        self._sizes[region.storage] = value.untyped_storage().nbytes()
+        return region
+
+
+def _stack() -> list[tuple[str, int | None]]:
+    """Up to the xbackend frame that called the user's function; whoever called xbackend is not to blame."""
+    frames = []
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").startswith(("xbackend.fusing", "xbackend.judge")):
+            break
+        frames.append((frame.f_code.co_filename, line))
+    return frames[::-1]  # type: ignore[return-value]

@@ -1,0 +1,46 @@
+"""torch.compile. A variant's kernel is a plain torch function, and Inductor writes the kernels."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from xbackend.errors import Unsupported, UsageError
+from xbackend.frontends.base import Bound, Build, Request
+from xbackend.frontends.inductor import private
+from xbackend.model.arch import ARCHITECTURES
+from xbackend.model.launch import Scalar, Tensor
+
+
+def _compiled(request: Request) -> Any:
+    if not callable(request.launch.kernel):
+        raise UsageError("an inductor variant's kernel must be a function of torch tensors")
+    # After a few shapes and types, torch.compile would fall back to eager mode.
+    torch.compiler.reset()
+    return torch.compile(request.launch.kernel, fullgraph=True, dynamic=False)
+
+
+def _fake(spec: Tensor) -> Any:
+    whole = torch.empty(spec.end_bytes // spec.item_bytes, dtype=getattr(torch, spec.dtype), device="cuda")
+    return whole[spec.offset_bytes // spec.item_bytes :].view(spec.shape)
+
+
+def compile(request: Request) -> list[Build]:
+    """Every candidate of every kernel: which one wins is known only after a launch."""
+    from xbackend.frontends.inductor.absent_gpu import absent_gpu
+    from xbackend.frontends.inductor.watch import Watch
+
+    private.check_supported()
+    if request.arch not in ARCHITECTURES:
+        raise Unsupported(f"Inductor needs facts about {request.arch} that xbackend lacks")
+    with Watch(launching=False).active() as watch, absent_gpu(request.arch, note=lambda _: None):
+        _compiled(request)(
+            *(each.value if isinstance(each, Scalar) else _fake(each) for each in request.launch.args)
+        )
+    autotuners = dict.fromkeys(each for run in watch.runs for each in run.graph.autotuners.values())
+    return [candidate.build for autotuner in autotuners for candidate in watch.candidates(autotuner)]
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    return Bound(partial(_compiled(request), *arguments))

@@ -1,0 +1,166 @@
+"""Watch torch.compile at work: its graphs, their schedules, each kernel's candidates, the graph breaks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+import triton
+
+from xbackend.frontends.base import Candidate
+from xbackend.frontends.inductor import private
+from xbackend.frontends.inductor.schedule import Scheduled, schedule_of
+from xbackend.frontends.triton.probes import build_of, reporting_resources
+from xbackend.isa.resources import resources_of
+from xbackend.model.runs.fusion import GraphBreak
+from xbackend.toolchain.user_code import users_place
+
+
+@dataclass
+class CompiledGraph:
+    is_backward: bool = False
+    schedule: list[Scheduled] = field(default_factory=list)
+    # The kernels that each node of the schedule calls, and each kernel's autotuner.
+    calls: dict[str, list[str]] = field(default_factory=dict)
+    autotuners: dict[str, Any] = field(default_factory=dict)
+    refusals: list[tuple[frozenset[str], frozenset[str], str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class GraphRun:
+    graph: CompiledGraph
+    # Inputs that an earlier run made: that run's position, and its name for the buffer.
+    handed_over: dict[str, tuple[int, str]]
+
+
+class Watch:
+    def __init__(self, launching: bool) -> None:
+        self._launching = launching
+        self._compiling: list[CompiledGraph] = []
+        self._candidates: dict[Any, list[tuple[Any, Candidate]]] = {}
+        self._results: dict[int, tuple[int, str, Any]] = {}
+        self.runs: list[GraphRun] = []
+        self.breaks: dict[GraphBreak, None] = {}
+        self.graph_is_running = False
+        self.graphs_compiled = 0
+        self._is_recording = False
+
+    def candidates(self, autotuner: Any) -> list[Candidate]:
+        with private.reading_internals():
+            chosen = private.chosen_config(autotuner) if self._launching else None
+            return [
+                replace(candidate, chosen=chosen is not None and config == chosen)
+                for config, candidate in self._candidates.get(autotuner, ())
+            ]
+
+    @contextmanager
+    def active(self) -> Iterator["Watch"]:
+        with ExitStack() as stack:
+            private.compile_afresh(stack)
+            stack.enter_context(private.wrapped("compile_graph", self._compile_graph))
+            stack.enter_context(private.wrapped("call_kernel", self._call_kernel))
+            stack.enter_context(private.wrapped("refuse_fusion", self._refuse_fusion))
+            stack.enter_context(private.wrapped("compile_config", self._compile_config))
+            stack.enter_context(private.wrapped("graph_break", self._graph_break))
+            yield self
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Note the graphs that run meanwhile in `runs`, in place of those noted before."""
+        self.runs, self._results, self._is_recording = [], {}, True
+        try:
+            yield
+        finally:
+            self._is_recording = False
+
+    def _compile_graph(self, compile_graph: Callable[..., Any], lowering: Any) -> Any:
+        self.graphs_compiled += 1
+        self._compiling.append(graph := CompiledGraph(lowering.is_backward))
+        try:
+            module = compile_graph(lowering)
+        finally:
+            self._compiling.pop()
+        with private.reading_internals():
+            graph.schedule, graph.autotuners = schedule_of(lowering), private.autotuners_of(module)
+            launch, traced = module.call, private.traced_graph_of(lowering)
+            inputs, outputs = private.boundary_of(lowering)
+
+        def call(arguments: list[Any]) -> Any:
+            if not self._is_recording:
+                return launch(arguments)
+            position, given = len(self.runs), _storages(inputs, arguments)
+            self.runs.append(
+                GraphRun(
+                    graph, {name: self._results[key][:2] for name, key, _ in given if key in self._results}
+                )
+            )
+            self.graph_is_running = True
+            try:
+                # Without a GPU, the graph that the kernels were made from gives the results' layouts.
+                results = launch(arguments) if self._launching else traced(*arguments)
+            finally:
+                self.graph_is_running = False
+            for name, key, storage in _storages(outputs, results):
+                self._results.setdefault(key, (position, name, storage))
+            return results
+
+        module.call = call
+        return module
+
+    def _call_kernel(
+        self, call: Callable[..., Any], wrapper: Any, kernel_name: str, *args: Any, **keywords: Any
+    ) -> Any:
+        if self._compiling:
+            with private.reading_internals():
+                self._compiling[-1].calls.setdefault(private.current_node(), []).append(kernel_name)
+        return call(wrapper, kernel_name, *args, **keywords)
+
+    def _refuse_fusion(self, refuse: Callable[..., Any], why: Any, *args: Any) -> None:
+        refuse(why, *args)
+        if self._compiling and (refusal := private.refusal_of(why)):
+            self._compiling[-1].refusals.append(refusal)
+
+    def _compile_config(
+        self, compile_config: Callable[..., Any], autotuner: Any, config: Any, **keywords: Any
+    ) -> Any:
+        compile_kernel, builds = triton.compile, []
+
+        def compile_and_keep(*args: Any, **options: Any) -> Any:
+            with reporting_resources() as log:
+                compiled = compile_kernel(*args, **options)
+            builds.append(build_of(compiled, log.text))
+            return compiled
+
+        with mock.patch.object(triton, "compile", compile_and_keep):
+            result = compile_config(autotuner, config, **keywords)
+        with private.reading_internals():
+            for build in builds:
+                source = Path(private.source_file_of(autotuner))
+                generated = replace(
+                    build, generated=source.read_text(encoding="utf-8"), generated_file=source.name
+                )
+                candidate = Candidate(generated, private.config_values(config))
+                self._candidates.setdefault(autotuner, []).append((config, candidate))
+                if not self._launching:
+                    private.tell_registers(result, resources_of(build.kernel, build.ptxas_log).registers)
+        return result
+
+    def _graph_break(self, log: Callable[..., Any], *args: Any, **keywords: Any) -> None:
+        with private.reading_internals():
+            reason, stack = private.break_of(
+                **dict(zip(("reason", "exc"), args[2:], strict=False)), **keywords
+            )
+        self.breaks[GraphBreak(reason, *users_place(stack))] = None
+        log(*args, **keywords)
+
+
+def _storages(names: Sequence[str | None], values: Sequence[Any]) -> list[tuple[str, int, Any]]:
+    """Each tensor's name, its storage's identity, and the storage, so that the identity is not reused."""
+    return [
+        (name, private.storage_of(value), value.untyped_storage())
+        for name, value in zip(names, values, strict=False)
+        if name and torch.is_tensor(value)
+    ]

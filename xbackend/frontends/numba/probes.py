@@ -1,0 +1,214 @@
+"""Numba, through numba-cuda."""
+
+import importlib.metadata
+import pickle
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import ml_dtypes
+import numpy
+from numba import cuda
+from numba.cuda import codegen, dispatcher, serialize, types
+from numba.cuda.cudadrv import driver, nvvm
+
+from xbackend.errors import UsageError
+from xbackend.frontends.base import Bound, Build, Request
+from xbackend.model.arch import arch_number
+from xbackend.model.launch import Launch, Scalar, Tensor
+from xbackend.toolchain.steering import stated_variables
+
+# One module of numba-cuda 0.30 needs this alias, which numpy 2.5 removed, while it is imported.
+with mock.patch.object(numpy, "row_stack", getattr(numpy, "row_stack", numpy.vstack), create=True):
+    importlib.import_module("numba.cuda.np.arrayobj")
+
+_LINES_FLAG = re.compile(r'i32 2(, !"Debug Info Version")')
+_SAVED_KERNEL = "kernel.pickle"
+# Without link-time optimisation, the PTX is the true source of the SASS.
+_JIT_OPTIONS = {"lto": False, "lineinfo": True, "debug": False, "opt": True}
+
+
+def _signature(launch: Launch) -> tuple[Any, ...]:
+    if not isinstance(launch.kernel, dispatcher.CUDADispatcher):
+        raise UsageError("a Numba variant's kernel must be a @cuda.jit function")
+    return tuple(
+        types.Array(getattr(types, each.dtype), len(each.shape), "C")
+        if isinstance(each, Tensor)
+        else getattr(types, each.dtype)
+        for each in launch.args
+    )
+
+
+def linkable_lines() -> Any:
+    """A patch without which line information and link-time optimisation exclude each other for float16.
+
+    Its arithmetic is linked from NVRTC, which gives the flag for that information another merge behaviour.
+    """
+    compile_ir = nvvm.compile_ir
+
+    def compile_as_nvrtc(modules: Any, **options: Any) -> Any:
+        if "gen-lto" in options:
+            texts = [modules] if isinstance(modules, str) else modules
+            modules = [_LINES_FLAG.sub(r"i32 1\1", each) for each in texts]
+        return compile_ir(modules, **options)
+
+    return mock.patch.object(nvvm, "compile_ir", compile_as_nvrtc)
+
+
+class _LinkerOptions(driver.LinkerOptions):  # type: ignore[misc]
+    """Writes switches as 0 and 1. Before 1.3, cuda.core writes false and true, which nvJitLink refuses."""
+
+    def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[Any]:
+        written = super()._prepare_nvjitlink_options(as_bytes=False)
+        flags = [each.replace("=false", "=0").replace("=true", "=1") for each in written]
+        return [each.encode() for each in flags] if as_bytes else flags
+
+
+@contextmanager
+def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[str, Any]) -> Iterator[None]:
+    """Let Numba's own launch path compile for a GPU that is not there."""
+    major, minor = divmod(capability, 10)
+    device = SimpleNamespace(compute_capability=(major, minor))
+    context = SimpleNamespace(device=device)
+    compile_cuda = dispatcher.compile_cuda
+
+    def with_math(*args: Any, nvvm_options: dict[str, Any], **keywords: Any) -> Any:
+        # Numba would expand its fastmath over the switches that are given here.
+        return compile_cuda(
+            *args, nvvm_options=nvvm_options | ({**math, "fastmath": False} if math else {}), **keywords
+        )
+
+    def with_lines_and_report(**options: Any) -> Any:
+        # With link-time optimisation, it is the linker that generates the code.
+        late = dict(math) if options["link_time_optimization"] else {}
+        return _LinkerOptions(
+            **options | {"lineinfo": True, "verbose": True, "no_cache": True, **late, **linking}
+        )
+
+    with (
+        mock.patch.object(dispatcher, "get_current_device", lambda: device),
+        mock.patch.object(dispatcher, "compile_cuda", with_math),
+        mock.patch.object(codegen, "devices", SimpleNamespace(get_context=lambda: context)),
+        mock.patch.object(driver, "LinkerOptions", with_lines_and_report),
+        linkable_lines(),
+        # NVRTC's wrapper asks the driver for its version, only to warn of PTX that it could not load.
+        mock.patch("cuda.core._program.driver_version", lambda: (sys.maxsize, 0, 0), create=True),
+    ):
+        yield
+
+
+def compile_kernel(
+    function: Any,
+    signature: Sequence[Any],
+    arch: str,
+    overrides: Mapping[str, Any],
+    math: Mapping[str, bool],
+    linking: Mapping[str, Any] | None = None,
+    may_optimise: bool = False,
+) -> tuple[Any, Build]:
+    """A new kernel from a dispatcher's function and options. The dispatcher stays as it is.
+
+    With `may_optimise`, a kernel that links other code gets link-time optimisation, as `cuda.jit` gives it.
+    Without that, each float16 operation would be a call.
+    """
+    options = function.targetoptions | overrides
+    with _compiling_for(arch_number(arch), math, linking or {}):
+        kernel = dispatcher._Kernel(function.py_func, tuple(signature), **options)
+        library = kernel.library
+        if library._linking_files and not options["lto"] and not options["debug"] and may_optimise:
+            return compile_kernel(function, signature, arch, {**overrides, "lto": True}, math, linking)
+        cubin = library.get_cubin()
+        ptx = library.get_lto_ptx().rstrip("\0") if options["lto"] else library.get_asm_str()
+        log = library.get_linkerinfo(library._ensure_cc(None))
+    from cuda.bindings import nvjitlink
+
+    chosen = {name: options[name] for name in ("fastmath", "max_registers") if options.get(name)}
+    flags = {name: options[name] for name in _JIT_OPTIONS} | chosen | dict(math) | dict(linking or {})
+    return kernel, Build(
+        kernel=kernel.entry_name,
+        cubin=bytes(cubin.code),
+        ptx=ptx,
+        flags=(*(f"{name}={value}" for name, value in flags.items()), *stated_variables("numba")),
+        tools={
+            "numba-cuda": importlib.metadata.version("numba-cuda"),
+            "ptxas": "nvJitLink " + ".".join(map(str, nvjitlink.version())),
+        },
+        ptxas_log=log,
+        ir=library.get_llvm_str(),
+    )
+
+
+def _compile_variant(request: Request) -> tuple[Any, Build]:
+    launch, debug = request.launch, request.option("debug")
+    signature, own = _signature(launch), launch.kernel.targetoptions
+    fast = request.option("fast_math") or bool(own.get("fastmath"))
+    lines = request.option("line_info") and not debug
+    overrides = _JIT_OPTIONS | {
+        "lineinfo": lines,
+        "debug": debug,
+        "opt": not debug,
+        "fastmath": own.get("fastmath") or fast,
+        "max_registers": request.option("max_registers") or own.get("max_registers"),
+    }
+    math = {
+        "fma": request.option("fma_contraction"),
+        "ftz": fast,
+        "prec_div": not fast,
+        "prec_sqrt": not fast,
+    }
+    level = 0 if debug else request.option("opt_level")
+    # nvJitLink takes any value but None as a yes.
+    linking = {"ptxas_options": f"-O{level}"} | ({} if lines else {"lineinfo": None})
+    return compile_kernel(launch.kernel, signature, request.arch, overrides, math, linking, True)
+
+
+def compile(request: Request) -> tuple[Build]:
+    kernel, build = _compile_variant(request)
+    request.read.extend(Path(each) for each in kernel.library._linking_files if isinstance(each, str))
+    # A kernel that links other files cannot be saved; binding then compiles it again.
+    with suppress(RuntimeError, pickle.PicklingError):
+        (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))
+    return (
+        replace(
+            build, dynamic_shared_bytes=request.launch.shared_bytes, block=request.launch.block_dimensions
+        ),
+    )
+
+
+def _load_kernel(request: Request) -> Any:
+    saved = request.folder / _SAVED_KERNEL
+    return pickle.loads(saved.read_bytes()) if saved.exists() else _compile_variant(request)[0]
+
+
+def _device_array(tensor: Any, dtype: str) -> Any:
+    if dtype != "bfloat16":
+        return cuda.as_cuda_array(tensor, sync=False)
+    # torch describes bfloat16 as two bytes of no type.
+    described = {**tensor.__cuda_array_interface__, "typestr": numpy.dtype(ml_dtypes.bfloat16)}
+    return cuda.from_cuda_array_interface(described, owner=tensor, sync=False)
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    launch, kernel = request.launch, _load_kernel(request)
+    kernel.bind()
+    function = dispatcher.CUDADispatcher(launch.kernel.py_func, launch.kernel.targetoptions | _JIT_OPTIONS)
+    function.add_overload(kernel, _signature(launch))
+    function.disable_compile()
+    # Converted once: Numba would otherwise inspect and synchronise each tensor on every launch.
+    values = [
+        numpy.dtype(spec.dtype).type(value) if isinstance(spec, Scalar) else _device_array(value, spec.dtype)
+        for spec, value in zip(launch.args, arguments, strict=True)
+    ]
+    with warnings.catch_warnings(action="ignore"):  # about grids too small to fill the GPU
+        configured = function[
+            launch.grid_dimensions(multiprocessors), launch.block_dimensions, 0, launch.shared_bytes
+        ]
+    return Bound(partial(configured, *values), bytes(kernel.library.get_cubin().code))

@@ -1,0 +1,238 @@
+"""Triton."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import torch
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
+from triton.runtime.cache import FileCacheManager
+from triton.runtime.driver import driver
+from triton.runtime.errors import OutOfResources
+
+from xbackend.errors import UsageError
+from xbackend.frontends.absent_device import device_properties
+from xbackend.frontends.base import FIRST_VARIABLES, Bound, Build, Request
+from xbackend.frontends.output import Captured, captured_output
+from xbackend.isa.cubin import functions_in
+from xbackend.isa.ptx.inline_lines import without_inner_marks
+from xbackend.model.arch import ARCHITECTURES, arch_number
+from xbackend.model.code.occupancy import occupancy
+from xbackend.model.launch import Scalar, Tensor
+from xbackend.model.options import changed
+from xbackend.toolchain.steering import stated_variables
+from xbackend.toolchain.tools import program_version
+
+_WARP = 32
+_MOST_THREADS, _TENSOR_MEMORY_COLUMNS = 1024, 512
+_KEYWORDS = {
+    "fma_contraction": "enable_fp_fusion",
+    "max_registers": "maxnreg",
+    "num_warps": "num_warps",
+    "num_stages": "num_stages",
+}
+# The second ptxas serves sm_100 on in Triton 3.6, and sm_90 on in 3.9.
+_TOOLS = {
+    "ptxas": "TRITON_PTXAS_PATH",
+    "ptxas_blackwell": "TRITON_PTXAS_BLACKWELL_PATH",
+    "libdevice_path": "TRITON_LIBDEVICE_PATH",
+}
+_RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz")
+
+
+@dataclass(frozen=True)
+class _AbsentGpu:
+    """The little of a driver that Triton's launch path and its heuristics ask for."""
+
+    capability: int
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("cuda", self.capability, _WARP)
+
+    def get_current_device(self) -> str:
+        # Kernels are kept by device, so each architecture must be another one.
+        return f"sm_{self.capability}"
+
+    def get_active_torch_device(self) -> Any:
+        return torch.device("cuda", 0)
+
+    def get_current_stream(self, device: str) -> int:
+        return 0
+
+    def get_device_capability(self, device: Any = None) -> tuple[int, int]:
+        return divmod(self.capability, 10)
+
+    @property
+    def utils(self) -> "_AbsentGpu":
+        return self
+
+    def get_device_properties(self, device: Any = None) -> dict[str, int]:
+        facts = device_properties(f"sm_{self.capability}")
+        return {
+            "max_shared_mem": facts.shared_memory_per_block_optin,
+            "max_num_regs": facts.regs_per_multiprocessor,
+            "multiprocessor_count": facts.multi_processor_count,
+            "warpSize": _WARP,
+        }
+
+
+class _AbsentTensor:
+    """Triton specialises on a tensor's type and alignment alone."""
+
+    def __init__(self, spec: Tensor) -> None:
+        self.dtype = getattr(tl, spec.dtype)
+        # torch gives an empty tensor a null pointer.
+        self._address = spec.offset_bytes if spec.size else 0
+
+    def data_ptr(self) -> int:
+        return self._address
+
+
+@contextmanager
+def compiling_for(capability: int) -> Iterator[None]:
+    previous = driver._active
+    driver.set_active(_AbsentGpu(capability))
+    try:
+        yield
+    finally:
+        driver.set_active(previous)
+
+
+@contextmanager
+def reporting_resources() -> Iterator[Captured]:
+    """Only a real compile prints ptxas's report of registers and spills."""
+    make_ptx = CUDABackend.make_ptx
+    with (
+        triton.knobs.nvidia.scope(),
+        triton.knobs.compilation.scope(),
+        mock.patch.object(CUDABackend, "make_ptx", lambda *args: without_inner_marks(make_ptx(*args))),
+        # It would read its earlier entry all the same, and fail on a damaged one.
+        mock.patch.object(FileCacheManager, "get_group", lambda *_: None),
+        captured_output() as log,
+    ):
+        triton.knobs.compilation.always_compile = True
+        triton.knobs.nvidia.dump_ptxas_log = True
+        yield log
+
+
+def check_fits(compiled: Any, arch: str, shared_bytes: int) -> None:
+    """Raise what Triton would when it loads the kernel on such a GPU."""
+    metadata, facts = compiled.metadata, ARCHITECTURES.get(arch)
+    threads = _WARP * metadata.num_warps
+    limits = [
+        (threads, _MOST_THREADS, "threads"),
+        (getattr(metadata, "tmem_size", None) or 0, _TENSOR_MEMORY_COLUMNS, "tensor memory"),
+    ]
+    if facts:
+        unit = facts.multiprocessor
+        functions = functions_in(compiled.asm["cubin"])
+        registers = next(each.resources.registers for each in functions if each.name == metadata.name)
+        # Registers may allow fewer threads.
+        sizes = range(_WARP, _MOST_THREADS + 1, _WARP)
+        fitting = [size for size in sizes if not (held := occupancy(arch, size, registers, 0)) or held.blocks]
+        limits += [
+            (threads, max(fitting, default=0), "threads"),
+            (shared_bytes, unit.shared_bytes - unit.reserved_shared_bytes, "shared memory"),
+        ]
+    for needed, most, resource in limits:
+        if needed > most:
+            raise OutOfResources(needed, most, resource)
+
+
+def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None = None) -> Build:
+    metadata = compiled.metadata
+    options = {name: getattr(metadata, name) for name in _RECORDED_OPTIONS} | dict(constants or {})
+    return Build(
+        kernel=metadata.name,
+        cubin=compiled.asm["cubin"],
+        ptx=compiled.asm["ptx"],
+        flags=(*(f"{name}={value}" for name, value in options.items()), *stated_variables("triton")),
+        tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(metadata.target.arch).path)},
+        ptxas_log=ptxas_log,
+        ir=compiled.asm["ttgir"],
+        dynamic_shared_bytes=metadata.shared,
+        block=(_WARP * metadata.num_warps, 1, 1),
+    )
+
+
+def warm_up(kernel: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], arch: str) -> tuple[Any, str]:
+    """The kernel as a launch on `arch` would compile it, and ptxas's report."""
+    capability = arch_number(arch)
+    try:
+        with compiling_for(capability), reporting_resources() as log:
+            compiled = kernel.warmup(*arguments, grid=(1,), **keywords)
+    finally:
+        kernel.device_caches.pop(_AbsentGpu(capability).get_current_device(), None)
+    return compiled, log.text
+
+
+def _keywords(request: Request) -> dict[str, Any]:
+    launch = request.launch
+    if not isinstance(launch.kernel, triton.JITFunction):
+        raise UsageError("a Triton variant's kernel must be a plain @triton.jit function, without autotuning")
+    warps, remainder = divmod(math.prod(launch.block_dimensions), _WARP)
+    if remainder or warps & (warps - 1):
+        raise UsageError(f"a Triton block must be 32 times a power of two threads, not {launch.block}")
+    # Triton's libdevice flushes denormals by default; the other frontends' does not.
+    explicit = {"num_warps": warps, "enable_fp_fusion": True, "enable_reflect_ftz": False}
+    return {**explicit, **launch.constants, **_switches(request)}
+
+
+def _switches(request: Request) -> dict[str, Any]:
+    """The options that were changed, which come before the variant's own choices."""
+    switches = {
+        keyword: request.options[name]
+        for name, keyword in _KEYWORDS.items()
+        if name in changed(request.options)
+    }
+    if {"opt_level", "line_info"} & changed(request.options).keys():
+        # Triton keeps a launched kernel by its keywords, so they must tell a build without lines too.
+        lines = "" if request.option("line_info") else " -suppress-debug-info"
+        switches["ptx_options"] = f"-O{request.option('opt_level')}{lines}"
+    return switches
+
+
+@contextmanager
+def _knobs(request: Request) -> Iterator[None]:
+    with triton.knobs.compilation.scope(), triton.knobs.nvidia.scope():
+        # Inductor points Triton at other tools for the rest of the process, which would reach later cells.
+        for knob, variable in _TOOLS.items():
+            delattr(triton.knobs.nvidia, knob)
+            os.environ.pop(variable, None)
+            os.environ.update({variable: FIRST_VARIABLES[variable]} if variable in FIRST_VARIABLES else {})
+        triton.knobs.compilation.disable_line_info = not request.option("line_info")
+        yield
+
+
+def _number(scalar: Scalar) -> int | float:
+    return float(scalar.value) if scalar.dtype.startswith("float") else int(scalar.value)
+
+
+def compile(request: Request) -> tuple[Build]:
+    launch = request.launch
+    arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
+    with _knobs(request):
+        compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
+        # A probe's code is graded for a GPU with less shared memory too; its occupancy is then zero.
+        check_fits(compiled, request.arch, shared_bytes=0)
+        return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
+
+
+def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
+    launch = request.launch
+    grid, keywords = launch.grid_dimensions(multiprocessors), _keywords(request)
+    values = [
+        _number(spec) if isinstance(spec, Scalar) else a
+        for spec, a in zip(launch.args, arguments, strict=True)
+    ]
+    with _knobs(request):
+        compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
+    return Bound(partial(launch.kernel[grid], *values, **keywords), compiled.asm["cubin"])

@@ -1,0 +1,1 @@
+"""What torch.compile does with a function, step by step, beside eager mode."""

@@ -1,0 +1,172 @@
+"""In a worker: run a function eagerly and under torch.compile, and note what each did."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from xbackend.errors import ToolError, UsageError, UserCodeError, XbackendError
+from xbackend.frontends.failures import blaming_user, user_error
+from xbackend.frontends.inductor import private
+from xbackend.fusing.contest import judge_and_time
+from xbackend.fusing.targets import load_target, make_input
+from xbackend.judge.callables.gradients import Backward, WithBackward
+from xbackend.judge.callables.inputs import Inputs
+from xbackend.judge.tensors import Copy, tensors_in, without_data
+from xbackend.judge.verify import distances
+from xbackend.model.runs.fusion import Difference, Eager, FusionFindings
+from xbackend.profiling.tracer import Tracer
+from xbackend.workers.messages import FusionJob
+
+_SEED = 20240
+
+
+def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings:
+    private.check_supported()
+    from xbackend.frontends.inductor import own_kernels
+    from xbackend.frontends.inductor.absent_driver import importing_for
+    from xbackend.frontends.inductor.absent_gpu import absent_gpu
+    from xbackend.frontends.inductor.eager import OperationLog
+    from xbackend.frontends.inductor.watch import Watch
+    from xbackend.fusing.steps import compiled_program, with_short_places
+
+    with nullcontext() if job.device else importing_for(job.arch):
+        function, args = _loaded(job) if parcel is None else parcel
+        if inspect.isclass(function) and issubclass(function, torch.nn.Module):
+            with blaming_user(), _needing_no_gpu(job):
+                function = function()
+    function, options = _with_options(function, job)
+    name = getattr(function, "__qualname__", type(function).__name__)
+    notes: dict[str, None] = {}
+    with ExitStack() as stack:
+        watch = stack.enter_context(Watch(launching=job.device is not None).active())
+        if job.device is None:
+            stack.enter_context(absent_gpu(job.arch, notes.setdefault))
+        with _mentioning(notes), blaming_user(), _needing_no_gpu(job):
+            if job.device:
+                copy = Copy((function, args), "cuda")
+            function, args = copy.value if job.device else without_data((function, args), "cuda")
+            stack.enter_context(torch.no_grad())
+            program = WithBackward(function, Backward(args)) if job.backward else function
+            with OperationLog() as log:
+                expected = _results(program, args, log.paused)
+        minimum_bytes = log.minimum_bytes(expected)
+        if job.device:
+            expected = [each.clone() for each in expected]
+            copy.restore()
+        compiled = torch.compile(function, **options)
+        if isinstance(program, WithBackward):
+            compiled = program.instead(compiled)
+
+        def record_a_call() -> tuple[list[Any], OperationLog]:
+            if isinstance(program, WithBackward):
+                program.backward.reset()
+            with _compiling(job), watch.recording(), OperationLog(lambda: watch.graph_is_running) as between:
+                return _results(compiled, args, between.paused), between
+
+        def findings_of(between: OperationLog) -> FusionFindings:
+            eager = Eager(tuple(log.operations), log.bytes_moved)
+            made = compiled_program(watch, between, job.arch)
+            if log.has_own_kernels:
+                notes.setdefault(own_kernels.NOTE)
+            return with_short_places(
+                FusionFindings(name, job.arch, None, eager, made, minimum_bytes, notes=tuple(notes))
+            )
+
+        results, between = record_a_call()
+        if job.device is None:
+            return findings_of(between)
+        difference, graphs_before = _difference(results, expected), watch.graphs_compiled
+        inputs = Inputs(copy, args, function)
+        with blaming_user():
+            outcome = judge_and_time(inputs, program, compiled, job.device, tracer)
+        if watch.graphs_compiled > graphs_before:
+            # The judge's other values made torch.compile recompile, and it is the new code that was timed.
+            inputs.load({})
+            between = record_a_call()[1]
+        return outcome.added_to(replace(findings_of(between), gpu=job.device.name, difference=difference))
+
+
+def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
+    torch.manual_seed(_SEED)
+    with blaming_user(), _needing_no_gpu(job):
+        function = load_target(job.target)
+        if not callable(function):
+            raise UsageError(f"{job.target} is a {type(function).__name__}; name a function or an nn.Module")
+        return function, tuple(make_input(text, "cuda" if job.device else "meta") for text in job.inputs)
+
+
+def _with_options(function: Any, job: FusionJob) -> tuple[Any, dict[str, Any]]:
+    """A function that is already compiled keeps its own options."""
+    options: dict[str, Any] = {}
+    if (original := private.compiled_from(function)) is not None:
+        function, options = original, private.compile_options(function)
+        if "backend" in options:
+            raise UsageError("it was compiled with another backend than Inductor; pass the plain function")
+    # A CUDA graph would replay the same kernels, out of sight.
+    settings = {
+        **(options.get("options") or {}),
+        **private.options_of_mode(job.mode),
+        "triton.cudagraphs": False,
+    }
+    if job.device is None and any(settings.get(key) for key in ("max_autotune", "max_autotune_gemm")):
+        raise UsageError(
+            "max-autotune times kernels while it compiles, so it needs a GPU of that architecture"
+        )
+    return function, {"options": settings, "dynamic": job.dynamic or options.get("dynamic")}
+
+
+def _results(program: Callable[..., Any], args: Sequence[Any], unlogged: Callable[[], Any]) -> list[Any]:
+    """One call's tensors, and its gradients if it has a backward pass."""
+    torch.manual_seed(_SEED)
+    returned = program.run(args, unlogged) if isinstance(program, WithBackward) else program(*args)
+    return [each.detach() for each in tensors_in(returned)]
+
+
+@contextmanager
+def _mentioning(guesses: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except UserCodeError as error:
+        raise UserCodeError(
+            "\n".join((str(error), *(f"Note: {each}." for each in guesses)))
+        ) from error.__cause__
+
+
+@contextmanager
+def _needing_no_gpu(job: FusionJob) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if job.device is None and private.needs_real_data(error):
+            raise user_error(
+                error, "this needs real values or a driver; run it where there is a GPU"
+            ) from error
+        raise
+
+
+@contextmanager
+def _compiling(job: FusionJob) -> Iterator[None]:
+    """The function ran in eager mode, so what fails now is the compiler."""
+    try:
+        yield
+    except Exception as error:
+        inner = private.root_error(error)
+        if isinstance(inner, XbackendError):
+            raise inner from None
+        hint = "" if job.device else "; it may need a GPU to compile"
+        first_line = str(inner).strip().partition("\n")[0]
+        raise ToolError(f"torch.compile failed ({type(inner).__name__}: {first_line}){hint}") from error
+
+
+def _difference(results: Sequence[Any], expected: Sequence[Any]) -> Difference | None:
+    if not results or [each.shape for each in results] != [each.shape for each in expected]:
+        return None
+    ours, theirs = (
+        [torch.view_as_real(each) if each.is_complex() else each for each in side]
+        for side in (results, expected)
+    )
+    return Difference(*distances(zip(ours, theirs, strict=True)))

@@ -1,0 +1,90 @@
+"""What is asked of a file's functions, and what one of them gives."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.inputs import kinds
+from xbackend.inputs.arguments import with_parameters
+from xbackend.isa.instruction import Function
+from xbackend.isa.resources import Resources
+from xbackend.model.arch import arch_named, arch_number
+from xbackend.model.code.intent import Intent
+from xbackend.model.code.kernel import KernelReading
+from xbackend.model.given import Argument, integers_of
+from xbackend.model.runs.key import FRONTENDS
+from xbackend.model.typed import spelled_as
+from xbackend.toolchain.calibrations import calibration_for
+
+if TYPE_CHECKING:
+    from xbackend.analysis.code import Code
+
+
+@dataclass(frozen=True)
+class Query:
+    intent: Intent | None = None
+    kernel: str | None = None
+    arch: str | None = None
+    frontend: str | None = None
+    with_listing: bool = False
+    keep_code: bool = False
+    block: tuple[int, ...] = ()
+    arguments: Mapping[int | str, Argument] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arch", self.arch and arch_named(self.arch))
+        object.__setattr__(self, "frontend", self.frontend and spelled_as(self.frontend, FRONTENDS))
+        if self.arch is not None and not arch_number(self.arch):
+            raise UsageError(f"cannot read the architecture {self.arch!r}; write it as sm_90")
+        if self.frontend not in (None, *FRONTENDS):
+            raise unknown_choice("frontend", self.frontend, FRONTENDS)
+
+    def has_arch(self, arch: str | None) -> bool:
+        """sm_90 also selects sm_90a. Code that states no architecture may be of any."""
+        return self.arch is None or arch is None or self.arch in (arch, arch.rstrip("af"))
+
+    def may_want(self, name: str, arch: str | None) -> bool:
+        """Names are still mangled here, so only the plain part of the wanted name can be looked for."""
+        stem = re.split(r"[<(]", self.kernel or "")[0].rpartition("::")[2].rpartition(" ")[2]
+        # A cubin's header leaves out the "a".
+        return stem in name and (self.has_arch(arch) or arch == (self.arch or "").rstrip("af"))
+
+
+@dataclass(frozen=True)
+class Found:
+    reading: KernelReading
+    is_kernel: bool
+    code: "Code | None"
+    # Where the file holds the kernel's PTX as well as its SASS.
+    ptx_code: "Code | None" = None
+    # Whose remedies it gets.
+    frontend: str | None = None
+    # Why the query's arguments are not this function's; it is read without them.
+    misfit: str = ""
+
+
+def read_function(function: Function, resources: Resources, kind: str, query: Query) -> Found:
+    from xbackend.analysis.analyse import likely_frontend, read_kernel
+    from xbackend.analysis.code import study
+
+    integers: tuple[int | None, ...] = ()
+    misfit = ""
+    if query.arguments and function.instructions:
+        try:
+            function = with_parameters(replace(function, arch=function.arch or query.arch), query.arguments)
+            integers = integers_of(query.arguments, [each.size for each in function.parameters or ()])
+        except UsageError as error:
+            misfit = str(error)
+    code = study(function, integers, query.block)
+    frontend = query.frontend or ("triton" if kind == kinds.TRITON_SASS else likely_frontend(function))
+    reading = read_kernel(
+        code,
+        query.intent,
+        resources,
+        frontend,
+        query.with_listing,
+        calibration_for(function.arch or query.arch),
+    )
+    return Found(reading, function.is_kernel, code if query.keep_code else None, None, frontend, misfit)

@@ -1,0 +1,1 @@
+"""SASS: its parser, and tables of what each opcode reads, writes and costs."""

@@ -1,0 +1,1 @@
+"""The judge's side of `compare` and `fusion`: a user's callables on copies of their inputs."""

@@ -1,0 +1,198 @@
+"""A probe before the judge: the inputs that its rivals share, and each rival bound to them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from xbackend.errors import UsageError, WrongResult
+from xbackend.frontends import load_backend
+from xbackend.frontends.base import Request
+from xbackend.isa.cubin import code_sections, code_sha256
+from xbackend.judge.guards import checksum, poison_free_memory
+from xbackend.judge.observer import Announce, Observed, Observer
+from xbackend.judge.tensors import type_name
+from xbackend.judge.trial import GIVEN, Contestant, Trial
+from xbackend.judge.verify import verify
+from xbackend.judge.workspace import Workspace
+from xbackend.model.launch import Launch, Scalar
+from xbackend.model.runs.key import FRONTENDS, LIBRARY, Value
+from xbackend.model.runs.record import Check, Fault, Work
+from xbackend.suite.loader import Suite
+from xbackend.suite.probe import Named, Reference
+from xbackend.workers.messages import MeasureJob
+
+_SEEDS = {GIVEN: 20240, "newly drawn values": 20241}
+
+
+class Bench:
+    def __init__(self, job: MeasureJob, observer: Observer) -> None:
+        self._job, self._suite, self._observer = job, Suite(job.suite), observer
+        first = job.cells[0][0]
+        self._probe = probe = self._suite.probe(first.probe)
+        self._p = p = Named(first.parameters)
+        self.workspace = Workspace(probe.inputs(p), (*probe.outputs(p), *probe.readings(p)), observer.device)
+        tensors = {spec.name: self.workspace.tensor(spec) for spec in probe.tensors(p)}
+        self._tensors = Named(tensors)
+        self.outputs = {spec.name: tensors[spec.name] for spec in probe.outputs(p)}
+        self._passed: dict[Hashable, Check] = {}
+        self._values: str | None = None
+        self.checksums: dict[str, bytes] = {}
+        self.load(GIVEN)
+
+    def load(self, values: str) -> None:
+        if values != self._values:
+            torch.manual_seed(_SEEDS[values])
+            self._probe.fill(self._p, self._tensors)
+            self._values, self.checksums = values, self.workspace.input_checksums()
+
+    def load_given(self) -> None:
+        self.load(GIVEN)
+
+    def check_inputs(self) -> None:
+        now = self.workspace.input_checksums()
+        if changed := [name for name, checksum in now.items() if checksum != self.checksums[name]]:
+            raise WrongResult(f"the kernel changed its input {changed[0]}", Fault.INPUTS)
+
+    def check_outputs(self, outputs: Mapping[str, Any], reference: Reference) -> Check:
+        return verify(outputs, reference(self._p, self._tensors), self._probe.tolerance(self._p))
+
+    def admit(self, cell: int, announce: Announce) -> Trial:
+        """Run the checks that come before timing."""
+        key = self._job.cells[cell][0]
+        reference = self._probe.variant_of(key).reference or self._probe.reference
+        entry = _ProbeEntry(self, *self.bind(cell, {}), reference, may_compile=key.backend not in FRONTENDS)
+        try:
+            return Trial(entry, self._observer, announce, self._passed)
+        except BaseException:
+            self.dismiss(cell)
+            raise
+
+    def dismiss(self, number: int) -> None:
+        """A cell that failed may have written anywhere."""
+        self._values = None
+
+    def work(self, least_time_us: float) -> Work:
+        """As the probe states it. Unless that says otherwise, its outputs are what is written."""
+        stated = self._probe.work(self._p)
+        written = stated.bytes_written or sum(each.nbytes for each in self.outputs.values())
+        return replace(stated, bytes_written=min(written, stated.bytes_moved))
+
+    def metrics(self, cell: int, announce: Announce) -> dict[str, float]:
+        if self._probe.metrics is None or self._job.cells[cell][0].backend == LIBRARY:
+            return {}
+        calls: dict[str, Callable[[], object]] = {}
+
+        def execute(**changes: Value) -> Named:
+            if repr(changes) not in calls:
+                calls[repr(changes)] = self.bind(cell, changes)[1]
+            announce(True)
+            calls[repr(changes)]()
+            self._observer.synchronize()
+            announce(False)
+            return self._tensors
+
+        return {name: float(value) for name, value in self._probe.metrics(self._p, execute).items()}
+
+    def bind(self, cell: int, changes: dict[str, Value]) -> tuple[Launch, Callable[[], object]]:
+        key, entry = self._job.cells[cell]
+        backend = load_backend(key.backend)
+        launch = self._suite.launch(replace(key, parameters={**key.parameters, **changes}))
+        source, folder = self._suite.cuda_source(key.backend, key.probe), self._job.cache.root / entry.folder
+        arguments = [
+            each.value if isinstance(each, Scalar) else self.workspace.tensor(each) for each in launch.args
+        ]
+        bound = backend.bind(
+            Request(launch, key.arch, source, folder, key.options),
+            arguments,
+            self._job.device.multiprocessors,
+        )
+        for artifact in entry.artifacts if bound.cubin else ():
+            cubin, kernel = bound.cubin or b"", artifact.kernel
+            if kernel not in code_sections(cubin) or code_sha256(cubin, kernel) != artifact.code_sha256:
+                raise UsageError(
+                    f"{key.backend} picked other code for this launch than was analysed; "
+                    "keep it from specialising on the arguments that vary"
+                )
+        zeroed = [self.workspace.tensor(spec) for spec in launch.zeroed]
+
+        def call() -> object:
+            for tensor in zeroed:
+                tensor.zero_()
+            return bound.call()
+
+        return launch, call
+
+
+class _ProbeEntry(Contestant):
+    def __init__(
+        self,
+        bench: Bench,
+        launch: Launch,
+        call: Callable[[], object],
+        reference: Reference,
+        may_compile: bool,
+    ) -> None:
+        self._bench, self._launch, self._call, self._reference = bench, launch, call, reference
+        self.may_compile = may_compile
+        self._sizes: list[int] = []
+
+    def call(self) -> object:
+        return self._call()
+
+    def load(self, values: str) -> None:
+        self._bench.load(values)
+
+    def other_values(self) -> Iterable[str]:
+        return [name for name in _SEEDS if name != GIVEN]
+
+    def poison(self) -> None:
+        self._bench.workspace.poison()
+        poison_free_memory(self._sizes, self._bench.workspace.device)
+
+    def learn(self, first: Observed) -> None:
+        self.check_memory(first.returned)
+        self._sizes = [first.returned.nbytes] if isinstance(first.returned, torch.Tensor) else []
+
+    def check_memory(self, returned: object, is_timed: bool = False) -> None:
+        self._bench.workspace.check_guards()
+        self._bench.check_inputs()
+
+    def fingerprint(self, returned: object) -> Hashable:
+        outputs = list(self._outputs(returned).values())
+        return (
+            id(self._reference),
+            *self._bench.checksums.values(),
+            *(each.dtype for each in outputs),
+            checksum(outputs),
+        )
+
+    def check_values(self, returned: object) -> Check:
+        return self._bench.check_outputs(self._outputs(returned), self._reference)
+
+    def _outputs(self, returned: object) -> Mapping[str, Any]:
+        outputs, result = self._bench.outputs, self._launch.result
+        answer = self._bench.workspace.tensor(result) if result else returned
+        if not isinstance(answer, torch.Tensor):
+            return outputs
+        if len(outputs) != 1:
+            raise UsageError(
+                "only a probe with one output can take a returned result; write the outputs in place"
+            )
+        ((name, output),) = outputs.items()
+        if answer.numel() != output.numel():
+            raise WrongResult(
+                f"the result has {answer.numel()} elements, and {name} has {output.numel()}", Fault.TYPE
+            )
+        # A library's counts may have another width than the probe's own.
+        if (
+            not result
+            and answer.dtype != output.dtype
+            and (answer.is_floating_point() or output.is_floating_point())
+        ):
+            raise WrongResult(
+                f"the result is {type_name(answer.dtype)}, and {name} is {type_name(output.dtype)}",
+                Fault.TYPE,
+            )
+        return {name: answer}

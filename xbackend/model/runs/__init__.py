@@ -1,0 +1,1 @@
+"""Data about runs: cells, their records, and what is derived from them."""

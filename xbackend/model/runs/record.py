@@ -1,0 +1,301 @@
+"""What is stored for one cell. docs/records.md describes the format."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from xbackend.isa.resources import Resources
+from xbackend.model.code.occupancy import Occupancy
+from xbackend.model.code.profile import Profile
+from xbackend.model.code.shape import Shape
+from xbackend.model.code.verdict import Grade, Hazard, Verdict, worst
+from xbackend.model.runs.key import CellKey
+
+STAGES = ("source", "generated", "ir", "ptx", "sass", "control")
+
+
+class Status(StrEnum):
+    OK = "ok"
+    COMPILED = "compiled"
+    UNSUPPORTED = "unsupported"
+    UNAVAILABLE = "unavailable"
+    COMPILE_ERROR = "compile_error"
+    LAUNCH_ERROR = "launch_error"
+    ILLEGAL_ACCESS = "illegal_access"
+    OUT_OF_MEMORY = "out_of_memory"
+    WRONG_RESULT = "wrong_result"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+
+    @property
+    def failed(self) -> bool:
+        return self not in (Status.OK, Status.COMPILED, Status.UNSUPPORTED)
+
+
+class Fault(StrEnum):
+    """The judge's checks. docs/judge.md says what each catches."""
+
+    VALUES = "values"
+    TYPE = "type"
+    BOUNDS = "bounds"
+    INPUTS = "inputs"
+    STALE = "stale"
+    COMPLETE = "complete"
+    REPEAT = "repeat"
+    ROOF = "roof"
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Status
+    # One line; `detail` holds the compiler's log or the traceback.
+    cause: str
+    detail: str = ""
+    # Which of the judge's checks a wrong result failed.
+    check: str = ""
+
+
+@dataclass(frozen=True)
+class Reassembly:
+    """The same PTX through an assembler that all rivals share. It is graded and never timed."""
+
+    ptxas: str
+    # Why there is no result, such as an assembler too old for this PTX.
+    error: str = ""
+    code_sha256: str | None = None
+    resources: Resources | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a compiler produced for one kernel."""
+
+    kernel: str
+    code_sha256: str
+    flags: tuple[str, ...]
+    tools: Mapping[str, str]
+    resources: Resources
+    # ir, ptx, cubin and sass, each to its path relative to the run's folder.
+    files: Mapping[str, str]
+    shape: Shape
+    verdict: Verdict | None = None
+    ptx_shape: Shape | None = None
+    ptx_verdict: Verdict | None = None
+    hazards: tuple[Hazard, ...] = ()
+    control: Reassembly | None = None
+    # The frontend or library that it came from.
+    origin: str = ""
+    # The text of each source line that the code names, by `file:line`.
+    quoted_lines: Mapping[str, str] = field(default_factory=dict)
+    occupancy: Occupancy | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    arch: str
+    multiprocessors: int
+    memory_bytes: int
+    l2_bytes: int
+    driver: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """The distance from the reference. Each element must be within `absolute + relative * |expected|`."""
+
+    max_abs_error: float
+    relative_l2_error: float
+    absolute_tolerance: float
+    relative_tolerance: float
+    # What a reader should know although the result passed.
+    remarks: tuple[str, ...] = ()
+    # Whether it is also right on `larger` and on `shifted` inputs; those that could not be tried are absent.
+    extremes: Mapping[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class KernelLaunch:
+    """A kernel, memset or copy that one call of the variant put on the GPU."""
+
+    name: str
+    time_us: float
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    registers: int | None = None
+    shared_bytes: int | None = None
+    # Of a kernel: the code that the driver had loaded for it, or why that is not known.
+    code_sha256: str | None = None
+    why_no_code: str = ""
+    occupancy: Occupancy | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The time for which one call keeps the device busy."""
+
+    median_us: float
+    # The interquartile range of the samples.
+    spread_us: float
+    samples_us: tuple[float, ...]
+    method: str
+    l2: str
+    # Whether sampling ended on a narrow confidence interval, and not on its budget.
+    converged: bool | None = None
+    # Samples taken while the GPU held its clock down. They are left out, unless too few others remain.
+    throttled: int = 0
+    throttled_kept: bool = False
+    throttle_reasons: tuple[str, ...] = ()
+    # None where NVML does not tell.
+    other_processes: int | None = None
+    clock_mhz: int | None = None
+    why_events: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the GPU reached. docs/limits.md says how each is measured."""
+
+    copy_gb_s: float
+    fp32_gflops: float
+    # In float16.
+    tensor_gflops: float
+    fp64_gflops: float | None = None
+    fp16_gflops: float | None = None
+    tensor_tf32_gflops: float | None = None
+    tensor_8bit_gflops: float | None = None
+    tensor_fp64_gflops: float | None = None
+    # DRAM's rates: one way, and with as many bytes read as written.
+    read_gb_s: float | None = None
+    write_gb_s: float | None = None
+    mixed_gb_s: float | None = None
+    l2_gb_s: float | None = None
+    # Of a kernel's writes, so many may still be in L2 when it ends.
+    l2_kept_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """The least that the computation must do. Bytes count reads and writes."""
+
+    bytes_moved: int = 0
+    flops: int = 0
+    # The part of `bytes_moved` that is written.
+    bytes_written: int = 0
+
+    @property
+    def intensity(self) -> float | None:
+        return self.flops / self.bytes_moved if self.flops and self.bytes_moved else None
+
+
+@dataclass(frozen=True)
+class Record:
+    key: CellKey
+    status: Status
+    created: str
+    versions: Mapping[str, str]
+    # The cell's position in the plan, which orders tables.
+    order: int = 0
+    cause: str = ""
+    detail: str = ""
+    device: Device | None = None
+    cached: bool = False
+    # The variant's source files, main one first, relative to the run's folder.
+    sources: tuple[str, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    launches: tuple[KernelLaunch, ...] = ()
+    check: Check | None = None
+    timing: Timing | None = None
+    work: Work = Work()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    # False for a baseline that computes something else, such as a copy. It is never the winner.
+    ranked: bool = True
+    warm_timing: Timing | None = None
+    # What one call costs the CPU, until it returns.
+    host_us: float | None = None
+    limits: Limits | None = None
+    # From Nsight Compute, one for each kernel launch; or why there are none though they were asked for.
+    profiles: tuple[Profile, ...] = ()
+    why_no_profile: str = ""
+    # A hash of all that its build depended on, by which a resumed run knows that it still holds.
+    build: str = ""
+    # The folder name of its suite, unless that is the built-in one.
+    suite: str = ""
+    # The judge's check that it failed. After `roof` it keeps its time, and loses its rank.
+    failed_check: str = ""
+
+    @property
+    def is_launchable(self) -> bool:
+        return self.device is not None and self.device.arch == self.key.arch
+
+    @property
+    def verdict(self) -> Verdict | None:
+        verdicts = [artifact.verdict for artifact in self.artifacts if artifact.verdict]
+        grade = worst(verdict.grade for verdict in verdicts) if verdicts else None
+        return next((verdict for verdict in verdicts if verdict.grade is grade), None)
+
+    @property
+    def grade(self) -> Grade | None:
+        return self.verdict.grade if self.verdict else None
+
+    @property
+    def candidates(self) -> tuple[Artifact, ...]:
+        """Builds of one kernel, among which only a launch would let an autotuner choose."""
+        is_open = self.timing is None and len({each.kernel for each in self.artifacts}) == 1 < len(
+            self.artifacts
+        )
+        return self.artifacts if is_open else ()
+
+    @property
+    def main_launch(self) -> KernelLaunch | None:
+        return max(self.launches, key=lambda launch: launch.time_us, default=None)
+
+    @property
+    def main_artifact(self) -> Artifact | None:
+        """The kernel that takes most of the time, or the first."""
+
+        def time_us(artifact: Artifact) -> float:
+            return sum(each.time_us for each in self.launches if each.code_sha256 == artifact.code_sha256)
+
+        return max(self.artifacts, key=time_us, default=None)
+
+    @property
+    def occupancy(self) -> Occupancy | None:
+        launch, artifact = self.main_launch, self.main_artifact
+        return (launch and launch.occupancy) or (artifact and artifact.occupancy) or None
+
+    @property
+    def predicted_cycles(self) -> tuple[float, bool] | None:
+        """For one source trip of the main loop, and whether that is only a lower bound."""
+        loop = artifact.shape.main_loop if (artifact := self.main_artifact) else None
+        if loop is None or loop.prediction is None:
+            return None
+        return loop.prediction.cycles / loop.unroll, bool(loop.prediction.why_bound)
+
+    @property
+    def hazards(self) -> tuple[Hazard, ...]:
+        return tuple(hazard for artifact in self.artifacts for hazard in artifact.hazards)
+
+    @property
+    def bandwidth_gb_s(self) -> float | None:
+        if self.timing is None or not self.timing.median_us or not self.work.bytes_moved:
+            return None
+        return self.work.bytes_moved / self.timing.median_us / 1e3
+
+
+def environment_names(records: Iterable[Record], first: Sequence[str] = ("triton",)) -> dict[str, str]:
+    """Just enough versions to tell each from the others, starting with `first`. A sole one needs no name."""
+    facts = {
+        each.key.environment: {**each.versions, "on": each.device.name if each.device else "no GPU"}
+        for each in records
+    }
+    names = {}
+    for environment, own in facts.items():
+        others, told = [other for name, other in facts.items() if name != environment], []
+        for name in (each for each in dict.fromkeys((*first, "torch", *own)) if each in own):
+            if any(other.get(name) != own[name] for other in others):
+                told.append(f"{name} {own[name]}")
+                others = [other for other in others if other.get(name) == own[name]]
+        names[environment] = ", ".join(told + [f"environment {environment}"] * bool(others))
+    return names

@@ -1,0 +1,1 @@
+"""From a request to stored results: planning, executing, resuming and storing."""

@@ -1,0 +1,88 @@
+"""What the GPU worker found, entered in records together with the code that was launched."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from xbackend.model.code.intent import Intent
+from xbackend.model.runs.key import FRONTENDS, INDUCTOR, CellKey
+from xbackend.model.runs.record import Failure, Fault, Record, Status
+from xbackend.model.runs.roofline import why_impossible
+from xbackend.pipeline.store import Store
+from xbackend.profiling.launched_code import Analysed, analyse_launched, described
+from xbackend.profiling.trace import LoadedCode
+from xbackend.toolchain.cache import Cache
+from xbackend.workers.messages import Measured
+
+
+def failed(record: Record, failure: Failure) -> Record:
+    return replace(
+        record, status=failure.status, cause=failure.cause, detail=failure.detail, failed_check=failure.check
+    )
+
+
+def completed(
+    outcomes: Iterable[tuple[Record, Measured | Failure]],
+    store: Store,
+    cache: Cache,
+    intent_of: Callable[[CellKey], Intent | None] = lambda key: None,
+) -> Iterator[Record]:
+    """Failures come as soon as they are known. The code of the rest is disassembled in one go."""
+    measured = []
+    for record, outcome in outcomes:
+        if isinstance(outcome, Failure):
+            yield failed(record, outcome)
+        else:
+            measured.append((record, outcome))
+    ungraded = (
+        code
+        for record, found in measured
+        if record.key.backend != INDUCTOR
+        for code in _uncaptured_code(record, found)
+    )
+    analysed = analyse_launched(ungraded, cache)
+    for record, found in measured:
+        own = (
+            analyse_launched(_uncaptured_code(record, found), cache, intent_of(record.key))
+            if record.key.backend == INDUCTOR
+            else analysed
+        )
+        yield _unranked_if_impossible(_with_measurement(record, found, own, store))
+
+
+def _unranked_if_impossible(record: Record) -> Record:
+    why = why_impossible(record) if record.ranked else ""
+    return replace(record, ranked=False, failed_check=Fault.ROOF.value, cause=why) if why else record
+
+
+def _uncaptured_code(record: Record, found: Measured) -> list[LoadedCode]:
+    """The launched code that compiling did not capture. A frontend's is checked when it is bound."""
+    known = {artifact.code_sha256 for artifact in record.artifacts}
+    codes = dict.fromkeys(code for code in found.codes if code and code.code_sha256 not in known)
+    return [] if record.key.backend in FRONTENDS else list(codes)
+
+
+def _with_measurement(
+    record: Record, found: Measured, analysed: Mapping[LoadedCode, Analysed], store: Store
+) -> Record:
+    artifacts = record.artifacts
+    if record.key.backend not in FRONTENDS and found.launches:
+        launched = {code.code_sha256 for code in found.codes if code}
+        # Of Inductor's candidates, only the autotuner's choice stays.
+        kept = {each.code_sha256: each for each in artifacts if each.code_sha256 in launched}
+        for each in map(analysed.__getitem__, _uncaptured_code(record, found)):
+            if each.artifact:
+                kept[each.artifact.code_sha256] = store.keep_artifact(each.artifact, each.folder, record.key)
+        artifacts = tuple(kept.values())
+    return replace(
+        record,
+        status=Status.OK,
+        artifacts=artifacts,
+        check=found.check,
+        timing=found.timing,
+        launches=described(found.launches, found.codes, analysed, record.key.arch, artifacts),
+        metrics=found.metrics,
+        warm_timing=found.warm_timing,
+        host_us=found.host_us,
+        limits=found.limits,
+        work=found.work or record.work,
+    )

@@ -1,0 +1,236 @@
+"""From what the user asked for to the cells of a run."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.arch import DEFAULT_TARGET, TARGETS
+from xbackend.model.options import OPTIONS, stated
+from xbackend.model.runs.key import BACKENDS, FRONTENDS, LIBRARY, CellKey, Parameters, Value, format_settings
+from xbackend.model.typed import spelled_as
+from xbackend.suite.loader import Suite
+from xbackend.suite.probe import CORE, Named, Probe, Variant
+from xbackend.toolchain.steering import imposed_options
+from xbackend.workers.jobs.environment import Environment
+
+MOST_CELLS = 2000
+Axis = Sequence[Value]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """An empty field means all, or the default."""
+
+    probes: Sequence[str]
+    backends: Sequence[str]
+    variants: Sequence[str]
+    archs: Sequence[str]
+    settings: Mapping[str, Axis]
+    # Also the probes and variants that a bare run leaves out.
+    everything: bool = False
+    most_cells: int = MOST_CELLS
+
+
+@dataclass(frozen=True)
+class Axes:
+    """One probe's. The first value of each is where a sweep of one axis at a time starts from."""
+
+    archs: Sequence[str]
+    parameters: Mapping[str, Axis]
+    options: Mapping[str, Axis]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, (self.archs, *self.parameters.values(), *self.options.values())))
+
+
+@dataclass(frozen=True)
+class Point:
+    arch: str
+    parameters: Parameters
+    options: Parameters
+
+
+# The points of one probe, given the GPU's architecture if there is one.
+Design = Callable[[Probe, Selection, str | None], tuple[Iterable[Point], int]]
+
+
+def every_combination(probe: Probe, selection: Selection, native: str | None) -> tuple[Iterator[Point], int]:
+    """The points, and how many they are."""
+    axes = axes_of(probe, selection, selection.archs or [native or DEFAULT_TARGET])
+    return product(axes), axes.size
+
+
+def axes_of(probe: Probe, selection: Selection, archs: Sequence[str]) -> Axes:
+    given = selection.settings
+    parameters = {each.name: (each.parse, given.get(each.name) or each.defaults) for each in probe.parameters}
+    # A probe's parameter hides an option of the same name.
+    options = {
+        name: (option.parse, given[name])
+        for name, option in OPTIONS.items()
+        if given.get(name) and name not in parameters
+    }
+    parsed = (
+        {name: list(dict.fromkeys(map(parse, values))) for name, (parse, values) in axes.items()}
+        for axes in (parameters, options)
+    )
+    return Axes(list(dict.fromkeys(archs)), *parsed)
+
+
+def product(axes: Axes) -> Iterator[Point]:
+    for arch, *values in itertools.product(axes.archs, *axes.parameters.values(), *axes.options.values()):
+        parameters, options = values[: len(axes.parameters)], values[len(axes.parameters) :]
+        yield Point(
+            str(arch),
+            dict(zip(axes.parameters, parameters, strict=True)),
+            dict(zip(axes.options, options, strict=True)),
+        )
+
+
+def plan(
+    suite: Suite,
+    selection: Selection,
+    environments: Sequence[Environment],
+    design: Design = every_combination,
+) -> list[CellKey]:
+    probes = _probes(suite, selection)
+    selection = _checked(selection, list(probes.values()), environments)
+    sweeps = [
+        (
+            name,
+            probe,
+            environment,
+            *design(probe, _own(selection, probe, probes.values()), _native(environment)),
+        )
+        for name, probe in probes.items()
+        for environment in environments
+    ]
+    cells = (
+        key
+        for name, probe, environment, points, _ in sweeps
+        for key in _cells(suite, name, probe, selection, points, environment)
+        if _is_needed(key, environment, environments)
+    )
+    # Points that give no cell take time too.
+    is_vast = any(size > selection.most_cells for *_, size in sweeps)
+    keys = [] if is_vast else list(itertools.islice(cells, selection.most_cells + 1))
+    if is_vast or len(keys) > selection.most_cells:
+        most = sum(size * (len(list(_variants(probe, selection))) or 1) for _, probe, _, _, size in sweeps)
+        raise UsageError(
+            f"that sweep has up to {most:,} cells, and the limit is {selection.most_cells:,}; "
+            "narrow it, or raise --max-cells"
+        )
+    if not keys:
+        raise UsageError(
+            "that selects no cell; baselines (the library backend) run only on this machine's own GPU, "
+            "and a variant may apply to some parameters alone"
+        )
+    return keys
+
+
+def _own(selection: Selection, probe: Probe, probes: Iterable[Probe]) -> Selection:
+    """The name of one probe's parameter is no option for the others."""
+    foreign = {each.name for other in probes for each in other.parameters}
+    foreign -= {each.name for each in probe.parameters}
+    return replace(selection, settings={k: v for k, v in selection.settings.items() if k not in foreign})
+
+
+def _native(environment: Environment) -> str | None:
+    return environment.device.arch if environment.device else None
+
+
+def _is_needed(key: CellKey, environment: Environment, environments: Sequence[Environment]) -> bool:
+    """With several GPUs, the same compilers' code that none of them runs is built once."""
+    alike = [each for each in environments if each.versions == environment.versions]
+    return environment in ([each for each in alike if _native(each) == key.arch] or alike[:1])
+
+
+def _probes(suite: Suite, selection: Selection) -> dict[str, Probe]:
+    """A name is a probe's, or else a group's."""
+    if selection.probes and set(selection.probes) <= set(suite.probe_names()):
+        return {name: suite.probe(name) for name in selection.probes}
+    every = {name: suite.probe(name) for name in suite.probe_names()}
+    groups: dict[str, list[str]] = {}
+    for name in sorted(every, key=lambda name: (every[name].group != CORE, every[name].group)):
+        groups.setdefault(every[name].group, []).append(name)
+    wanted = selection.probes or (list(groups) if selection.everything or CORE not in groups else [CORE])
+    meanings = {name: [name] for name in every} | {
+        k: v for k, v in groups.items() if not (selection.probes and k in every)
+    }
+    wanted = _check_names("probe", wanted, list(meanings))
+    return {name: every[name] for each in wanted for name in meanings[each]}
+
+
+def _checked(selection: Selection, probes: Sequence[Probe], environments: Sequence[Environment]) -> Selection:
+    """With each name as the suite spells it."""
+    offered = (variant for probe in probes for each in BACKENDS for variant in probe.variants_of(each))
+    parameters = (each.name for probe in probes for each in probe.parameters)
+    _check_names("backend", selection.backends, BACKENDS)
+    _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_native, environments))])
+    variants = _check_names("variant", selection.variants, [variant.name for variant in offered])
+    names = _check_names("parameter", list(selection.settings), [*parameters, *OPTIONS])
+    settings: dict[str, Axis] = {}
+    for name, values in zip(names, selection.settings.values(), strict=True):
+        settings[name] = [*settings.get(name, ()), *values]
+    return replace(selection, variants=variants, settings=settings)
+
+
+def _check_names(kind: str, given: Sequence[str], valid: Sequence[str]) -> list[str]:
+    names = [spelled_as(name, valid) for name in given]
+    for name in names:
+        if name not in valid:
+            raise unknown_choice(kind, name, dict.fromkeys(valid))
+    return names
+
+
+def _variants(probe: Probe, selection: Selection) -> Iterator[tuple[str, Variant]]:
+    for backend in (each for each in BACKENDS if each in (selection.backends or BACKENDS)):
+        for variant in probe.variants_of(backend):
+            if (
+                variant.name in selection.variants
+                if selection.variants
+                else variant.default or selection.everything
+            ):
+                yield backend, variant
+
+
+def _cells(
+    suite: Suite,
+    name: str,
+    probe: Probe,
+    selection: Selection,
+    points: Iterable[Point],
+    environment: Environment,
+) -> Iterator[CellKey]:
+    variants, seen = list(_variants(probe, selection)), set()
+    imposed = {each: imposed_options(each, environment.variables) for each in FRONTENDS}
+    for point in points:
+        for backend, variant in _applying(suite, name, probe, point.parameters, variants):
+            # Options reach the frontends alone, so the other backends get one cell for all of them.
+            options = stated({**point.options, **imposed[backend]}) if backend in FRONTENDS else {}
+            key = CellKey(
+                name, backend, variant.name, point.arch, point.parameters, options, environment.name
+            )
+            # Only a launch shows a baseline's code, so it is planned only where it can be timed.
+            if (backend != LIBRARY or point.arch == _native(environment)) and key.slug not in seen:
+                seen.add(key.slug)
+                yield key
+
+
+def _applying(
+    suite: Suite, name: str, probe: Probe, parameters: Parameters, variants: Sequence[tuple[str, Variant]]
+) -> list[tuple[str, Variant]]:
+    """Whatever the probe's own functions would raise later is raised here, before anything starts."""
+    p = Named(probe.code_parameters(parameters))
+    try:
+        if not (objection := probe.objection(p)):
+            probe.tensors(p), probe.intent(p), probe.work(p), probe.tolerance(p)
+            applying = [each for each in variants if each[1].applies(Named(parameters))]
+            for _, variant in applying:
+                (variant.intent or probe.intent)(p)
+            return applying
+    except Exception as error:
+        objection = suite.explain(error)
+    raise UsageError(f"{name} cannot run with {format_settings(parameters) or 'its defaults'}: {objection}")

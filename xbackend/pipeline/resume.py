@@ -1,0 +1,28 @@
+"""Which stored cells a resumed run can keep."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from xbackend.model.runs.key import CellKey
+from xbackend.model.runs.record import Record, Status
+
+# These may have been the machine's doing, and not the cell's.
+WORTH_RETRYING = (Status.UNAVAILABLE, Status.OUT_OF_MEMORY, Status.TIMEOUT, Status.CRASHED)
+
+
+def finished(
+    keys: Sequence[CellKey], stored: Iterable[Record], build_of: Callable[[CellKey], str], ncu: bool
+) -> dict[str, Record]:
+    """By slug. Rivals are timed together, so one that lacks its time takes the others with it."""
+    by_slug = {record.key.slug: record for record in stored}
+
+    def is_finished(key: CellKey) -> bool:
+        record = by_slug.get(key.slug)
+        if record is None or record.build != build_of(key) or record.status in WORTH_RETRYING:
+            return False
+        if record.status is Status.OK:
+            return bool(record.profiles) or not ncu
+        return not (record.status is Status.COMPILED and record.is_launchable)
+
+    open_rivalries = {key.rivalry for key in keys if not is_finished(key)}
+    kept = (by_slug[key.slug] for key in keys if is_finished(key))
+    return {each.key.slug: each for each in kept if not (each.timing and each.key.rivalry in open_rivalries)}

@@ -1,0 +1,114 @@
+"""Analyse the code that the driver loaded, one function of its module at a time."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xbackend.errors import XbackendError
+from xbackend.frontends.base import Build
+from xbackend.inputs.builds import capture
+from xbackend.isa.cubin import embedded_ptx, functions_in
+from xbackend.model.code.intent import Intent
+from xbackend.model.code.names import is_mendable
+from xbackend.model.code.occupancy import occupancy
+from xbackend.model.runs.key import digest
+from xbackend.model.runs.record import Artifact, KernelLaunch
+from xbackend.profiling.origins import origin_of
+from xbackend.profiling.trace import LoadedCode
+from xbackend.toolchain.cache import Cache
+from xbackend.toolchain.demangle import demangle
+from xbackend.toolchain.tools import usable_cores
+from xbackend.toolchain.versions import own_digest
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """An artifact and the folder of its files, or why there is none."""
+
+    origin: str
+    artifact: Artifact | None = None
+    folder: Path = Path()
+    why_missing: str = ""
+
+
+def analyse_launched(
+    codes: Iterable[LoadedCode], cache: Cache, intent: Intent | None = None
+) -> dict[LoadedCode, Analysed]:
+    distinct = list(dict.fromkeys(codes))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return dict(
+            zip(distinct, pool.map(lambda code: _analyse(code, cache, intent), distinct), strict=True)
+        )
+
+
+def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
+    origin = origin_of(code)
+    if code.cubin is None:
+        return Analysed(origin, why_missing=code.why_missing)
+    cubin = code.cubin.read_bytes()
+    # A library's kernel is read once, whatever it was launched with.
+    launch = code if is_mendable(origin) else LoadedCode(code.name, code.library)
+
+    def make(folder: Path) -> tuple[Artifact]:
+        ptx = embedded_ptx(cubin)
+        ptx = ptx if ptx and f".entry {code.name}" in ptx else None
+        build = Build(
+            code.name,
+            cubin,
+            ptx,
+            arguments=launch.arguments,
+            block=launch.block,
+            all_shared_bytes=launch.shared_bytes,
+        )
+        artifact = capture(build, intent, origin, folder / "kernel")
+        if len(functions_in(cubin)) == 1:
+            return (artifact,)
+        # A library's module holds megabytes of other kernels.
+        files = dict(artifact.files)
+        (folder / files.pop("cubin")).unlink()
+        return (replace(artifact, files=files),)
+
+    try:
+        key = digest(
+            hashlib.sha256(cubin).hexdigest(),
+            code.name,
+            origin,
+            intent,
+            launch.arguments,
+            launch.block,
+            launch.shared_bytes,
+            own_digest(),
+        )
+        entry = cache.build(key, make)[0]
+    except XbackendError as error:
+        return Analysed(origin, why_missing=f"its code cannot be disassembled: {error}")
+    return Analysed(origin, entry.artifacts[0], cache.root / entry.folder)
+
+
+def described(
+    launches: Sequence[KernelLaunch],
+    codes: Sequence[LoadedCode | None],
+    analysed: Mapping[LoadedCode, Analysed],
+    arch: str,
+    artifacts: Iterable[Artifact] = (),
+) -> tuple[KernelLaunch, ...]:
+    """Each launch with a readable name, its occupancy, and its code's hash or why that is unknown."""
+    names = demangle(launch.name for launch in launches)
+    barriers = {each.code_sha256: each.shape.barriers for each in artifacts}
+
+    def of_kernel(launch: KernelLaunch, code: LoadedCode) -> KernelLaunch:
+        used = (launch.registers, launch.shared_bytes, barriers.get(code.code_sha256 or "", 0))
+        return replace(
+            launch,
+            name=names[launch.name],
+            code_sha256=code.code_sha256,
+            why_no_code=analysed.get(code, code).why_missing,
+            occupancy=occupancy(arch, math.prod(launch.block), *used),
+        )
+
+    return tuple(
+        of_kernel(launch, code) if code else launch for launch, code in zip(launches, codes, strict=True)
+    )

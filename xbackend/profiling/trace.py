@@ -1,0 +1,205 @@
+"""Read the lines that tracer.cpp writes, and find the machine code of each launch."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xbackend.errors import UsageError
+from xbackend.isa.cubin import code_digests
+
+KERNEL, MEMSET, MEMCPY = "kernel", "memset", "memcpy"
+# CUpti_ActivityMemcpyKind.
+_DIRECTIONS = {1: "HtoD", 2: "DtoH", 8: "DtoD", 9: "HtoH", 10: "PtoP"}
+_NOT_SMALL = 1 << 32
+_UNSEEN = "its code was loaded before tracing began, or the driver did not hand it over"
+
+
+@dataclass(frozen=True)
+class LoadedFunction:
+    """A kernel as the driver holds it. Several may share a name, as a Triton kernel's configurations do."""
+
+    name: str
+    # The file name of the library that launched it.
+    library: str = ""
+    # The module that it was taken from, if the driver was asked for it by module.
+    module: int | None = None
+    # The modules that were loaded between the launch before its first one and that.
+    fresh_modules: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Activity:
+    """One kernel, memset or copy. It has no time if CUPTI gave no record of it."""
+
+    kind: str
+    name: str
+    time_us: float | None
+    grid: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    shared_bytes: int | None = None
+    registers: int | None = None
+    function: LoadedFunction | None = None
+    # Each parameter's value, if it is a small integer.
+    arguments: tuple[int | None, ...] = ()
+    # On CUPTI's clock, which is the same for all streams.
+    start_ns: int = 0
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + round(1000 * (self.time_us or 0))
+
+
+def busy_us(activities: Iterable[Activity]) -> float:
+    """The time during which at least one of them ran: overlaps count once, and gaps not at all."""
+    busy_ns, reached = 0.0, -math.inf
+    for each in sorted(activities, key=lambda each: each.start_ns):
+        busy_ns += max(0, each.end_ns - max(each.start_ns, reached))
+        reached = max(reached, each.end_ns)
+    return busy_ns / 1000
+
+
+@dataclass(frozen=True)
+class LoadedCode:
+    """Where a function's machine code is, or why that is not known."""
+
+    name: str
+    library: str
+    cubin: Path | None = None
+    code_sha256: str | None = None
+    why_missing: str = ""
+    # Of one launch of it.
+    arguments: tuple[int | None, ...] = ()
+    block: tuple[int, ...] = ()
+    shared_bytes: int = 0
+
+    def as_in(self, launch: Activity) -> "LoadedCode":
+        return replace(
+            self, arguments=launch.arguments, block=launch.block, shared_bytes=launch.shared_bytes or 0
+        )
+
+
+class Trace:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._offset = folder, 0
+        self._names: dict[int, str] = {}
+        self._loaders: dict[int, str] = {}
+        self._fresh: list[int] = []
+        self._functions: dict[int, LoadedFunction] = {}
+        self._launched: dict[int, Activity] = {}
+        # A graph's replay is one call, so its kernels are recognised by how they were captured.
+        self._nodes: dict[tuple[object, ...], dict[LoadedFunction, Activity]] = {}
+        self._digests: dict[int, dict[str, str]] = {}
+        # Why CUPTI did not let the tracer start, and how many records it could not deliver.
+        self.refusal = ""
+        self.dropped = 0
+
+    def read(self) -> list[Activity]:
+        """What is new since the last call, in the order in which it started."""
+        with (self._folder / "events").open("rb") as events:
+            events.seek(self._offset)
+            # A process that was killed may have left half a line.
+            text = events.read().rpartition(b"\n")[0]
+        self._offset += len(text) + bool(text)
+        started: list[Activity] = []
+        unmatched: list[tuple[int, ...]] = []
+        for line in text.decode(errors="replace").split("\n") if text else ():
+            kind, *fields = line.split("\t")
+            if kind == "name":
+                self._names[int(fields[0])] = fields[1]
+            elif kind == "refused":
+                self.refusal = fields[0]
+            elif kind == KERNEL and not self._call_of(*(numbers := tuple(map(int, fields)))):
+                # Another thread may flush a kernel's record before its launch has been written down.
+                unmatched.append(numbers)
+            elif found := self._event(kind, *map(int, fields)):
+                started.append(found)
+        started += [self._kernel(*numbers) for numbers in unmatched]
+        unrecorded, self._launched = self._launched.values(), {}
+        return [*sorted(started, key=lambda each: each.start_ns), *unrecorded]
+
+    def _event(self, kind: str, *fields: int) -> Activity | None:
+        if kind == KERNEL:
+            return self._kernel(*fields)
+        if kind in (MEMSET, MEMCPY):
+            name = "Memset" if kind == MEMSET else f"Memcpy {_DIRECTIONS.get(fields[2], '')}".strip()
+            return Activity(kind, name, _microseconds(*fields[:2]), start_ns=fields[0])
+        if kind == "module":
+            self._loaders[fields[0]] = self._names[fields[1]]
+            self._fresh.append(fields[0])
+        elif kind == "function":
+            number, name_number, library, module = fields
+            self._functions[number] = LoadedFunction(
+                self._names[name_number],
+                self._names[library],
+                None if module < 0 else module,
+                tuple(self._fresh),
+            )
+        elif kind in ("launch", "node"):
+            self._fresh.clear()
+            function, grid, block, shared = self._functions[fields[1]], fields[2:5], fields[5:8], fields[8]
+            arguments = tuple(None if value == _NOT_SMALL else value for value in fields[9:])
+            launch = Activity(KERNEL, function.name, None, grid, block, shared, None, function, arguments)
+            if kind == "node":
+                self._nodes.setdefault((function.name, grid, block, shared), {})[function] = launch
+            else:
+                self._launched[fields[0]] = launch
+        elif kind == "dropped":
+            self.dropped += fields[0]
+        return None
+
+    def _call_of(self, correlation: int, name_number: int, *record: int) -> Activity | None:
+        """The launch, or the graph's node, that a kernel's record belongs to."""
+        captured = self._nodes.get((self._names[name_number], record[2:5], record[5:8], record[8]), {})
+        return self._launched.get(correlation) or (
+            next(iter(captured.values())) if len(captured) == 1 else None
+        )
+
+    def _kernel(self, correlation: int, name_number: int, start: int, end: int, *launch: int) -> Activity:
+        name, grid, block = self._names[name_number], launch[:3], launch[3:6]
+        dynamic, static, registers = launch[6:]
+        called = self._call_of(correlation, name_number, start, end, *launch)
+        self._launched.pop(correlation, None)
+        function, arguments = (called.function, called.arguments) if called else (LoadedFunction(name), ())
+        time_us = _microseconds(start, end)
+        return Activity(
+            KERNEL, name, time_us, grid, block, dynamic + static, registers, function, arguments, start
+        )
+
+    def code_of(self, launch: Activity) -> LoadedCode | None:
+        """None for a memset or a copy."""
+        if launch.function is None:
+            return None
+        return self.code_of_function(launch.function).as_in(launch)
+
+    def code_of_function(self, function: LoadedFunction) -> LoadedCode:
+        unknown = LoadedCode(function.name, function.library)
+        holders = [module for module in self._loaders if function.name in self._digests_of(module)]
+        for likely in (
+            [module for module in holders if module == function.module],
+            holders,
+            own := [module for module in holders if self._loaders[module] == function.library],
+            [module for module in own or holders if module in function.fresh_modules],
+        ):
+            digests = {self._digests[module][function.name] for module in likely}
+            if len(digests) == 1:
+                library = function.library or self._loaders[likely[0]]
+                return LoadedCode(function.name, library, self._cubin(likely[0]), digests.pop())
+        ambiguous = f"{len(holders)} loaded modules hold different code of this name, and any may have run"
+        return replace(unknown, why_missing=ambiguous if holders else _UNSEEN)
+
+    def _cubin(self, module: int) -> Path:
+        return self._folder / f"{module}.cubin"
+
+    def _digests_of(self, module: int) -> dict[str, str]:
+        if module not in self._digests:
+            self._digests[module] = {}
+            with suppress(UsageError):
+                self._digests[module] = code_digests(self._cubin(module).read_bytes())
+        return self._digests[module]
+
+
+def _microseconds(start_ns: int, end_ns: int) -> float | None:
+    """A kernel that had not ended when its process did has no timestamps."""
+    return (end_ns - start_ns) / 1000 if 0 < start_ns <= end_ns else None

@@ -1,0 +1,106 @@
+"""Build the native tracer, and attach it to this process or to a program."""
+
+import ctypes
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from xbackend.errors import ToolError
+from xbackend.model.runs.key import digest
+from xbackend.profiling.trace import Activity, Trace
+from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.tools import find_tool, package_folders, run_tool
+from xbackend.toolchain.versions import host_compiler
+
+_SOURCE = Path(__file__).with_name("tracer.cpp")
+_LIBRARY = "libxbackend_tracer.so"
+
+
+def _cupti() -> tuple[Path, list[Path]]:
+    """The library and the folders of headers. torch's own copy comes first: a process holds only one."""
+    homes = [
+        home for folder in package_folders("nvidia") for home in sorted(folder.glob("cu[0-9][0-9]"))[::-1]
+    ]
+    with suppress(ToolError):
+        toolkit = find_tool("nvcc").parents[1]
+        homes += [toolkit, toolkit / "extras/CUPTI"]
+    for home in homes:
+        libraries = sorted(home.glob("lib*/libcupti.so.*"))
+        if libraries and (home / "include/cupti_activity.h").exists():
+            return libraries[0], [folder / "include" for folder in dict.fromkeys([home, *homes])]
+    raise ToolError("CUPTI was not found; run `pip install 'cuda-toolkit[cupti]'`")
+
+
+def tracer_library() -> Path:
+    cupti, headers = _cupti()
+
+    def make(folder: Path) -> tuple[()]:
+        run_tool(
+            host_compiler(),
+            *("-std=c++17", "-O1", "-shared", "-fPIC", "-pthread", "-Wno-deprecated-declarations"),
+            *(f"-I{folder}" for folder in headers),
+            *(_SOURCE, cupti, "-ldl", "-Xlinker", f"-rpath={cupti.parent}", "-o", folder / _LIBRARY),
+        )
+        return ()
+
+    cache = Cache(cache_root())
+    cache.check_writable()
+    key = digest(hashlib.sha256(_SOURCE.read_bytes()).hexdigest(), cupti, cupti.stat().st_size)
+    return cache.root / cache.build(key, make)[0].folder / _LIBRARY
+
+
+def injection_variables(folder: Path) -> dict[str, str]:
+    """With these, each process of a program leaves a trace in its own folder under `folder`."""
+    return {"CUDA_INJECTION64_PATH": str(tracer_library()), "XBACKEND_TRACE": str(folder)}
+
+
+class Tracer:
+    """Sees the code that this process loads from now on, and all that it launches."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            # Some versions of CUPTI crash where there is no driver.
+            ctypes.CDLL("libcuda.so.1")
+            self._library = ctypes.CDLL(str(tracer_library()))
+        except OSError as error:
+            raise ToolError(f"the tracer cannot be loaded ({error})") from error
+        self._library.xbackend_start.restype = ctypes.c_char_p
+        if reason := self._library.xbackend_start(os.fsencode(folder)):
+            raise ToolError(f"CUPTI cannot trace this process ({reason.decode()})")
+        self.trace = Trace(folder)
+
+    def take(self) -> list[Activity]:
+        """What the GPU did since the last call. It must be idle."""
+        self._library.xbackend_flush()
+        return self.trace.read()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Launches go unseen, and so cost the host nothing extra."""
+        self.take()
+        self._library.xbackend_watch(False)
+        try:
+            yield
+        finally:
+            self._library.xbackend_watch(True)
+
+    def stop(self) -> None:
+        self._library.xbackend_stop()
+
+
+@contextmanager
+def tracing(scratch: Path | None = None) -> Iterator[Tracer | str]:
+    """Or why not. CUPTI takes one client, so a profiler or compute-sanitizer shuts the tracer out."""
+    with tempfile.TemporaryDirectory(prefix="xbackend-trace-", dir=scratch) as folder:
+        try:
+            tracer = Tracer(Path(folder))
+        except ToolError as error:
+            yield str(error)
+            return
+        try:
+            yield tracer
+        finally:
+            tracer.stop()

@@ -1,0 +1,1 @@
+"""Results as rows, CSV and JSON, for other programs."""

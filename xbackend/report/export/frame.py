@@ -1,0 +1,140 @@
+"""Records as flat rows, for pandas and for --json."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from xbackend.model.options import DEFAULTS
+from xbackend.model.runs.key import digest
+from xbackend.model.runs.ranking import fastest, median_interval, time_of
+from xbackend.model.runs.record import Record
+from xbackend.model.runs.roofline import roofline
+from xbackend.report.runs.conditions import remarks
+
+if TYPE_CHECKING:
+    import pandas
+
+# Each with its name.
+Runs = Sequence[tuple[str, Sequence[Record]]]
+_MEASURES = ("time_us", "spread_us", "bandwidth_gb_s", "max_abs_error", "relative_l2_error")
+_FIXED = ("probe", "backend", "variant", "arch", "status", "grade", "hazards", "time_us", "code_sha256")
+
+
+def to_row(record: Record) -> dict[str, Any]:
+    key, timing, check, verdict = record.key, record.timing, record.check, record.verdict
+    ptx, control = next(((each.ptx_verdict, each.control) for each in record.artifacts), (None, None))
+    hashes = [artifact.code_sha256 for artifact in record.artifacts]
+
+    def largest(resource: str) -> int | None:
+        values = (getattr(artifact.resources, resource) for artifact in record.artifacts)
+        return max((value for value in values if value is not None), default=None)
+
+    row: dict[str, Any] = {
+        "probe": key.probe,
+        "backend": key.backend,
+        "variant": key.variant,
+        "arch": key.arch,
+        "status": record.status.value,
+        "grade": verdict.grade.value if verdict else None,
+        "hazards": list(dict.fromkeys(hazard.rule for hazard in record.hazards)),
+        "time_us": timing.median_us if timing else None,
+        "code_sha256": digest(hashes) if len(hashes) > 1 else next(iter(hashes), None),
+        "spread_us": timing.spread_us if timing else None,
+        "bandwidth_gb_s": record.bandwidth_gb_s,
+        "max_abs_error": check.max_abs_error if check else None,
+        "relative_l2_error": check.relative_l2_error if check else None,
+        "reason": verdict.reason if verdict else None,
+        "stage": verdict.stage if verdict else None,
+        "instructions": sum(artifact.shape.instructions for artifact in record.artifacts) or None,
+        "registers": largest("registers"),
+        "shared_bytes": largest("shared_bytes"),
+        "spill_bytes": largest("spill_store_bytes"),
+        "launches": len(record.launches) or None,
+        "ptx_grade": ptx.grade.value if ptx else None,
+        "control_grade": control.verdict.grade.value if control and control.verdict else None,
+        "control_error": (control.error or None) if control else None,
+        "cause": record.cause or None,
+        "cached": record.cached,
+        "gpu": record.device.name if record.device else None,
+        "environment": key.environment,
+        "cell": str(key),
+    }
+    for prefix, values in (
+        ("parameter", key.parameters),
+        ("option", key.options),
+        ("metric", record.metrics),
+    ):
+        # A probe may call its parameter `stage`, say.
+        row |= {f"{prefix}_{name}" if name in row else name: value for name, value in values.items()}
+    # These give way in turn, so that no probe's column ever changes its name.
+    return row | {
+        f"xbackend_{name}" if name in row else name: value for name, value in _explanations(record).items()
+    }
+
+
+def _explanations(record: Record) -> dict[str, Any]:
+    timing, place, held, predicted = (
+        record.timing,
+        roofline(record),
+        record.occupancy,
+        record.predicted_cycles,
+    )
+    low, high = median_interval(timing.samples_us) if timing and timing.samples_us else (None, None)
+    return {
+        "time_low_us": low,
+        "time_high_us": high,
+        "warm_us": record.warm_timing.median_us if record.warm_timing else None,
+        "host_us": record.host_us,
+        "throttled_samples": timing.throttled if timing else None,
+        "other_processes": timing.other_processes if timing else None,
+        "predicted_cycles": predicted[0] if predicted else None,
+        "predicted_is_bound": predicted[1] if predicted else None,
+        "flops_per_byte": record.work.intensity,
+        "roofline_share": place.share if place else None,
+        "roof": place.roof if place else None,
+        "failed_check": record.failed_check or None,
+        "remarks": list(remarks(record)),
+        "right_on_larger": record.check.extremes.get("larger") if record.check else None,
+        "right_on_shifted": record.check.extremes.get("shifted") if record.check else None,
+        "occupancy": held.share if held else None,
+        "occupancy_limiters": list(held.limiters) if held else [],
+        "symptoms": list(
+            dict.fromkeys(each.name for profile in record.profiles for each in profile.symptoms)
+        ),
+    }
+
+
+def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
+    """With the columns that depend on the other cells."""
+    cells = [(name, record) for name, records in runs for record in records]
+
+    def contest(name: str, record: Record) -> str:
+        key = record.key
+        return digest(key.probe, key.parameters) if across_gpus else digest(name, key.rivalry)
+
+    contests: dict[str, list[Record]] = {}
+    for cell in cells:
+        contests.setdefault(contest(*cell), []).append(cell[1])
+    best = {name: fastest(rivals) for name, rivals in contests.items()}
+    swept = {name: DEFAULTS.get(name) for _, record in cells for name in record.key.changed_options}
+    rows = [to_row(record) for _, record in cells]
+    taken = {column for row in rows for column in row}
+    for (name, record), row in zip(cells, rows, strict=True):
+        winner = best[contest(name, record)]
+        is_ranked = record.ranked and record.timing and winner
+        added = {
+            "run": name,
+            "relative_time": time_of(record) / time_of(winner) if is_ranked and winner else None,
+        }
+        row |= {f"xbackend_{column}" if column in taken else column: value for column, value in added.items()}
+        row |= {k: v for k, v in swept.items() if record.key.options and k not in row}
+    return rows
+
+
+def to_frame(runs: Runs, across_gpus: bool = False) -> "pandas.DataFrame":
+    import pandas
+
+    if not (rows := to_rows(runs, across_gpus)):
+        return pandas.DataFrame(columns=list(_FIXED))
+    frame = pandas.DataFrame(rows).astype(dict.fromkeys(_MEASURES, float))
+    is_untimed = frame["relative_time"].isna().all()
+    return frame.astype({"relative_time": float}) if is_untimed else frame

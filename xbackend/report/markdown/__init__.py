@@ -1,0 +1,1 @@
+"""Each result as GitHub's Markdown."""

@@ -1,0 +1,1 @@
+"""The page's code viewer: source, PTX and SASS, linked line by line."""

@@ -1,0 +1,120 @@
+"""The page of stored runs: the matrix, then a view for each probe and each cell."""
+
+from collections.abc import Iterator, Sequence
+
+from xbackend.model.runs.record import Record
+from xbackend.report.findings import findings
+from xbackend.report.page import blocks
+from xbackend.report.page.blocks import Data, Inline
+from xbackend.report.page.code.stages import Stages
+from xbackend.report.page.document import HOME, Document
+from xbackend.report.page.runs import matrices
+from xbackend.report.page.runs.cell import Cells
+from xbackend.report.page.runs.names import Names
+from xbackend.report.page.runs.sweeps import sweeps
+from xbackend.report.page.runs.times import rival_times, rooflines
+from xbackend.report.runs.cases import by_probe, cases_of, common_settings
+from xbackend.report.runs.conditions import caveats, roofs_texts, status_text
+from xbackend.report.runs.overview import LEGEND
+from xbackend.report.runs.stored import StoredRun, incompleteness
+from xbackend.report.text import count, listed
+
+_PIPS = "The small marks are its variants, each at its worst grade."
+_TIMES = (
+    "Device time of one call, among the cells with these parameters. Dots are samples around their own "
+    "median, and the spread is half the interquartile range."
+)
+_MAP = "The worst grade over all parameters, for each architecture, set of options and toolchain."
+
+
+def render_runs(runs: Sequence[StoredRun]) -> str:
+    document = Document(listed([run.name for run in runs]))
+    stages, home = Stages(document), []
+    for number, run in enumerate(runs, 1):
+        names = Names(run.records, f"{number}/" * (number > 1))
+        cells = Cells(run, names, stages)
+        for records in by_probe(run.records).values():
+            _add_probe(document, records, names, cells, run.name)
+        own = list(_summary(run, names))
+        home += own if len(runs) == 1 else [blocks.section(run.name, *own, note=_about(run.records))]
+    about = _about(runs[0].records) if len(runs) == 1 else "Times are ranked only within a run."
+    document.add_view(HOME, document.title, [*home, {"type": "grades"}], about)
+    return document.html()
+
+
+def _about(records: Sequence[Record]) -> str:
+    devices = sorted({each.device.name for each in records if each.device})
+    parts = (
+        listed(devices) or "no GPU",
+        ", ".join(dict.fromkeys(each.key.arch for each in records)),
+        f"{count(len(records), 'cell')} of {count(len(by_probe(records)), 'probe')}",
+        max((each.created for each in records), default="")[:10],
+    )
+    return " · ".join(filter(None, parts))
+
+
+def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
+    records = run.records
+    yield blocks.sentences((f"Skipped a damaged record: {each}" for each in run.skipped), "warn")
+    if run.missing:
+        yield blocks.paragraph(incompleteness(run.missing, records), "warn")
+    if not records:
+        yield blocks.paragraph("This run holds no finished cell.")
+        return
+    if not any(each.device for each in records):
+        yield blocks.paragraph("No GPU: the code was compiled and graded, and nothing was timed.", "warn")
+    yield matrices.summary(records, names)
+    roofs = (f" Measured roofs: {each}." for each in roofs_texts(records))
+    yield blocks.paragraph(f"{LEGEND} {_PIPS}{''.join(roofs)}", "dim")
+    yield blocks.sentences(caveats(records), "warn")
+    failed: list[list[Inline]] = [
+        [blocks.link(str(each.key), names.cell(each)), blocks.toned(status_text(each), "bad"), each.cause]
+        for each in records
+        if each.status.failed
+    ]
+    yield blocks.section("Failed cells", blocks.table(("cell", "status", "cause"), failed))
+    yield blocks.section("Missing cells", blocks.table(("cell",), [[str(key)] for key in run.missing]))
+    if len(by_probe(records)) > 1:
+        yield blocks.section("All probes", blocks.beside(*rooflines(records, names)))
+
+
+def _add_probe(document: Document, records: Sequence[Record], names: Names, cells: Cells, run: str) -> None:
+    probe, top = records[0].key.probe, blocks.link(run, HOME)
+    curves = [
+        ({id(each) for each in sweep.records}, document.share(sweep.plot)) for sweep in sweeps(records, names)
+    ]
+    roofs = [document.share(each) for each in rooflines(records, names)]
+    shape_map = document.share(blocks.section("Shape map", matrices.shape_map(records, names), note=_MAP))
+    parts = (
+        blocks.section(title, blocks.sentences(said) or blocks.paragraph("Nothing to add.", "dim"))
+        for title, said in findings(records).parts
+    )
+    varying = {name for each in records for name in each.key.parameters} | {"arch", "environment"}
+    document.add_view(
+        names.probe(probe),
+        probe,
+        [
+            blocks.beside(*parts),
+            blocks.section("Curves", blocks.beside(*(plot for _, plot in curves), *roofs)),
+            shape_map,
+            blocks.section("Cells", matrices.all_cells(records, names)),
+        ],
+        names.case(records[0], list(varying - common_settings(records).keys())),
+        [top],
+    )
+    for rivals in cases_of(records).values():
+        times = document.share(blocks.section("Times", rival_times(rivals, names), note=_TIMES))
+        for record in rivals:
+            own = (plot for members, plot in curves if id(record) in members)
+            document.add_view(
+                names.cell(record),
+                [
+                    f"{record.key.probe} / {record.key.backend} / {record.key.form} ",
+                    blocks.badge(record.grade),
+                ],
+                cells.blocks(
+                    record, rivals, [times, blocks.section("Curves", blocks.beside(*own, *roofs)), shape_map]
+                ),
+                names.case(record),
+                [top, blocks.link(probe, names.probe(probe))],
+            )

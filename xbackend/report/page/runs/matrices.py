@@ -1,0 +1,140 @@
+"""Grids of tiles: probes by backend, one probe's cells, and its shape map."""
+
+from collections.abc import Sequence
+
+from xbackend.model.runs.key import FRONTENDS, INDUCTOR, LIBRARY
+from xbackend.model.runs.ranking import fastest, time_of
+from xbackend.model.runs.record import Record, Status
+from xbackend.report.page.blocks import Data, Inline, link, table, toned
+from xbackend.report.page.runs.names import Names
+from xbackend.report.runs.cases import backends_of, by_probe, cases_of, common_settings, grouped
+from xbackend.report.runs.conditions import why_untimed
+from xbackend.report.runs.explain import standing
+from xbackend.report.runs.overview import MatrixEntry, overview
+from xbackend.report.text import count, microseconds
+
+
+def rank_text(record: Record, best: Record | None) -> str:
+    return (standing(record, best) or "timed") if record.timing else why_untimed(record)
+
+
+def summary(records: Sequence[Record], names: Names) -> Data | None:
+    found, probes = overview(records), by_probe(records)
+    rows = []
+    for probe, entries in found.rows.items():
+        own = grouped(probes[probe], lambda record: record.key.backend)
+        cases = len(cases_of(probes[probe]))
+        size = f"{count(len(probes[probe]), 'cell')}" + f" in {cases} cases" * (cases > 1)
+        tiles = [
+            _entry(entries[each], own[each], names) if each in entries else "" for each in found.backends
+        ]
+        rows.append([[link(probe, names.probe(probe)), toned(size, "dim below")], *tiles])
+    return table(["probe", *found.backends], rows, kind="matrix")
+
+
+def _entry(entry: MatrixEntry, records: Sequence[Record], names: Names) -> Data:
+    """It leads to the cell that has its grade. A pip for each variant leads to that one's worst."""
+    shown = next((each for each in entry.leaders if each.grade is entry.grade), entry.leaders[0])
+    variants = grouped(records, lambda record: record.key.variant)
+    untimed = "not ranked" if any(each.timing for each in records) else why_untimed(shown)
+    return {
+        **_tile(shown, names),
+        "grade": entry.grade,
+        "rank": entry.relative_time or untimed,
+        "best": entry.relative_time == "best",
+        "speed": round(1 / max(entry.ratios), 3) if entry.ratios else None,
+        "detail": ", ".join(dict.fromkeys(each.key.variant for each in entry.leaders)),
+        "alert": f"{entry.failed} failed" * bool(entry.failed),
+        "pips": [_pip(own, names) for own in variants.values()] if len(variants) > 1 else [],
+    }
+
+
+def _pip(records: Sequence[Record], names: Names) -> Data:
+    record = _worst(records)
+    state = _state(record) or "not graded"
+    return {"route": names.cell(record), "state": state, "tip": f"{record.key.form}: {state}"}
+
+
+def _state(record: Record) -> str:
+    if record.status.failed or record.status is Status.UNSUPPORTED:
+        return "failed" if record.status.failed else record.status.value
+    return record.grade or ""
+
+
+def _worst(records: Sequence[Record]) -> Record:
+    return max(records, key=lambda each: (each.status.failed, each.grade.rank if each.grade else -1))
+
+
+def _tile(record: Record, names: Names) -> Data:
+    reason = record.cause or (record.verdict.reason if record.verdict else "")
+    return {
+        "tile": names.cell(record),
+        "backend": record.key.backend,
+        "grade": record.grade,
+        "failed": record.status.failed,
+        "tip": "\n".join(filter(None, (str(record.key), reason))),
+    }
+
+
+def _cell(record: Record, best: Record | None, names: Names) -> Data:
+    rules = dict.fromkeys(hazard.rule for hazard in record.hazards)
+    time = f"{microseconds(time_of(record))} µs" if record.timing else ""
+    remarks = (
+        time,
+        "not ranked" * (bool(time) and not record.ranked),
+        count(len(record.candidates), "candidate") * bool(record.candidates),
+        record.cause,
+    )
+    rank = rank_text(record, best)
+    return {
+        **_tile(record, names),
+        "rank": rank,
+        "best": rank in ("best", "tie"),
+        "speed": round(min(1, time_of(best) / time_of(record)), 3) if best and fastest([record]) else None,
+        "detail": ", ".join(filter(None, remarks)),
+        "alert": ", ".join(rules),
+    }
+
+
+def all_cells(records: Sequence[Record], names: Names) -> Data | None:
+    """Of one probe. Beside frontends, the baselines share a row."""
+    backends = backends_of(records)
+    beside = [each for each in backends if each in (INDUCTOR, LIBRARY) and set(FRONTENDS) & set(backends)]
+    columns = [each for each in backends if each not in beside]
+    common = list(common_settings(records))
+    rows: list[list[Inline]] = []
+    for rivals in cases_of(records).values():
+        best = fastest(rivals)
+        rows += [[case]] if (case := names.case(rivals[0], common)) else []
+        own = [each for each in rivals if each.key.backend in columns]
+        for form, cells in grouped(own, lambda record: record.key.form).items():
+            tiles = {each.key.backend: _cell(each, best, names) for each in cells}
+            rows.append([form, *(tiles.get(backend, "") for backend in columns)])
+        baselines = [
+            {**_cell(each, best, names), "label": f"{each.key.backend}/{each.key.form}"}
+            for each in rivals
+            if each.key.backend in beside
+        ]
+        rows += [[toned("baselines", "dim"), {"tiles": baselines}]] if baselines else []
+    return table(["variant", *columns], rows, kind="matrix")
+
+
+def shape_map(records: Sequence[Record], names: Names) -> Data | None:
+    """Of one probe: each variant's worst grade over its parameters, for each way to build it."""
+    graded = {(each.key.backend, each.key.variant) for each in records if each.grade}
+    own = [each for each in records if (each.key.backend, each.key.variant) in graded]
+    builds = list(grouped(own, names.build))
+    if len(builds) < 2:
+        return None
+    rows = []
+    for label, cells in grouped(own, lambda record: f"{record.key.backend}/{record.key.variant}").items():
+        by_build = grouped(cells, names.build)
+        rows.append([label, *(_mapped(by_build[each], names) if each in by_build else "" for each in builds)])
+    return table(["variant", *builds], rows, kind="map")
+
+
+def _mapped(records: Sequence[Record], names: Names) -> Data:
+    record = _worst(records)
+    alike = sum(_state(each) == _state(record) for each in records)
+    share = f"{alike} of {len(records)}" * (alike < len(records))
+    return {**_tile(record, names), "rank": share if record.grade else record.status.value}

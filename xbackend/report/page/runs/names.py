@@ -1,0 +1,36 @@
+"""What a run's views are called, and where they are."""
+
+from collections.abc import Sequence
+
+from xbackend.model.runs.key import digest, file_name_part, format_settings
+from xbackend.model.runs.record import Record, environment_names
+from xbackend.report.runs.cases import case_settings, spelled
+
+
+class Names:
+    """`prefix` sets a run's routes apart from those of the others in the page."""
+
+    def __init__(self, records: Sequence[Record], prefix: str) -> None:
+        self._prefix = prefix
+        self._environments = environment_names(records)
+
+    def cell(self, record: Record) -> str:
+        return f"{self._prefix}cell/{record.key.slug}"
+
+    def probe(self, probe: str) -> str:
+        safe = file_name_part(probe)
+        return f"{self._prefix}probe/{safe}" + f"-{digest(probe)[:10]}" * (safe != probe)
+
+    def environment(self, record: Record) -> str:
+        """Empty if the run has only one."""
+        return self._environments.get(record.key.environment, "")
+
+    def case(self, record: Record, without: Sequence[str] = ()) -> str:
+        settings = {k: v for k, v in case_settings(record).items() if k not in (*without, "environment")}
+        tools = "" if "environment" in without else self.environment(record)
+        return f"{spelled(settings)} {f'({tools})' * bool(tools)}".strip()
+
+    def build(self, record: Record) -> str:
+        """All that may change a variant's code besides its parameters."""
+        parts = (record.key.arch, format_settings(record.key.changed_options), self.environment(record))
+        return "\n".join(filter(None, parts))

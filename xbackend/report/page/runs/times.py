@@ -1,0 +1,95 @@
+"""Rivals' times with their spread, and the roofline."""
+
+from collections.abc import Sequence
+
+from xbackend.model.runs.ranking import fastest, time_of
+from xbackend.model.runs.record import Limits, Record, Timing
+from xbackend.model.runs.roofline import FP32, arithmetic_unit, peaks, roofline
+from xbackend.report.page.blocks import Data, Inline, badge, link, meter, table, toned
+from xbackend.report.page.runs.matrices import rank_text
+from xbackend.report.page.runs.names import Names
+from xbackend.report.runs.cases import grouped
+from xbackend.report.runs.conditions import limits_text, spread_text
+from xbackend.report.text import microseconds, percent
+
+_MOST_DOTS = 48
+# Times the best. One very slow rival would otherwise flatten all the other bars.
+_LONGEST_BAR = 12
+_HEADINGS = ("cell", "grade", "median µs", "against best", "samples", "spread", "warm µs", "host µs")
+_NUMBERS = ("against best", "spread", "warm µs", "host µs", "regs")
+
+
+def rival_times(rivals: Sequence[Record], names: Names) -> Data | None:
+    timings = [each.timing for each in rivals if each.timing]
+    if not timings:
+        return None
+    best, longest = fastest(rivals), max(each.median_us for each in timings) or 1
+    longest = min(longest, _LONGEST_BAR * time_of(best)) if best else longest
+    rows = []
+    for record in sorted(rivals, key=time_of):
+        timing, place, held, main = record.timing, roofline(record), record.occupancy, record.main_artifact
+        label = link(f"{record.key.backend}/{record.key.form}", names.cell(record))
+        row: list[Inline] = [
+            [label, toned(" not ranked", "dim")] if not record.ranked else label,
+            badge(record.grade),
+            {**meter(timing.median_us / longest, microseconds(timing.median_us)), "wide": True}
+            if timing
+            else "",
+            rank_text(record, best),
+            _dots(timing) if timing else "",
+            spread_text(timing) if timing else "",
+            microseconds(record.warm_timing.median_us) if record.warm_timing else "",
+            "" if record.host_us is None else microseconds(record.host_us),
+            meter(place.share, percent(place.share)) if place else "",
+            meter(held.share, f"{held.share:.0%}") if held else "",
+            str((main and main.resources.registers) or ""),
+        ]
+        rows.append(row)
+    return table([*_HEADINGS, "of the roof", "occupancy", "regs"], rows, _NUMBERS)
+
+
+def _dots(timing: Timing) -> Inline:
+    """Each sample's distance from the median, in percent. Of many, evenly spaced ranks stand for all."""
+    ordered = sorted(timing.samples_us)
+    if len(ordered) < 2 or not timing.median_us:
+        return ""
+    shown = min(len(ordered), _MOST_DOTS)
+    picked = (ordered[round(n * (len(ordered) - 1) / (shown - 1))] for n in range(shown))
+    tip = f"{len(ordered)} samples, from {ordered[0]:g} to {ordered[-1]:g} µs"
+    return {"dots": [round(100 * (each / timing.median_us - 1), 2) for each in picked], "tip": tip}
+
+
+def rooflines(records: Sequence[Record], names: Names) -> list[Data]:
+    """One for each machine, of the cells that state both their FLOPs and their bytes."""
+    placed = [each for each in records if (place := roofline(each)) and place.intensity]
+    machines = grouped(placed, lambda record: record.limits)
+    return [_roofline(limits, own, names) for limits, own in machines.items() if limits]
+
+
+def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
+    units = {FP32, *map(arithmetic_unit, records)}
+    drawn = {unit: peak for unit, peak in peaks(limits).items() if unit in units}
+    series = [
+        {"label": backend, "backend": backend, "points": [_point(each, names) for each in own]}
+        for backend, own in grouped(records, lambda record: record.key.backend).items()
+    ]
+    return {
+        "type": "plot",
+        "title": "Roofline",
+        "note": f"Measured roofs: {limits_text(limits, units)}.",
+        "x": "FLOPs a byte",
+        "roofs": {"slope": limits.copy_gb_s, "peaks": drawn},
+        "measures": [{"label": "GFLOP/s", "series": series}],
+    }
+
+
+def _point(record: Record, names: Names) -> Data:
+    place = roofline(record)
+    assert place is not None
+    cell = f"{record.key.probe} {record.key.form} {names.case(record)}"
+    return {
+        "x": place.intensity,
+        "y": float(f"{record.work.flops / time_of(record) / 1e3:.5g}"),
+        "route": names.cell(record),
+        "tip": f"{cell}\n{percent(place.share)} of the {place.roof} limit",
+    }

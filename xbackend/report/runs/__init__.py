@@ -1,0 +1,1 @@
+"""What every report of a run says about its records, whatever the format."""

@@ -1,0 +1,97 @@
+"""The machine's limits, why a time is missing, and whatever makes one less trustworthy."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from xbackend.model.runs.key import CALLABLE
+from xbackend.model.runs.record import Limits, Record, Status, Timing
+from xbackend.model.runs.roofline import arithmetic_unit, peaks
+from xbackend.report.text import count, listed
+
+_MOSTLY_HOST = 2
+
+
+def limits_text(limits: Limits, units: Collection[str | None]) -> str:
+    """The copy's bandwidth, and the peaks of these kinds of arithmetic."""
+    rates = (
+        f"{unit} {peak / 1e3:,.{1 if peak < 1e5 else 0}f} TFLOP/s"
+        for unit, peak in peaks(limits).items()
+        if unit in units
+    )
+    return ", ".join((f"copy {limits.copy_gb_s:,.0f} GB/s", *rates))
+
+
+def roofs_texts(records: Sequence[Record]) -> list[str]:
+    """One for each machine, with the peaks that its cells are held against."""
+    units = {arithmetic_unit(record) for record in records if record.work.flops}
+    return [limits_text(each, units) for each in dict.fromkeys(record.limits for record in records) if each]
+
+
+def spread_text(timing: Timing) -> str:
+    return f"±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
+
+
+def status_text(record: Record) -> str:
+    """With the check that it failed, as in `wrong_result (stale)`."""
+    return f"{record.status} ({record.failed_check})" if record.failed_check else record.status.value
+
+
+def remarks(record: Record) -> Iterator[str]:
+    """What a reader should know about a result that passed."""
+    if record.check is None or record.timing is None:
+        return
+    if record.cause:
+        yield f"no rank: {record.cause}"
+    yield from record.check.remarks
+    if record.key.backend != CALLABLE:
+        return
+    names = {launch.name for launch in record.launches}
+    if "Memcpy DtoH" in names and not any(launch.grid for launch in record.launches):
+        yield "it copies to the host and launches no kernel, so its work is host time"
+    elif 0 < _MOSTLY_HOST * record.timing.median_us < (record.host_us or 0.0):
+        yield "a call is mostly host time, which the rank leaves out"
+
+
+def is_wrong_on_extremes(record: Record) -> bool:
+    return record.check is not None and not all(record.check.extremes.values())
+
+
+def extremes_text(record: Record) -> str:
+    """How it fares on larger and on shifted inputs; empty if neither was tried."""
+    tried = record.check.extremes if record.check else {}
+    wrong = [name for name, is_right in tried.items() if not is_right]
+    return (
+        f"wrong on {listed(wrong)}"
+        if wrong
+        else f"ok on {listed(list(tried))}"
+        if len(tried) == 1
+        else "ok"
+        if tried
+        else ""
+    )
+
+
+def why_untimed(record: Record) -> str:
+    if record.status not in (Status.COMPILED, Status.OK):
+        return status_text(record)
+    return "no GPU" if record.device is None else "not timed"
+
+
+def caveats(records: Sequence[Record]) -> Iterator[str]:
+    return timing_caveats(
+        [each for record in records for each in (record.timing, record.warm_timing) if each]
+    )
+
+
+def timing_caveats(timings: Sequence[Timing]) -> Iterator[str]:
+    for why in dict.fromkeys(each.why_events for each in timings if each.method == "events"):
+        yield f"Times come from events, and include gaps between launches: {why or 'CUPTI gave no records'}."
+    if throttled := [each for each in timings if each.throttled]:
+        reasons = listed(
+            list(dict.fromkeys(reason for each in throttled for reason in each.throttle_reasons))
+        )
+        kept = sum(each.throttled_kept for each in throttled)
+        fate = f"{count(kept, 'time')} had too few others, and rest on them" if kept else "they are left out"
+        samples = count(sum(each.throttled for each in throttled), "sample")
+        yield f"The GPU was throttled ({reasons}) during {samples}; {fate}."
+    if others := max((each.other_processes or 0 for each in timings), default=0):
+        yield f"{count(others, 'other process', 'other processes')} held the GPU, which may disturb times."

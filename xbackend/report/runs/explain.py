@@ -1,0 +1,275 @@
+"""Sentences on why rivals differ."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from xbackend.model.code.shape import fuses_more
+from xbackend.model.options import DEFAULTS
+from xbackend.model.runs.key import LIBRARY
+from xbackend.model.runs.ranking import fastest, ties, time_of
+from xbackend.model.runs.record import Record
+from xbackend.report.runs.cases import grouped
+from xbackend.report.runs.causes import causes
+from xbackend.report.runs.orderings import orderings
+from xbackend.report.runs.subsets import is_number, where
+from xbackend.report.text import count, listed, span, times, without_figures
+
+Cases = Mapping[str, Sequence[Record]]
+STAGE_WORDS = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
+# Times nearer than this share are not worth a sentence of their own, and get no cause.
+CLOSE = 0.05
+_MOST_CAUSES = 2
+_MOST_RIDDLES = 3
+_ARITHMETIC_OPTIONS = ("fast_math", "fma_contraction")
+
+
+@dataclass(frozen=True)
+class _Remark:
+    """`start`, a ratio if there is one, `end`, and what it has that could be the cause."""
+
+    start: str
+    ratio: float | None = None
+    end: str = ""
+    why: str = ""
+
+
+def explain(cases: Cases) -> list[str]:
+    """Each case is a name and its rivals. What several cases have in common is said once."""
+
+    def remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
+        forms = _forms(rivals)
+        yield from _on_times(rivals, cases) if any(map(fastest, forms.values())) else _on_grades(forms)
+        yield from _on_arithmetic(rivals)
+
+    every = [record for rivals in cases.values() for record in rivals]
+    return [*_merged(cases, remarks), *_on_data(cases), *orderings(every)]
+
+
+def explain_times(cases: Cases, most: int) -> list[str]:
+    """The `most` largest differences between rivals, then those that the data makes."""
+    return [*_merged(cases, partial(_on_times, cases=cases), most), *_on_data(cases)]
+
+
+def explain_arithmetic(cases: Cases, most: int) -> list[str]:
+    return _merged(cases, _on_arithmetic, most)
+
+
+def standing(record: Record, best: Record | None) -> str:
+    if best is None:
+        return ""
+    if record is best:
+        return "best"
+    return "tie" if record.ranked and ties(record, best) else times(time_of(record) / time_of(best))
+
+
+def _merged(
+    cases: Cases, remarks: Callable[[Sequence[Record]], Iterable[_Remark]], most: int | None = None
+) -> list[str]:
+    made = [(case, remark) for case, rivals in cases.items() for remark in remarks(rivals)]
+    # Along a sweep, one cause comes with other figures in every case.
+    wordings = grouped(made, lambda each: (each[1].start, each[1].end, bool(each[1].why)))
+    is_swept = {kind: len({remark.why for _, remark in same}) > 2 for kind, same in wordings.items()}
+
+    def sentence_key(each: tuple[str, _Remark]) -> tuple[str, str, str]:
+        start, end, why = each[1].start, each[1].end, each[1].why
+        return start, end, without_figures(why) if is_swept[start, end, bool(why)] else why
+
+    groups = [dict(same) for same in grouped(made, sentence_key).values()]
+    kept = groups if most is None else _weightiest(groups, most)
+    sentences = [_sentence(same, cases) for same in groups if same in kept]
+    left = len(groups) - len(kept)
+    return sentences + [f"That leaves out {count(left, 'lesser remark')}."] * bool(left)
+
+
+def _weightiest(groups: Sequence[dict[str, _Remark]], most: int) -> list[dict[str, _Remark]]:
+    """The largest ratios, with few of those that have no cause."""
+    ordered = sorted(groups, key=lambda same: -max(remark.ratio or 1 for remark in same.values()))
+    riddles = [same for same in ordered if any(remark.ratio and not remark.why for remark in same.values())]
+    return [same for same in ordered if same not in riddles[_MOST_RIDDLES:]][:most]
+
+
+def _sentence(remarks: Mapping[str, _Remark], cases: Cases) -> str:
+    case, worst = max(remarks.items(), key=lambda each: each[1].ratio or 1)
+    if len(remarks) == len(cases):
+        scope = ""
+    else:
+        scope = f"[{where([cases[name][0] for name in remarks], [each[0] for each in cases.values()])}] "
+    ratios = span((remark.ratio for remark in remarks.values() if remark.ratio), times)
+    at = f"at {case} " if len({remark.why for remark in remarks.values()}) > 1 else ""
+    return f"{scope}{worst.start}{ratios}{worst.end}" + f": {at}it has {worst.why}." * bool(worst.why)
+
+
+def _forms(rivals: Sequence[Record]) -> dict[str, list[Record]]:
+    return grouped(
+        (r for r in rivals if (r.artifacts or r.timing) and not r.status.failed and r.key.backend != LIBRARY),
+        lambda record: record.key.form,
+    )
+
+
+def _slower(subject: str, slow: Record, other: str, fast: Record) -> _Remark:
+    why = "; ".join(causes(slow, fast)[:_MOST_CAUSES])
+    end = f" as long as {other}" + ("" if why else ", and the shapes of their code do not say why.")
+    return _Remark(f"{subject} takes ", time_of(slow) / time_of(fast), end, why)
+
+
+def _is_notable(record: Record, other: Record) -> bool:
+    return bool(record.timing) and time_of(record) > (1 + CLOSE) * time_of(other) and not ties(record, other)
+
+
+def _on_times(rivals: Sequence[Record], cases: Cases) -> Iterator[_Remark]:
+    forms = _forms(rivals)
+    # Among those that tie, the first in the table leads, so that noise does not change the wording.
+    leaders = [leader for records in forms.values() if (leader := _leader(records))]
+    if (best := _leader(leaders)) is None:
+        return
+    leaders = _without_inner_points(leaders, best)
+    for leader in leaders:
+        yield from _on_variant(forms[leader.key.form], leader, forms[best.key.form], best)
+    for baseline in rivals:
+        if baseline.key.backend == LIBRARY and _is_notable(baseline, best) and causes(baseline, best):
+            yield _slower(baseline.key.form, baseline, best.key.form, best)
+    if (outright := fastest(rivals)) and outright.key.backend == LIBRARY and _is_notable(best, outright):
+        yield _slower(best.key.form, best, outright.key.form, outright)
+    near = []
+    for leader in leaders:
+        name = leader.key.form
+        slower = [each for each in forms[name] if _is_notable(each, leader)]
+        for record in slower:
+            yield _slower(f"{name}: {record.key.backend}", record, leader.key.backend, leader)
+        if not slower and sum(bool(each.timing) for each in forms[name]) > 1:
+            near.append(name)
+    if near:
+        agree = "tie" if _near_means_tie(cases) else f"are within {CLOSE:.0%} of each other"
+        yield _Remark(f"The frontends {agree} on {listed(near)}.")
+
+
+def _near_means_tie(cases: Cases) -> bool:
+    """One wording for all cases lets them share a sentence."""
+    return all(
+        ties(record, leader)
+        for rivals in cases.values()
+        for records in _forms(rivals).values()
+        if (leader := _leader(records)) and not any(_is_notable(each, leader) for each in records)
+        for record in records
+        if record.timing
+    )
+
+
+def _on_variant(
+    own: Sequence[Record], leader: Record, others: Sequence[Record], best: Record
+) -> Iterator[_Remark]:
+    """Within one frontend if any has both, so that the cause lies in the variant."""
+    pairs = {
+        slow.key.backend: (slow, fast)
+        for slow in own
+        for fast in others
+        if slow.key.backend == fast.key.backend and fastest([slow]) and fastest([fast])
+    }
+    slow, fast = pairs.get(best.key.backend) or next(iter(pairs.values()), (leader, best))
+    if _is_notable(slow, fast):
+        ratios = [time_of(first) / time_of(second) for first, second in pairs.values()]
+        is_general = not ratios or max(ratios) <= (1 + CLOSE) * min(ratios)
+        yield _slower(
+            f"In {slow.key.backend}, " * (not is_general) + slow.key.form, slow, fast.key.form, fast
+        )
+
+
+def _on_data(cases: Cases) -> Iterator[str]:
+    """Where a parameter that is no number changes the time, but neither the code nor the work."""
+
+    def job(record: Record) -> str:
+        key, code = record.key, [each.code_sha256 for each in record.artifacts]
+        sizes = [value for value in key.parameters.values() if is_number(value)]
+        return repr((key.backend, key.form, key.arch, key.environment, sizes, code, record.work))
+
+    # A probe with metrics of its own measures those, not its time.
+    timed = [(r, case) for case, rivals in cases.items() for r in rivals if fastest([r]) and not r.metrics]
+    lines = grouped((each for each in timed if each[0].artifacts), lambda each: job(each[0])).values()
+    ordered = [sorted(line, key=lambda each: time_of(each[0])) for line in lines]
+    ends = [(*line[-1], *line[0]) for line in ordered if _is_notable(line[-1][0], line[0][0])]
+    for (high, low), same in grouped(ends, lambda each: (each[1], each[3])).items():
+        ratios = [
+            f"{span((time_of(slow) / time_of(fast) for slow, _, fast, _ in own), times)} in {form}"
+            for form, own in grouped(same, lambda each: each[0].key.form).items()
+        ]
+        yield f"The same code takes longer at {high} than at {low}: {listed(ratios)}."
+
+
+def _without_inner_points(leaders: Sequence[Record], best: Record) -> list[Record]:
+    """Of a sweep over numeric options, the fastest and the slowest point stand for the rest."""
+
+    def line(record: Record) -> tuple[str, str]:
+        switches = {name: value for name, value in record.key.changed_options.items() if not is_number(value)}
+        return record.key.variant, repr(switches)
+
+    lines = grouped(leaders, line).values()
+    kept = [best, *(each for same in lines for each in (_leader(same), max(same, key=time_of)))]
+    return [each for each in leaders if any(each is other for other in kept) or not each.key.changed_options]
+
+
+def _leader(records: Sequence[Record]) -> Record | None:
+    best = fastest(records)
+    return next((record for record in records if best and record.ranked and ties(record, best)), None)
+
+
+def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
+    kept = []
+    for name, records in variants.items():
+        changes: dict[tuple[str, str], list[Record]] = {}
+        for record in records:
+            if (verdict := record.verdict) and verdict.grade.rank and not is_undecided(record):
+                changes.setdefault((verdict.grade, STAGE_WORDS.get(verdict.stage or "", "")), []).append(
+                    record
+                )
+        for (grade, stage), same in changes.items():
+            backends = listed([record.key.backend for record in same])
+            reasons = [record.verdict.reason for record in same if record.verdict]
+            whose = f"in {same[0].key.backend}, " if len(set(reasons)) > 1 else ""
+            yield _Remark(f"{name} is {grade} in {backends}{stage}: {whose}{reasons[0]}.")
+        if not changes and len(records) > 1:
+            kept.append(name)
+    if kept:
+        yield _Remark(f"The frontends all keep the shape of {listed(kept)}.")
+
+
+def is_undecided(record: Record) -> bool:
+    """Without a launch, an autotuner may yet pick a candidate that keeps the shape."""
+    return any(each.verdict and not each.verdict.grade.rank for each in record.candidates)
+
+
+def _on_arithmetic(rivals: Sequence[Record]) -> Iterator[_Remark]:
+    forms = _forms(rivals)
+    for records in forms.values():
+        if len(built := [record for record in records if record.artifacts]) > 1:
+            yield from _math_modes(built)
+            yield from _contraction(built)
+    # A baseline's options are not known.
+    ranked = [r for records in forms.values() for r in records if r.ranked and r.key.options]
+    modes = [{**DEFAULTS, **record.key.options} for record in ranked]
+    if unequal := [name for name in _ARITHMETIC_OPTIONS if len({mode[name] for mode in modes}) > 1]:
+        yield _Remark(f"Ranked rivals differ in {listed(unequal)}, so they may not do the same arithmetic.")
+
+
+def _math_modes(records: Sequence[Record]) -> Iterator[_Remark]:
+    # PTX names each rounding mode, where SASS has already expanded it.
+    modes = {
+        record.key.backend: {
+            form for each in record.artifacts for form in (each.ptx_shape or each.shape).math
+        }
+        for record in records
+    }
+    shared = set.intersection(*modes.values())
+    own = [f"{name} uses {listed(sorted(forms - shared))}" for name, forms in modes.items() if forms - shared]
+    if own:
+        yield _Remark(f"{records[0].key.form}: the math modes differ ({'; '.join(own)}).")
+
+
+def _contraction(records: Sequence[Record]) -> Iterator[_Remark]:
+    for record in records:
+        fusing = [
+            r.key.backend for r in records if fuses_more(r.artifacts[0].shape, record.artifacts[0].shape)
+        ]
+        if fusing:
+            difference = f"{record.key.backend} multiplies and adds where {listed(fusing)} fuse the two"
+            yield _Remark(f"{record.key.form}: contraction differs ({difference}).")

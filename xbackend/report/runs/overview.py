@@ -1,0 +1,88 @@
+"""The summary matrix: probes by backend, with grade and relative time."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from xbackend.model.code.verdict import Grade, worst
+from xbackend.model.runs.ranking import fastest, ties, time_of
+from xbackend.model.runs.record import Record
+from xbackend.report.runs.cases import backends_of, by_probe, cases_of, grouped
+from xbackend.report.text import span, times
+
+LEGEND = (
+    "Each entry stands for a backend's fastest variant in each case, or without times for its best graded "
+    "one. It gives the worst of their grades, and their time against the fastest rival."
+)
+
+
+@dataclass(frozen=True)
+class MatrixEntry:
+    """One backend on one probe."""
+
+    # Its leading cell in each case.
+    leaders: tuple[Record, ...]
+    grade: Grade | None
+    # Each ranked leader's time over that of the fastest rival; 1 for a tie.
+    ratios: tuple[float, ...]
+    cells: int
+    failed: int
+
+    @property
+    def relative_time(self) -> str:
+        """Empty if nothing was ranked."""
+        return "best" if set(self.ratios) == {1} else span(self.ratios, times)
+
+    @property
+    def state(self) -> str:
+        """The grade; or the status, if no cell has code or a time."""
+        has_result = any((each.timing or each.artifacts) and not each.status.failed for each in self.leaders)
+        return str(self.grade or ("" if has_result else self.leaders[0].status))
+
+
+@dataclass(frozen=True)
+class Overview:
+    backends: tuple[str, ...]
+    # By probe, then by backend. A backend without cells has no entry.
+    rows: Mapping[str, Mapping[str, MatrixEntry]]
+
+
+def overview(records: Sequence[Record]) -> Overview:
+    """Of one run, since times are never ranked across runs."""
+    return Overview(
+        tuple(backends_of(records)), {probe: entries(own) for probe, own in by_probe(records).items()}
+    )
+
+
+def entries(records: Sequence[Record]) -> dict[str, MatrixEntry]:
+    """Of one probe, by backend."""
+    pairs = [
+        (_leader(own), fastest(rivals))
+        for rivals in cases_of(records).values()
+        for own in grouped(rivals, lambda record: record.key.backend).values()
+    ]
+    found = {}
+    for backend, own in grouped(records, lambda record: record.key.backend).items():
+        mine = [(leader, best) for leader, best in pairs if leader.key.backend == backend]
+        grades = [leader.grade for leader, _ in mine if leader.grade and not leader.status.failed]
+        found[backend] = MatrixEntry(
+            tuple(leader for leader, _ in mine),
+            worst(grades) if grades else None,
+            tuple(relative_time(leader, best) for leader, best in mine if best and fastest([leader])),
+            len(own),
+            sum(record.status.failed for record in own),
+        )
+    return found
+
+
+def relative_time(record: Record, best: Record) -> float:
+    return 1.0 if ties(record, best) else time_of(record) / time_of(best)
+
+
+def _leader(records: Sequence[Record]) -> Record:
+    """Of cells that tie, the best graded, so that noise does not pick the grade."""
+    best = fastest(records)
+    return min(
+        [each for each in records if best is None or (fastest([each]) and ties(each, best))],
+        key=lambda each: (each.status.failed, not each.ranked, each.grade.rank if each.grade else math.inf),
+    )

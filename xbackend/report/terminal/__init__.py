@@ -1,0 +1,1 @@
+"""Each result as text for a terminal or a notebook."""

@@ -1,0 +1,116 @@
+"""One stored cell, with its evidence."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from xbackend.isa.instruction import Language
+from xbackend.model.code.names import short_name
+from xbackend.model.runs.ranking import median_interval
+from xbackend.model.runs.record import Artifact, Record
+from xbackend.model.runs.roofline import roofline
+from xbackend.report.kernel_view import (
+    Row,
+    grid,
+    hazard_rows,
+    occupancy_rows,
+    resource_rows,
+    shape_rows,
+    verdict_rows,
+)
+from xbackend.report.profile_view import profile_rows
+from xbackend.report.runs.conditions import caveats, extremes_text, remarks, status_text
+from xbackend.report.text import count, graded, microseconds, percent, plain
+
+
+def render_cell(record: Record) -> Iterator[RenderableType]:
+    yield plain(record.key, "bold")
+    yield grid(_cell_rows(record))
+    if record.detail:
+        yield plain(record.detail.rstrip(), "dim")
+
+
+def _cell_rows(record: Record) -> Iterator[Row]:
+    yield from measurement_rows(record)
+    yield from _artifact_rows(record)
+    yield from counter_rows(record)
+
+
+def measurement_rows(record: Record) -> Iterator[Row]:
+    yield (
+        "status",
+        plain(
+            f"{status_text(record)}: {record.cause}" if record.cause and not record.timing else record.status
+        ),
+    )
+    for timing in filter(None, (record.timing, record.warm_timing)):
+        low, high = map(microseconds, median_interval(timing.samples_us or (timing.median_us,)))
+        how = [
+            count(len(timing.samples_us), "sample"),
+            timing.method,
+            record.device.name if record.device else "",
+        ]
+        how += [f"{timing.clock_mhz} MHz"] * bool(timing.clock_mhz) + ["out of budget"] * (
+            timing.converged is False
+        )
+        spread = f"95% interval {low} to {high}, interquartile range {timing.spread_us:.2f}"
+        yield f"{timing.l2} L2", plain(f"{microseconds(timing.median_us)} us, {spread} ({', '.join(how)})")
+    if record.host_us is not None:
+        yield "host", plain(f"{microseconds(record.host_us)} us for a call")
+    for caveat in caveats([record]):
+        yield "warning", plain(caveat, "yellow")
+    if place := roofline(record):
+        intensity = "" if place.intensity is None else f" at {place.intensity:.3g} FLOPs a byte"
+        yield "roofline", plain(f"{percent(place.share)} of the {place.roof} limit{intensity}")
+    for launch in record.launches:
+        where = f" grid {launch.grid} block {launch.block}" if launch.grid else ""
+        yield "launch", plain(f"{microseconds(launch.time_us)} us {short_name(launch.name)}{where}")
+        if launch.why_no_code:
+            yield "", plain(f"no SASS: {launch.why_no_code}", "yellow")
+    if record.metrics:
+        yield "metrics", plain(", ".join(f"{name} {value:.4g}" for name, value in record.metrics.items()))
+    if check := record.check:
+        allowed = f"{check.absolute_tolerance:.2g} + {check.relative_tolerance:.2g} |expected|"
+        yield "error", plain(f"at most {check.max_abs_error:.2g}, where {allowed} is allowed")
+    if extremes := extremes_text(record):
+        yield "extremes", plain(extremes)
+    for remark in remarks(record):
+        yield "note", plain(remark, "yellow")
+
+
+def _artifact_rows(record: Record) -> Iterator[Row]:
+    for artifact in record.artifacts:
+        if len(record.artifacts) > 1 or not artifact.tools:
+            name = next(
+                (each.name for each in record.launches if each.code_sha256 == artifact.code_sha256), None
+            )
+            yield "kernel", plain(f"{short_name(name or artifact.kernel)} ({artifact.origin})", "bold")
+        if artifact.tools:
+            yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
+            yield "flags", plain(" ".join(artifact.flags))
+        yield from resource_rows(artifact.resources, artifact.shape)
+        launched = (each.occupancy for each in record.launches if each.code_sha256 == artifact.code_sha256)
+        yield from occupancy_rows(next(launched, artifact.occupancy))
+        yield from shape_rows(artifact.shape, artifact.ptx_shape)
+        yield from hazard_rows(artifact.hazards, artifact.shape, artifact.quoted_lines)
+        yield from verdict_rows(artifact.verdict, Language.SASS, artifact.quoted_lines)
+        yield from other_verdict_rows(artifact)
+
+
+def other_verdict_rows(artifact: Artifact) -> Iterator[Row]:
+    if ptx := artifact.ptx_verdict:
+        yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
+    if (control := artifact.control) and control.verdict:
+        reason = plain(f" with ptxas {control.ptxas}: {control.verdict.reason}")
+        yield "control", Text.assemble(graded(control.verdict.grade), reason)
+    elif control:
+        yield "control", plain(control.error, "yellow")
+
+
+def counter_rows(record: Record) -> Iterator[Row]:
+    for profile in record.profiles:
+        yield "profile", plain(short_name(profile.kernel), "bold")
+        yield from profile_rows(profile)
+    if record.why_no_profile:
+        yield "profile", plain(record.why_no_profile, "yellow")

@@ -1,0 +1,98 @@
+"""A run that `compare` made: one row for each callable."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from xbackend.isa.resources import Resources
+from xbackend.model.code.names import is_mendable, short_name
+from xbackend.model.runs.key import format_settings
+from xbackend.model.runs.ranking import fastest
+from xbackend.model.runs.record import Record
+from xbackend.model.runs.roofline import roofline
+from xbackend.report.kernel_view import hazard_notes, launch_summary
+from xbackend.report.runs.conditions import (
+    extremes_text,
+    is_wrong_on_extremes,
+    remarks,
+    spread_text,
+    status_text,
+)
+from xbackend.report.runs.explain import explain, standing
+from xbackend.report.text import count, hanging, listed, microseconds, percent, plain, table_of
+
+
+def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        groups.setdefault(record.key.rivalry, []).append(record)
+    for rivals in groups.values():
+        key, best = rivals[0].key, fastest(rivals)
+        yield Text.assemble(
+            plain(key.probe, "bold"), plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")
+        )
+        numbers = ("us", "±", "rank", "warm", "host", "GB/s", "roof", "err")
+        table = table_of("", *numbers, "extremes", "main kernel", numbers=numbers)
+        for record in rivals:
+            table.add_row(plain(record.key.variant), *_cells(record, best))
+        yield table
+        yield from remark_lines((record.key.variant, record) for record in rivals)
+        for sentence in explain({"": rivals}):
+            yield hanging(Text("-"), plain(sentence))
+        own = ((r.key.variant, each) for r in rivals for each in r.artifacts if is_mendable(each.origin))
+        yield from hazard_notes(
+            (name, hazard, each.quoted_lines) for name, each in own for hazard in each.hazards
+        )
+        for record in rivals:
+            for why in dict.fromkeys(launch.why_no_code for launch in record.launches if launch.why_no_code):
+                yield hanging(Text("no SASS", "yellow"), plain(f"{record.key.variant}: {why}"))
+
+
+def remark_lines(named: Iterable[tuple[str, Record]]) -> Iterator[RenderableType]:
+    """A remark that holds for several cells is made once."""
+    names: dict[str, list[str]] = {}
+    for name, record in named:
+        for remark in remarks(record):
+            names.setdefault(remark, []).append(name)
+    for remark, own in names.items():
+        yield hanging(Text("note", "yellow"), plain(f"{listed(own)}: {remark}"))
+
+
+def _cells(record: Record, best: Record | None) -> list[Text]:
+    if (timing := record.timing) is None or record.check is None:
+        return [*[Text()] * 9, plain(status_text(record), "red")]
+    figures = (
+        microseconds(timing.median_us),
+        spread_text(timing).removeprefix("±"),
+        standing(record, best) if record.ranked else "none",
+        microseconds(record.warm_timing.median_us) if record.warm_timing else "",
+        microseconds(record.host_us) if record.host_us else "",
+        f"{record.bandwidth_gb_s:,.0f}" if record.bandwidth_gb_s else "",
+        percent(place.share) if (place := roofline(record)) else "",
+        f"{record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact",
+    )
+    extremes = plain(extremes_text(record), "yellow" if is_wrong_on_extremes(record) else "")
+    return [*map(plain, figures), extremes, _main_kernel(record)]
+
+
+def _main_kernel(record: Record) -> Text:
+    if (launch := record.main_launch) is None:
+        return Text()
+    others = len(record.launches) - 1
+    name = short_name(launch.name) + f", and {count(others, 'other launch', 'other launches')}" * bool(others)
+    rules = dict.fromkeys(
+        h.rule for each in record.artifacts if is_mendable(each.origin) for h in each.hazards
+    )
+    shape = next((each.shape for each in record.artifacts if each.code_sha256 == launch.code_sha256), None)
+    facts = launch_summary(
+        launch.grid,
+        launch.block,
+        0,
+        Resources(launch.registers, launch.shared_bytes),
+        shape,
+        launch.occupancy,
+    )
+    return Text.assemble(
+        plain(name), "  ", plain(", ".join(rules), "yellow"), plain(f"\n{facts}" * bool(launch.grid), "dim")
+    )

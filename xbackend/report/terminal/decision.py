@@ -1,0 +1,154 @@
+"""The answer of `decide`: the criteria side by side, where each form breaks, and what to write."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from xbackend.model.runs.decision import Choice, Correctness, Form
+from xbackend.model.runs.key import format_settings
+from xbackend.model.runs.record import Record
+from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.text import count, graded, hanging, listed, microseconds, plain, table_of
+
+_STAGES = {
+    "frontend": "by the frontend, in the PTX",
+    "ptxas": "by ptxas",
+    None: "at a stage that is not known",
+}
+_CRITERIA = ("correctness", "shape kept", "dependencies", "registers", "transform risk", "to validate")
+
+
+def render_decision(
+    forms: Sequence[Form], choices: Sequence[Choice], records: Sequence[Record]
+) -> Iterator[RenderableType]:
+    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_swept(records), "dim"))
+    is_timed = any(form.time_us for form in forms)
+    table = table_of("", *_CRITERIA, *["time"] * is_timed)
+    for choice in choices:
+        table.add_row(plain(_frontend(choice), "bold"))
+        for form in _forms_of(choice, forms):
+            time = [f"{microseconds(form.time_us)} us" if form.time_us else ""] * is_timed
+            table.add_row(plain(f"  {form.variant}"), *_criteria(form), *time)
+    yield table
+    for choice in choices:
+        yield Text()
+        own = _forms_of(choice, forms)
+        yield Text.assemble(plain(f"{_frontend(choice)}: ", "bold"), plain(_advice(choice, own, records)))
+        rows = [(form.variant, change) for form in own for change in _changes(form)]
+        width = max((len(variant) for variant, _ in rows), default=0)
+        for variant, change in rows:
+            yield hanging(plain(f"  {variant:<{width}} "), change)
+        for why in dict.fromkeys(why for form in own for why in form.not_tried):
+            yield hanging(Text("  not tried", "dim"), plain(why, "dim"))
+    yield Text()
+    yield from _failures([record for record in records if record.status.failed])
+    if _intents_differ(records):
+        yield Text("The variants have different intents, and each is graded on its own.", "yellow")
+    is_checked = any(form.correctness.verified or form.correctness.wrong for form in forms)
+    yield Text(
+        "Shape is kept where the grade is stable or locally_stable, and dependencies unless it is lost or "
+        "unknown. The risk names the axes along which the shape comes or goes. The cheapest form is the "
+        "first that the probe lists."
+        + " Nothing was launched, so no result was verified."
+        * (not is_checked),
+        "dim",
+    )
+
+
+def _failures(failed: Sequence[Record]) -> Iterator[RenderableType]:
+    for (status, options), same in grouped(
+        failed, lambda r: (r.status, format_settings(r.key.changed_options))
+    ).items():
+        forms = listed(list(dict.fromkeys(f"{each.key.backend}/{each.key.variant}" for each in same)))
+        where = f"{count(len(same), 'cell')} of {forms}" + f", with {options}" * bool(options)
+        yield hanging(plain(status, "red"), plain(f"{where}. In {same[0].key}: {same[0].cause}"))
+
+
+def _intents_differ(records: Sequence[Record]) -> bool:
+    cases = cases_of(records).values()
+    return any(len({each.verdict.intent for each in rivals if each.verdict}) > 1 for rivals in cases)
+
+
+def _frontend(choice: Choice) -> str:
+    return f"{choice.backend} ({choice.compilers})" if choice.compilers else choice.backend
+
+
+def _forms_of(choice: Choice, forms: Sequence[Form]) -> list[Form]:
+    return [form for form in forms if (form.backend, form.compilers) == (choice.backend, choice.compilers)]
+
+
+def _swept(records: Sequence[Record]) -> str:
+    values: dict[str, dict[object, None]] = {}
+    for key in (record.key for record in records):
+        for name, value in (*key.parameters.items(), ("arch", key.arch), *key.changed_options.items()):
+            values.setdefault(name, {})[value] = None
+    axes = (f"{name}={','.join(map(str, _rising(list(own))))}" for name, own in values.items())
+    return f"{count(len(records), 'cell')}: {' '.join(axes)}"
+
+
+def _rising(values: list[object]) -> list[object]:
+    return sorted(values, key=lambda value: value if isinstance(value, int | float) else 0)
+
+
+def _criteria(form: Form) -> list[Text]:
+    if not form.graded:
+        return [_correctness(form.correctness) if form.correctness.failed else Text("unsupported", "dim")]
+    low, high = form.registers or (0, 0)
+    spill = f", spills {form.spill_bytes} B" * bool(form.spill_bytes)
+    risk = ", ".join(form.sensitive_to) or (
+        "none"
+        if form.keep_shape == form.graded
+        else "always changed"
+        if not form.keep_shape
+        else "combinations"
+    )
+    return [
+        _correctness(form.correctness),
+        _share(form.keep_shape, form.graded),
+        _share(form.keep_dependencies, form.graded),
+        Text((str(low) if low == high else f"{low} to {high}") + spill),
+        plain(risk),
+        Text(f"{form.instructions_to_read:,} instr, {count(form.loops_to_read, 'loop')}"),
+    ]
+
+
+def _correctness(found: Correctness) -> Text:
+    counts = {"right": found.verified, "wrong": found.wrong, "failed": found.failed}
+    said = ", ".join(f"{number} {word}" for word, number in counts.items() if number)
+    return Text(said or "not run", "red" if found.wrong or found.failed else "" if said else "dim")
+
+
+def _share(part: int, whole: int) -> Text:
+    return Text(f"{part} of {whole}", "green" if part == whole else "yellow" if part else "red")
+
+
+def _advice(choice: Choice, forms: Sequence[Form], records: Sequence[Record]) -> str:
+    if not any(form.graded for form in forms):
+        return "no form was built, so nothing is known of its shape."
+    is_faulty = any(form.correctness.wrong or form.correctness.failed for form in forms)
+    holds = f"{'works and ' * is_faulty}keeps the shape"
+    if choice.by_default is None:
+        closest = f"; {choice.closest} comes closest" if choice.closest else ""
+        return f"no form {holds} throughout{closest}."
+    start = f"the cheapest form that {holds} is {choice.by_default}"
+    built = (each for each in records if each.key.backend == choice.backend and each.grade)
+    if not any(record.key.changed_options for record in built):
+        return f"{start}."
+    if choice.under_every_option == choice.by_default:
+        return f"{start}, under every option tried."
+    firm = choice.under_every_option
+    return f"{start}; under every option tried, {f'it is {firm}' if firm else 'none does'}."
+
+
+def _changes(form: Form) -> Iterator[Text]:
+    for each in form.breaks:
+        where = f" {_STAGES.get(each.stage, each.stage)}, {_where(each.where)}: {each.reason}"
+        yield Text.assemble(graded(each.grade), plain(where))
+    for loop in form.unrolling:
+        factor = str(loop.least) if loop.least == loop.most else f"{loop.least} to {loop.most}"
+        yield plain(f"unrolled {factor} times {_STAGES[loop.stage]}, {_where(loop.where)}")
+
+
+def _where(phrases: Sequence[str]) -> str:
+    return "; ".join(phrases)

@@ -1,0 +1,169 @@
+"""The output of `fusion`: did it fuse, and if not, where did it split?"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from xbackend.model.runs.fusion import (
+    BACKWARD,
+    AtenOperation,
+    Compiled,
+    Eager,
+    ExternCall,
+    FusedKernel,
+    FusionFindings,
+)
+from xbackend.model.runs.key import format_settings
+from xbackend.model.runs.record import KernelLaunch
+from xbackend.report.kernel_view import Row, grid, shape_summary
+from xbackend.report.runs.conditions import timing_caveats
+from xbackend.report.terminal.inspection import candidate_table, notes_on_hazards
+from xbackend.report.text import count, hanging, listed, microseconds, plain, size, table_of, times
+
+# Beyond this many steps, candidates and buffers are left to --kernel and --json.
+_MOST_IN_DETAIL = 6
+_MOST_LISTED = 6
+
+
+def answer(fusion: FusionFindings) -> str:
+    wrong = f"The compiled function fails the {fusion.failed_check} check: {fusion.cause}. "
+    return (wrong if fusion.failed_check else "") + _what_fused(fusion)
+
+
+def _what_fused(fusion: FusionFindings) -> str:
+    compiled = fusion.compiled
+    operations = count(len(fusion.eager.operations), "operation")
+    if fusion.fused:
+        passes = " for each pass" * (len(compiled.kernels) > 1)
+        return f"It fused: {operations} became one kernel{passes}."
+    if not (compiled.steps or compiled.uncompiled):
+        return "Nothing ran on the GPU, so there was nothing to fuse."
+    parts = [
+        count(len(items), noun)
+        for items, noun in (
+            (compiled.kernels, "kernel"),
+            (compiled.extern_calls, "extern call"),
+            (compiled.uncompiled, "uncompiled operation"),
+        )
+        if items
+    ]
+    breaks = f", with {count(len(compiled.graph_breaks), 'graph break')}" * bool(compiled.graph_breaks)
+    return f"It did not fuse into one kernel: {operations} became {listed(parts)}{breaks}."
+
+
+def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
+    compiled = fusion.compiled
+    where = f"{fusion.arch}, {fusion.gpu or 'no GPU'}"
+    yield Text.assemble(plain(fusion.function, "bold"), plain(f"  {where}", "dim"))
+    yield plain(answer(fusion), "red" if fusion.failed_check else "green" if fusion.fused else "yellow")
+    yield Text()
+    yield sides_table(fusion)
+    yield Text()
+    yield from (hanging(Text("graph break", "yellow"), plain(line)) for line in break_lines(compiled))
+    if compiled.uncompiled:
+        yield hanging(Text("uncompiled", "yellow"), plain(operation_list(compiled.uncompiled)))
+    for step in compiled.steps:
+        yield from _step(step, compiled)
+    yield from notes_on_hazards(compiled.kernels)
+    for caveat in timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each]):
+        yield plain(caveat, "yellow")
+    yield from (plain(remark, "dim") for remark in closing_remarks(fusion))
+
+
+def closing_remarks(fusion: FusionFindings) -> Iterator[str]:
+    if errors := fusion.difference:
+        yield f"The results differ by at most {errors.max_abs:.2g}; relative L2 {errors.relative_l2:.2g}."
+    yield from (f"Note: {note}." for note in fusion.notes)
+    if fusion.gpu is None:
+        yield "No GPU: nothing was launched or timed, and which candidate an autotuner picks is unknown."
+
+
+def break_lines(compiled: Compiled) -> list[str]:
+    return [
+        f"{each.source or 'in a library'}: {each.reason}" + f"\n    {each.text}" * bool(each.text)
+        for each in compiled.graph_breaks
+    ]
+
+
+def sides_table(fusion: FusionFindings) -> Table:
+    numbers = ("launches", "bytes moved", "of the minimum", "us", "host us")
+    table = table_of("", *numbers, numbers=numbers)
+    compiled = fusion.compiled
+    sides: tuple[tuple[str, Eager | Compiled, int], ...] = (
+        ("eager", fusion.eager, len(fusion.eager.operations)),
+        ("compiled", compiled, len(compiled.steps) + len(compiled.uncompiled)),
+    )
+    for name, side, calls in sides:
+        # An operation of a library may launch several kernels.
+        is_exact = side is compiled and calls == len(compiled.kernels)
+        launches = _launch_count(side.launches) or f"{'' if is_exact else 'at least '}{calls}"
+        share = times(side.bytes_moved / fusion.minimum_bytes) if fusion.minimum_bytes else ""
+        time = microseconds(side.timing.median_us) if side.timing else "wrong" if fusion.gpu else "no GPU"
+        table.add_row(
+            *map(
+                plain,
+                (
+                    name,
+                    launches,
+                    size(side.bytes_moved),
+                    share,
+                    time,
+                    microseconds(side.host_us) if side.host_us else "",
+                ),
+            )
+        )
+    return table
+
+
+def _launch_count(launches: Sequence[KernelLaunch]) -> str:
+    copies = sum(not launch.grid for launch in launches)
+    return (
+        f"{len(launches) - copies}"
+        + f" and {count(copies, 'copy or fill', 'copies or fills')}" * bool(copies)
+        if launches
+        else ""
+    )
+
+
+def operation_list(operations: Sequence[AtenOperation]) -> str:
+    """Grouped by the source line that asked for them."""
+    by_line: dict[str | None, Counter[str]] = {}
+    for operation in operations:
+        by_line.setdefault(operation.source, Counter())[operation.name] += 1
+    return "; ".join(
+        ", ".join(f"{n} x {name}" if n > 1 else name for name, n in names.items())
+        + f" ({source})" * bool(source)
+        for source, names in by_line.items()
+    )
+
+
+def _step(step: FusedKernel | ExternCall, compiled: Compiled) -> Iterator[RenderableType]:
+    is_kernel = isinstance(step, FusedKernel)
+    facts = (
+        ["extern call"] * (not is_kernel) + [BACKWARD] * (step.phase == BACKWARD) + [size(step.bytes_moved)]
+    )
+    if isinstance(step, FusedKernel) and step.time_us is not None:
+        facts.append(f"{microseconds(step.time_us)} us")
+    yield Text.assemble(plain(f"{step.number}. {step.name}", "bold"), plain(f"  {', '.join(facts)}", "dim"))
+    in_detail = len(compiled.steps) <= _MOST_IN_DETAIL
+    yield grid(step_rows(step, compiled, in_detail))
+    if isinstance(step, FusedKernel) and in_detail and len(step.candidates) > 1:
+        yield hanging(Text(" "), candidate_table(step.candidates, "candidate"))
+
+
+def step_rows(step: FusedKernel | ExternCall, compiled: Compiled, in_detail: bool) -> Iterator[Row]:
+    if step.operations:
+        yield "holds", plain(operation_list(step.operations))
+    for split in [each for each in compiled.splits if each.after == step.number][-_MOST_LISTED:]:
+        yield "split", plain(f"from {split.before}: {split.reason}", "yellow")
+    for buffer in [each for each in compiled.buffers if each.writer == step.number][:_MOST_LISTED]:
+        shape, readers = "x".join(map(str, buffer.shape)), listed([str(each) for each in buffer.readers])
+        yield "buffer", plain(f"{buffer.dtype}:{shape}, {size(buffer.bytes)}, read by {readers}")
+    if isinstance(step, FusedKernel) and not (in_detail and len(step.candidates) > 1):
+        others = f"; {count(len(step.candidates) - 1, 'other candidate')}" * (len(step.candidates) > 1)
+        facts = f"{step.resources.registers} regs, {shape_summary(step.shape)}"
+        code = f"{format_settings(step.config)}: {facts}{others}"
+        yield "code", plain(step.why_no_code or code)

@@ -1,0 +1,189 @@
+"""A run in the terminal: one table for each probe, with the backends side by side."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from xbackend.model.code.verdict import Hazard
+from xbackend.model.runs.key import CALLABLE, LIBRARY, short_names
+from xbackend.model.runs.ranking import fastest
+from xbackend.model.runs.record import Record, Status, environment_names
+from xbackend.model.runs.roofline import roofline
+from xbackend.report.kernel_view import Quoted, hazard_notes
+from xbackend.report.profile_view import render_profiles
+from xbackend.report.runs.cases import by_probe, cases_of, common_settings, grouped, spelled
+from xbackend.report.runs.conditions import caveats, roofs_texts, spread_text, status_text, why_untimed
+from xbackend.report.runs.explain import explain, standing
+from xbackend.report.runs.orderings import families, family_table
+from xbackend.report.terminal.compare import remark_lines, render_comparison
+from xbackend.report.text import count, graded, hanging, microseconds, percent, plain, table_of
+
+_METRIC_UNITS = {"cycles_per_op": "cycles/op"}
+
+
+def render_run(records: Sequence[Record]) -> Iterator[RenderableType]:
+    for probe_records in by_probe(records).values():
+        is_comparison = probe_records[0].key.backend == CALLABLE
+        yield from (render_comparison if is_comparison else _probe)(probe_records)
+        yield Text()
+    named = list(zip(short_names([record.key for record in records]), records, strict=True))
+    yield from remark_lines(each for each in named if each[1].key.backend != CALLABLE)
+    for name, record in named:
+        if record.status.failed:
+            yield hanging(plain(status_text(record), "red"), plain(f"{name}: {record.cause}"))
+    errors = (each.control.error for record in records for each in record.artifacts if each.control)
+    for error, cells in Counter(filter(None, errors)).items():
+        yield hanging(Text("control", "yellow"), plain(f"{count(cells, 'cell')}: {error}"))
+    yield from _summary(records)
+
+
+def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
+    common, cases = dict(common_settings(records)), cases_of(records)
+    backends = list(dict.fromkeys(r.key.backend for r in records if r.key.backend != LIBRARY))
+    table = table_of("", *(backends or [LIBRARY]))
+    for case, rivals in cases.items():
+        if case:
+            table.add_row(plain(case.replace(" ", "\n"), "bold"))
+        _add_rivals(table, rivals, backends)
+    common.pop("environment", None)
+    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(spelled(common), "dim"))
+    yield table
+    for sentence in explain(cases):
+        yield hanging(Text("-"), plain(sentence))
+    yield from _other_families(records)
+    yield from _unsupported(records)
+    yield from _hazard_notes(records)
+    yield from render_profiles(records)
+
+
+def _other_families(records: Sequence[Record]) -> Iterator[RenderableType]:
+    """The sentences give the first."""
+    caption, headings, rows = family_table(records, skip=1)
+    if rows:
+        table = table_of(*headings)
+        for row in rows:
+            table.add_row(*map(plain, row))
+        yield plain(caption, "dim")
+        yield table
+
+
+def _unsupported(records: Sequence[Record]) -> Iterator[RenderableType]:
+    missing = [record for record in records if record.status is Status.UNSUPPORTED]
+    for cause, same in grouped(missing, lambda record: record.cause).items():
+        cells = dict.fromkeys(f"{record.key.backend}/{record.key.variant}" for record in same)
+        yield hanging(Text("unsupported", "dim"), plain(f"{', '.join(cells)}: {cause}"))
+
+
+def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
+    yield from hazard_notes((record.key.backend, *each) for record in records for each in _mendable(record))
+
+
+def _mendable(record: Record) -> list[tuple[Hazard, Quoted]]:
+    """Each rule once. A baseline's hazards are its library's business."""
+    own = () if record.key.backend == LIBRARY else record.artifacts
+    return list(
+        {hazard.rule: (hazard, each.quoted_lines) for each in own for hazard in each.hazards}.values()
+    )
+
+
+def _add_rivals(table: Table, rivals: Sequence[Record], backends: Sequence[str]) -> None:
+    best = fastest(rivals)
+    rows = grouped(rivals, lambda record: (record.key.backend == LIBRARY, record.key.form))
+    for (is_baseline, variant), records in rows.items():
+        cells = {record.key.backend: _cell(record, best) for record in records}
+        if is_baseline:
+            table.add_row(plain(f"({variant})"), cells[LIBRARY])
+        else:
+            table.add_row(
+                plain(variant.replace(",", "\n ")), *(cells.get(backend, "") for backend in backends)
+            )
+
+
+def _cell(record: Record, best: Record | None) -> Text:
+    lines = []
+    if record.candidates:
+        grades = dict.fromkeys(each.verdict.grade for each in record.candidates if each.verdict)
+        lines += [
+            Text(" or ").join(map(graded, grades)),
+            plain(f"{len(record.candidates)} candidates", "dim"),
+        ]
+    elif record.grade and (main := record.main_artifact):
+        registers = main.resources.registers
+        lines.append(
+            Text.assemble(graded(record.grade), plain(f" {registers} reg" if registers else "", "dim"))
+        )
+    if record.verdict and record.verdict.stage and not record.candidates:
+        lines.append(plain(f"by {'the frontend' if record.verdict.stage == 'frontend' else 'ptxas'}", "dim"))
+    for control in (artifact.control for artifact in record.artifacts if artifact.control):
+        lines.append(
+            Text.assemble(("control: ", "dim"), graded(control.verdict.grade) if control.verdict else "none")
+        )
+    lines += [plain(f"! {hazard.rule}", "yellow") for hazard, _ in _mendable(record)]
+    if record.timing is None:
+        lines += [plain(each, "dim") for each in _cycles(record)]
+        return Text("\n").join([*lines, plain(why_untimed(record), "red" if record.status.failed else "dim")])
+    timing = record.timing
+    spread = f" {spread_text(timing)}".rstrip()
+    lines.append(Text(f"{microseconds(timing.median_us)} us{spread} {standing(record, best)}"))
+    facts = [
+        f"{record.metrics[name]:.2f} {unit}" for name, unit in _METRIC_UNITS.items() if name in record.metrics
+    ]
+    # A family of metrics is told in a sentence below the table.
+    facts = facts or [f"{name} {value:.4g}" for name, value in record.metrics.items() if "." not in name]
+    if bandwidth := record.bandwidth_gb_s:
+        facts.append(f"{bandwidth:,.0f} GB/s" if bandwidth >= 10 else f"{bandwidth:.2g} GB/s")
+    if record.check:
+        facts.append(f"err {record.check.max_abs_error:.0e}" if record.check.max_abs_error else "exact")
+    notes = [", ".join(facts), *(_cycles(record) or _shares(record))]
+    if record.warm_timing and record.host_us is not None:
+        notes.append(
+            f"warm {microseconds(record.warm_timing.median_us)}, host {microseconds(record.host_us)} us"
+        )
+    return Text("\n").join([*lines, *(plain(each, "dim") for each in notes)])
+
+
+def _cycles(record: Record) -> list[str]:
+    """A bound is shown only beside a measurement. A family times several loops, and this is of one."""
+    measured, predicted = record.metrics.get("cycles_per_trip"), record.predicted_cycles
+    if predicted is None or families(record) or (predicted[1] and measured is None):
+        return []
+    model = f"{'at least' if predicted[1] else 'predicted'} {predicted[0]:.0f}"
+    return [f"{model} cycles/trip" if measured is None else f"{measured:.0f}/trip, {model}"]
+
+
+def _shares(record: Record) -> list[str]:
+    place, held = roofline(record), record.occupancy
+    shares = [f"{percent(place.share)} of roof"] if place else []
+    return [", ".join(shares + ([f"occ {held.share:.0%}"] if held else []))] * bool(place or held)
+
+
+def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
+    timed = [record.timing for record in records if record.timing]
+    failed = sum(record.status.failed for record in records)
+    cached = sum(record.cached for record in records)
+    yield Text(
+        f"{count(len(records), 'cell')}: {len(timed)} timed, {failed} failed, {cached} from the cache."
+    )
+    for environment, name in environment_names(records).items():
+        yield from [plain(f"Environment {environment}: {name}.")] * bool(name)
+    devices = ", ".join(sorted({record.device.name for record in records if record.device}))
+    if timed:
+        yield plain(
+            f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the "
+            "best rival. err is the largest absolute error, warm the time with a warm L2, and host the "
+            "CPU's cost of a call."
+            + " Baselines are in brackets."
+            * any(record.key.backend == LIBRARY for record in records),
+            "dim",
+        )
+        yield from (plain(f"The roofs, as measured: {each}.", "dim") for each in roofs_texts(records))
+        yield from (plain(caveat, "yellow") for caveat in caveats(records))
+    elif records and not devices:
+        yield Text("No GPU: the code was compiled and graded, and nothing was verified or timed.", "yellow")
+    elif records:
+        yield plain(f"Nothing was timed on {devices}.", "yellow")
+    for why in dict.fromkeys(record.why_no_profile for record in records if record.why_no_profile):
+        yield plain(f"No counters: {why}.", "yellow")

@@ -1,1 +1,0 @@
-"""From cells to Records: planning, workers and storage."""

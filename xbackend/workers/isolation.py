@@ -1,0 +1,115 @@
+"""Run a user's code in a worker, where a fault costs them nothing and every kernel's code is seen."""
+
+import os
+import sys
+import tempfile
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from xbackend.errors import ToolError, XbackendError
+from xbackend.toolchain.cache import cache_root
+from xbackend.toolchain.user_code import is_users
+from xbackend.workers.messages import Unpack
+from xbackend.workers.process import Worker, WorkerLost
+from xbackend.workers.server import Server
+
+_UNPACK_SECONDS, _ANSWER_SECONDS = 600.0, 3600.0
+_REASON_WIDTH = 200
+
+
+class InThisProcess:
+    """Stands in for a worker. It has no time limit, and a fault ends this process's use of the GPU."""
+
+    def __init__(self, scratch: Path, parcel: Any) -> None:
+        self._server = Server(scratch, parcel, is_worker=False)
+        self._messages: deque[object] = deque()
+
+    def send(self, job: object) -> None:
+        import torch
+
+        with torch.random.fork_rng(devices=[0] if getattr(job, "device", None) else []):
+            self._server.handle(job, self._messages.append)
+
+    def receive(self, timeout: float, activity: str) -> Any:
+        return self._messages.popleft()
+
+    def stop(self) -> None:
+        self._server.close()
+
+
+AnyWorker = Worker | InThisProcess
+
+
+@contextmanager
+def workers_with(parcel: Any, launching: bool, isolate: bool) -> Iterator[Callable[[], AnyWorker]]:
+    """Each call of the result starts a worker that holds `parcel`. What cannot travel runs here instead."""
+    with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
+        scratch = Path(folder)
+        packed = scratch / "parcel"
+
+        def start() -> AnyWorker:
+            nonlocal isolate
+            if isolate:
+                (scratch / "tmp").mkdir(exist_ok=True)
+                worker = Worker(cache_root(), {"TMPDIR": os.fspath(scratch / "tmp")}, scratch)
+                try:
+                    problem = None if parcel is None else _hand_over(parcel, packed, worker, launching)
+                except BaseException:
+                    worker.stop()
+                    raise
+                if problem is None:
+                    return worker
+                worker.stop()
+                isolate = False
+                warnings.warn(
+                    f"your code cannot be sent to a worker process ({problem[:_REASON_WIDTH]}), so it runs "
+                    "in this one; isolate=False asks for that without this warning",
+                    stacklevel=_frames_to_the_caller(),
+                )
+            return InThisProcess(scratch, parcel)
+
+        yield start
+
+
+def ask_once(job: object, parcel: Any, launching: bool, isolate: bool, activity: str) -> Any:
+    """A job with one answer."""
+    with workers_with(parcel, launching, isolate) as start:
+        worker = start()
+        try:
+            worker.send(job)
+            answer = worker.receive(_ANSWER_SECONDS, activity)
+        except WorkerLost as lost:
+            raise ToolError(f"{lost.failure.cause}: {lost.failure.detail.strip()[-1000:]}") from None
+        finally:
+            worker.stop()
+    if isinstance(answer, XbackendError):
+        raise answer
+    return answer
+
+
+def _hand_over(parcel: Any, path: Path, worker: Worker, launching: bool) -> str | None:
+    """None, or why it did not arrive."""
+    from xbackend.workers.parcel import pack
+
+    try:
+        if not path.exists():
+            pack(parcel, path)
+    # Pickling runs arbitrary code, which can raise anything.
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    worker.send(Unpack(path, launching))
+    try:
+        problem: str | None = worker.receive(_UNPACK_SECONDS, "the unpacking")
+    except WorkerLost as lost:
+        return lost.failure.cause
+    return problem
+
+
+def _frames_to_the_caller() -> int:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((depth for depth, file in enumerate(files, 1) if is_users(file)), 1)

@@ -1,0 +1,94 @@
+"""In a worker: compile one cell, and capture what came of it and what it used."""
+
+import inspect
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from xbackend.errors import Unsupported
+from xbackend.frontends import load_backend
+from xbackend.frontends.base import FIRST_VARIABLES, Build, Request
+from xbackend.frontends.failures import failure_from
+from xbackend.inputs.builds import capture
+from xbackend.inputs.text import decoded
+from xbackend.isa.cubin import line_table
+from xbackend.model.runs.record import Artifact, Failure, Status
+from xbackend.suite.loader import Suite
+from xbackend.toolchain.cache import Provenance
+from xbackend.toolchain.user_code import is_users
+from xbackend.toolchain.uses import Surroundings
+from xbackend.workers.jobs.build_key import holding
+from xbackend.workers.jobs.reads import watched_reads
+from xbackend.workers.messages import Built, CompileJob
+
+
+def compile_cell(job: CompileJob) -> Built | Failure:
+    suite, key, reads = Suite(job.suite), job.key, watched_reads()
+    provenance = Provenance()
+
+    def surroundings() -> Surroundings:
+        return Surroundings(FIRST_VARIABLES, reads.import_path)
+
+    def make(folder: Path) -> tuple[Artifact, ...]:
+        nonlocal provenance
+        started_ns = time.time_ns()
+        backend, probe = load_backend(key.backend), suite.probe(key.probe)
+        source = suite.cuda_source(key.backend, key.probe)
+        request = Request(suite.launch(key), key.arch, source, folder, key.options)
+        builds = backend.compile(request)
+        intent = probe.intent_of(key)
+        artifacts = tuple(
+            capture(build, intent, key.backend, folder / f"kernel-{number}", job.ptxas, job.cache)
+            for number, build in enumerate(builds)
+        )
+        used = max((each.resources.registers or 0 for each in artifacts), default=0)
+        if used > int(key.changed_options.get("max_registers", used)):
+            raise Unsupported(f"the kernel's own launch bounds override the cap; it has {used} registers")
+        uses = reads.uses(suite.root, suite.files(key), (*request.read, *request.sought), started_ns)
+        sources = (*suite.sources(key), *_code_files(suite, request, builds, uses.files))
+        provenance = Provenance(uses, surroundings().state_of(uses), _copied(sources, folder))
+        return artifacts
+
+    try:
+        holds = holding(suite.root, surroundings())
+        return Built(*job.cache.build(job.build_key, make, holds, lambda: provenance))
+    except Exception as error:
+        return failure_from(error, Status.COMPILE_ERROR)
+
+
+def _code_files(suite: Suite, request: Request, builds: Sequence[Build], used: Sequence[str]) -> list[Path]:
+    """The user's files that the kernel's lines come from. Runs are shared, so nothing else is kept."""
+    tables = b"\0".join(line_table(build.cubin) for build in builds)
+    home = _defining_file(request.launch.kernel)
+
+    def is_code(path: Path) -> bool:
+        if path.resolve().is_relative_to(suite.root) and (path in request.read or path == home):
+            return True
+        name = rb"[\0/]" + re.escape(os.fsencode(path.name)) + rb"\0"
+        return (path.resolve().is_relative_to(suite.root) or is_users(str(path))) and bool(
+            re.search(name, tables)
+        )
+
+    modules = (Path(file) for file in used if file.endswith(".py"))
+    files = (path for path in (*request.read, *modules) if path.is_file() and path.parent.name != "probes")
+    return [path for path in files if is_code(path)]
+
+
+def _defining_file(kernel: Any) -> Path | None:
+    function = getattr(kernel, "py_func", None) or getattr(kernel, "fn", kernel)
+    return Path(function.__code__.co_filename) if inspect.isfunction(function) else None
+
+
+def _copied(sources: Sequence[Path], folder: Path) -> tuple[str, ...]:
+    """Into the build's folder, so that a run keeps the very text that was compiled, on whichever machine."""
+    names = []
+    for number, path in enumerate({each.resolve(): each for each in sources}.values()):
+        names.append(f"sources/{number}/{path.name}")
+        (folder / names[-1]).parent.mkdir(parents=True)
+        content = path.read_bytes()
+        # A run's text is UTF-8, and only UTF-16 and UTF-32 hold zero bytes.
+        (folder / names[-1]).write_bytes((decoded(content) or "").encode() if b"\0" in content else content)
+    return tuple(names)

@@ -1,0 +1,122 @@
+"""A user's callables and tensors, packed for a worker together with the torch settings in force."""
+
+import linecache
+import marshal
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+import torch
+
+from xbackend.frontends import load_frontend
+from xbackend.frontends.inductor import private
+from xbackend.toolchain.user_code import is_users
+
+_KERNEL_PACKAGES = ("triton", "numba")
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if value is torch.ops:
+            return getattr, (torch, "ops")
+        if isinstance(value, CodeType):
+            _check_operators(set(value.co_names))
+            # cloudpickle may drop the file's name, which Triton and every source line depend on.
+            return marshal.loads, (marshal.dumps(value),)
+        package = str(type(value).__module__).partition(".")[0]
+        if package in _KERNEL_PACKAGES and (reduced := load_frontend(package).reduce(value)):  # type: ignore[attr-defined]
+            return reduced
+        if (
+            isinstance(value, FunctionType | torch.nn.Module)
+            and (original := private.compiled_from(value)) is not None
+        ):
+            return partial(torch.compile, **private.compile_options(value)), (original,)
+        return super().reducer_override(value)
+
+
+def _check_operators(names: set[str]) -> None:
+    """An operator that was registered from Python exists in this process alone."""
+    for operator in private.get("python_operators") if "ops" in names else ():
+        namespace, _, name = operator.partition("::")
+        if namespace not in ("aten", "prims") and names >= {namespace, name.partition(".")[0]}:
+            raise pickle.PicklingError(f"the operator {operator} was registered from Python")
+
+
+@contextmanager
+def _users_modules_by_value() -> Iterator[None]:
+    """Importing them again would rerun them, and lose whatever was set in them since."""
+    already = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType
+        and module.__name__ == name not in already
+        and str(file := vars(module).get("__file__")).endswith(".py")
+        and is_users(str(file))
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _settings() -> dict[str, Any]:
+    return {
+        # A notebook's cells have no files, and Triton compiles from source.
+        "cells": {
+            name: entry for name, entry in linecache.cache.items() if len(entry) == 4 and entry[1] is None
+        },
+        "libraries": sorted(torch.ops.loaded_libraries),
+        "uses_numba": "numba.cuda" in sys.modules,
+        "grad": torch.is_grad_enabled(),
+        "autocast": torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None,
+        "dtype": torch.get_default_dtype(),
+        "matmul_tf32": torch.backends.cuda.matmul.fp32_precision == "tf32",
+        "cudnn_tf32": torch.backends.cudnn.conv.fp32_precision == "tf32",
+        "cudnn_benchmark": torch.backends.cudnn.benchmark,
+        "deterministic": torch.are_deterministic_algorithms_enabled(),
+        "compiler": private.changed_settings(),
+    }
+
+
+def pack(value: Any, path: Path) -> None:
+    with path.open("wb") as file, _users_modules_by_value():
+        cloudpickle.dump(_settings(), file)
+    with _users_modules_by_value():
+        # torch's own format keeps tensors that share memory together.
+        torch.save(
+            value,
+            path.with_suffix(".pt"),
+            SimpleNamespace(__name__="", Pickler=_Pickler),
+            pickle.HIGHEST_PROTOCOL,
+        )
+
+
+def unpack(path: Path, stack: ExitStack) -> Any:
+    """For a worker: most settings stay in force after `stack` closes."""
+    settings = pickle.loads(path.read_bytes())
+    linecache.cache.update(settings["cells"])
+    for library in settings["libraries"]:
+        torch.ops.load_library(library)
+    if settings["uses_numba"]:
+        load_frontend("numba")
+    torch.set_grad_enabled(settings["grad"])
+    torch.set_autocast_enabled("cuda", settings["autocast"] is not None)
+    torch.set_autocast_dtype("cuda", settings["autocast"] or torch.float16)
+    torch.set_default_dtype(settings["dtype"])
+    torch.set_float32_matmul_precision("high" if settings["matmul_tf32"] else "highest")
+    torch.backends.cudnn.allow_tf32 = settings["cudnn_tf32"]
+    torch.backends.cudnn.benchmark = settings["cudnn_benchmark"]
+    if settings["deterministic"]:
+        torch.use_deterministic_algorithms(True)
+    private.with_settings(stack, settings["compiler"])
+    return torch.load(path.with_suffix(".pt"), weights_only=False)
