@@ -55,7 +55,7 @@ def large_run() -> tuple[StoredRun, Record]:
             files[stage] = f"{number}.{stage}"
             own = (reference.read(artifact.files[stage]) or "").replace("EXIT", f"EXIT {number:#x}")
             own = own.replace("ret;", f"mov.b32 %r1, {number};\nret;")
-            texts[files[stage]] = own if number % LONG_EVERY else make(artifact.kernel, pick)
+            texts[files[stage]] = own if number % LONG_EVERY else make(artifact.name, pick)
         key = replace(record.key, parameters={**record.key.parameters, "round": number // len(coded)})
         records.append(replace(record, key=key, artifacts=(replace(artifact, files=files),)))
     return StoredRun("large", tuple(records), lambda name: texts.get(name) or reference.read(name)), records[

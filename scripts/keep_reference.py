@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import xbackend
-from xbackend.model.runs.key import LIBRARY
-from xbackend.model.runs.record import Artifact, Status
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.frontend import LIBRARY
+from xbackend.model.runs.record import Status
 from xbackend.pipeline.store import Store
 from xbackend.toolchain.files import GZIP_SUFFIX, write_atomically
 
@@ -41,7 +42,7 @@ def main(folder: str, reference: Path = REFERENCE) -> None:
         write_atomically(reference / name, content)
         return name
 
-    def keep(artifact: Artifact, stages: tuple[str, ...]) -> Artifact:
+    def keep(artifact: Kernel, stages: tuple[str, ...]) -> Kernel:
         files = {stage: name for stage, name in artifact.files.items() if stage in stages}
         return replace(
             artifact, files={stage: copy(files[stage], stage in _PACKED_STAGES) for stage in files}

@@ -10,7 +10,8 @@ from xbackend.errors import WrongResult
 from xbackend.judge.callables.compare_bench import CompareBench
 from xbackend.judge.contest import contest
 from xbackend.judge.observer import Observer
-from xbackend.model.runs.key import CALLABLE, CellKey
+from xbackend.model.frontend import CALLABLE
+from xbackend.model.runs.key import CellKey
 from xbackend.profiling.trace import KERNEL, Activity
 from xbackend.workers.messages import CompareJob
 

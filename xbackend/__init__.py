@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from xbackend.api.decide import decide
     from xbackend.api.diff import diff
     from xbackend.api.doctor import doctor
-    from xbackend.api.fusion import Fusion, fusion
-    from xbackend.api.inspect import Inspection, inspect
+    from xbackend.api.fusion import fusion
+    from xbackend.api.inspect import inspect
     from xbackend.api.new import new
     from xbackend.api.probes import list_probes
     from xbackend.api.report import write_report
+    from xbackend.api.results import Fusion, Inspection
     from xbackend.api.runs import Run, load, open_run, run, show
 
 # Each is imported at its first use: pytest imports this package for every test run on the machine.
@@ -28,11 +29,12 @@ _MODULES = {
     "decide": ("decide",),
     "diff": ("diff",),
     "doctor": ("doctor",),
-    "fusion": ("Fusion", "fusion"),
-    "inspect": ("Inspection", "inspect"),
+    "fusion": ("fusion",),
+    "inspect": ("inspect",),
     "new": ("new",),
     "probes": ("list_probes",),
     "report": ("write_report",),
+    "results": ("Fusion", "Inspection"),
     "runs": ("Run", "load", "open_run", "run", "show"),
 }
 

@@ -18,7 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture
 def shape_snapshot(request: pytest.FixtureRequest) -> Callable[..., None]:
-    """shape_snapshot(result, name="") checks a result of inspect or fusion against its stored shape."""
+    """shape_snapshot(result, name="") checks the kernels of any result against its stored shape."""
     uses: Counter[str] = Counter()
 
     def check(result: Any, name: str = "") -> None:

@@ -17,11 +17,5 @@ def functional(p: Named, t: Named) -> Launch:
     return Launch(lambda x: torch.nn.functional.gelu(x, approximate="tanh"), (t.x,))
 
 
-def compiled(p: Named, t: Named) -> Launch:
-    # After a few shapes and types, torch.compile would fall back to eager mode.
-    torch.compiler.reset()
-    return Launch(torch.compile(expression, fullgraph=True, dynamic=False), (t.x,))
-
-
 def copy(p: Named, t: Named) -> Launch:
     return Launch(lambda x, y: y.copy_(x), (t.x, t.y))

@@ -71,7 +71,6 @@ PROBE = Probe(
     baselines=(
         Variant("eager", "the expression, written out in torch"),
         Variant("functional", "torch.nn.functional.gelu"),
-        Variant("compiled", "the expression under torch.compile"),
         Variant("copy", "a plain copy: the limit", reference=_unchanged, ranked=False),
     ),
     inputs=lambda p: (_input(p),),

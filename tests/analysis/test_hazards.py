@@ -10,8 +10,7 @@ import pytest
 import xbackend
 from tests.helpers import nvcc
 from xbackend.analysis.hazards import RULES
-from xbackend.frontends import load_backend
-from xbackend.frontends.base import Request
+from xbackend.frontends.base import Request, probe_compiler
 from xbackend.toolchain.tools import find_tool, run_tool
 
 pytestmark = pytest.mark.compiles
@@ -109,7 +108,7 @@ def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_pat
 @pytest.mark.parametrize("frontend", ["triton", "numba"])
 def test_python_frontends(frontend, arch, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    backend, wrong = load_backend(frontend), {}
+    backend, wrong = probe_compiler(frontend), {}
     sign = {"triton": r"tl\.|sem=|mask", "numba": r"cuda\.|float32\(|uint32"}[frontend]
     for case, (launch, rules) in importlib.import_module(f"tests.hazard_kernels.in_{frontend}").CASES.items():
         (build,) = backend.compile(Request(launch, arch, tmp_path, tmp_path))

@@ -10,7 +10,7 @@ from tests.helpers import REFERENCE, loop_listing, nvcc, sass_function, verdict_
 from xbackend.analysis.code import study
 from xbackend.analysis.grades.grade import grade
 from xbackend.model.code.intent import Chains, Intent
-from xbackend.report.kernel_view import hazard_rows
+from xbackend.report.kernel.findings import hazard_rows
 from xbackend.report.page.results import _row
 from xbackend.testing.snapshot import check_snapshot, snapshot_of
 

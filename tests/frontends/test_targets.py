@@ -7,7 +7,7 @@ import triton.language as tl
 
 import xbackend
 from tests.helpers import FAULTY
-from xbackend.frontends import load_backend
+from xbackend.frontends.base import probe_compiler
 from xbackend.frontends.cuda.source import declarations
 from xbackend.frontends.triton.probes import compiling_for
 
@@ -119,7 +119,7 @@ def test_a_load_keeps_its_line_in_what_triton_itself_compiled(stage, tmp_path, m
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_numba_does_16_bit_arithmetic_with_its_lines(dtype):
-    load_backend("numba")
+    probe_compiler("numba")
     from numba import cuda
 
     @cuda.jit

@@ -15,8 +15,7 @@ import torch
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 import xbackend
-from xbackend.frontends import load_backend
-from xbackend.frontends.base import Request
+from xbackend.frontends.base import Request, probe_compiler
 from xbackend.isa.cubin import code_sections
 from xbackend.judge.workspace import Workspace
 from xbackend.measure.device import find_device
@@ -42,7 +41,7 @@ def on_load(user_data, domain, callback, resource):
 
 
 def launch_plainly(name, request, arguments, multiprocessors):
-    backend, launch = load_backend(name), request.launch
+    backend, launch = probe_compiler(name), request.launch
     if name == "numba":
         from numba import cuda
 
@@ -66,7 +65,7 @@ def main(run, backend):
     subscriber = ctypes.c_void_p()
     assert cupti.cuptiSubscribe(ctypes.byref(subscriber), on_load, None) == 0
     assert cupti.cuptiEnableCallback(1, subscriber, RESOURCE_DOMAIN, MODULE_LOADED) == 0
-    load_backend(backend)
+    probe_compiler(backend)
     suite, device, hashes = Suite.open(), find_device(), {}
     for key in (record.key for record in xbackend.open_run(run).records):
         probe = suite.probe(key.probe)
@@ -77,7 +76,7 @@ def main(run, backend):
         ]
         loaded.clear()
         folder = Path(tempfile.mkdtemp(dir=run))
-        request = Request(launch, key.arch, suite.cuda_source(backend, key.probe), folder)
+        request = Request(launch, key.arch, suite.kernel_source(backend, key.probe), folder)
         launch_plainly(backend, request, arguments, device.multiprocessors)
         torch.cuda.synchronize()
         sections = [code for cubin in loaded for code in code_sections(cubin).values()]

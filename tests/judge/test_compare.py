@@ -21,7 +21,8 @@ from tests.page_helpers import Page
 from xbackend.errors import WrongResult
 from xbackend.judge.observer import Observer
 from xbackend.judge.tensors import Copy, as_tensors, describe, tensors_in, without_data
-from xbackend.model.runs.key import CALLABLE, CellKey, select_cell
+from xbackend.model.frontend import CALLABLE
+from xbackend.model.runs.key import CellKey, select_cell
 from xbackend.model.runs.record import Status
 from xbackend.pipeline.callable_source import keep_definitions
 from xbackend.pipeline.store import Store

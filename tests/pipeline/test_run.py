@@ -9,8 +9,7 @@ import pytest
 
 import xbackend
 from tests.helpers import FAULTY, FRONTENDS, ROOT, cli
-from xbackend.frontends import load_backend
-from xbackend.frontends.base import Request
+from xbackend.frontends.base import Request, probe_compiler
 from xbackend.isa.cubin import code_sha256
 from xbackend.isa.sass.parse import parse_sass
 from xbackend.model.arch import TARGETS
@@ -65,7 +64,7 @@ def test_every_cell_has_its_code_and_facts(default_run):
         stages = {"ptx", "cubin", "sass"} | ({"ir"} if record.key.backend != "cuda" else set())
         assert set(artifact.files) == stages
         assert (
-            code_sha256((run.path / artifact.files["cubin"]).read_bytes(), artifact.kernel)
+            code_sha256((run.path / artifact.files["cubin"]).read_bytes(), artifact.name)
             == artifact.code_sha256
         )
         assert artifact.flags and artifact.tools["ptxas"] and record.sources
@@ -97,7 +96,7 @@ def test_a_cells_assembler_does_not_depend_on_what_was_compiled_before(default_r
         )
         assert len({each.tools["ptxas"] for each in own}) == 1
     # As Inductor leaves it after a real compile.
-    backend = load_backend("triton")
+    backend = probe_compiler("triton")
     for variable in ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"):
         monkeypatch.setenv(variable, str(find_tool("ptxas")))
     before = default_run[1].cell("gelu/triton/tuned,dtype=float32")

@@ -7,8 +7,9 @@ import pytest
 
 import xbackend
 from tests.helpers import FAULTY
+from xbackend.frontends.cuda.flags import stated_nvcc_flags
 from xbackend.report.runs.stored import reproduce
-from xbackend.toolchain.steering import imposed_options, stated_nvcc_flags, steering
+from xbackend.toolchain.steering import imposed_options, steering
 
 SECRET = "hunter2-do-not-store"
 TRITON = """

@@ -14,7 +14,7 @@ from xbackend.analysis.grades.grade import grade
 from xbackend.api.sweep import RunOptions, select, sweep
 from xbackend.errors import UsageError
 from xbackend.model.code.intent import Has, Intent
-from xbackend.model.options import OPTIONS
+from xbackend.model.options import all_options
 from xbackend.model.runs.key import select_cell, short_names
 from xbackend.model.runs.record import Device, Status
 from xbackend.pipeline.plan import Point, Selection, plan
@@ -49,7 +49,7 @@ def test_a_suite_without_a_core_group_runs_whole():
 
 VALUES = {
     name: [*option.values[:3], "default"] if option.values else [True, False]
-    for name, option in OPTIONS.items()
+    for name, option in all_options().items()
 }
 
 
@@ -59,7 +59,7 @@ def test_each_cell_of_a_sweep_has_a_name_of_its_own(names):
     keys = planned("gelu", devices=[H100], variants=["tuned", "copy"], settings=settings)
     combinations = 1
     for name in names:
-        combinations *= len({OPTIONS[name].parse(value) for value in VALUES[name]})
+        combinations *= len({all_options()[name].parse(value) for value in VALUES[name]})
     assert len(keys) == len({key.slug for key in keys}) == 3 * combinations + 1
     assert len({key.rivalry for key in keys}) == 1
     for key, short in list(zip(keys, short_names(keys), strict=True))[:: 1 + len(keys) // 8]:
@@ -67,7 +67,7 @@ def test_each_cell_of_a_sweep_has_a_name_of_its_own(names):
 
 
 def test_asking_for_the_defaults_names_the_same_cells():
-    assert planned("gelu", settings={name: ["default"] for name in OPTIONS}) == planned("gelu")
+    assert planned("gelu", settings={name: ["default"] for name in all_options()}) == planned("gelu")
 
 
 def test_a_parameter_hides_the_option_of_its_name():
@@ -194,7 +194,7 @@ def test_each_option_reaches_each_frontend_or_is_marked(tmp_path):
     assert not run.failed
     assert {place for place, record in cells.items() if record.status == "unsupported"} == {
         (backend, name)
-        for name, option in OPTIONS.items()
+        for name, option in all_options().items()
         for backend in FRONTENDS
         if backend not in option.switches
     }
@@ -245,7 +245,7 @@ def test_equal_code_is_disassembled_and_analysed_once(tmp_path, monkeypatch):
     for record in run.records:
         (artifact,) = record.artifacts
         assert artifact.quoted_lines and artifact.ptx_verdict
-        assert sass_function(xbackend.show(run, str(record.key))).name == artifact.kernel
+        assert sass_function(xbackend.show(run, str(record.key))).name == artifact.name
 
 
 @pytest.mark.compiles

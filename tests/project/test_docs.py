@@ -10,7 +10,7 @@ import xbackend
 from tests.helpers import COMMAND, REFERENCE, ROOT, environment
 from xbackend.analysis.hazards import RULES
 from xbackend.cli.app import app
-from xbackend.model.options import OPTIONS
+from xbackend.model.options import all_options
 from xbackend.model.runs.record import Status
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,7 +39,7 @@ def test_every_probe_option_and_page_is_listed():
     assert not [
         probe.name for probe in xbackend.list_probes() if f"`{probe.name}`" not in page("catalogue.md")
     ]
-    assert re.findall(r"^\| `(\w+)`", page("sweeps.md"), re.M) == list(OPTIONS)
+    assert re.findall(r"^\| `(\w+)`", page("sweeps.md"), re.M) == list(all_options())
     assert not [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in PAGES[0].read_text()]
 
 

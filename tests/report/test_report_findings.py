@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import xbackend
 from tests.helpers import FRONTENDS, ROOT
 from xbackend.isa.instruction import Family, Space
+from xbackend.model.code.kernel import Reassembly
 from xbackend.model.code.occupancy import occupancy
 from xbackend.model.code.profile import Profile, Symptom
 from xbackend.model.code.shape import Access, IdiomUse
@@ -18,7 +19,7 @@ from xbackend.model.code.verdict import Citation, Evidence, Grade, Hazard, Verdi
 from xbackend.model.options import stated
 from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.ranking import summarise
-from xbackend.model.runs.record import Check, Limits, Reassembly, Status, Work
+from xbackend.model.runs.record import Check, Limits, Status, Work
 from xbackend.report.findings import findings
 from xbackend.report.markdown.runs import render_markdown
 from xbackend.report.runs.cases import cases_of

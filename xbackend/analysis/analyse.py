@@ -1,62 +1,116 @@
-"""Everything that is said about one function."""
+"""The one analysis, from a function's instructions to a Kernel. Every way in ends here."""
 
-import re
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
-from xbackend.analysis.code import Code
-from xbackend.analysis.grades.grade import grade
-from xbackend.analysis.hazards import find_hazards
+from xbackend.analysis.code import Code, study
+from xbackend.analysis.grades.grade import blame, grade
+from xbackend.analysis.hazards import find_hazards, with_ptxas_notes
 from xbackend.analysis.shape import shape_of
-from xbackend.isa.instruction import Function
-from xbackend.isa.resources import Resources
+from xbackend.isa.instruction import Function, Language
+from xbackend.isa.ptx.parse import parse_ptx
+from xbackend.isa.resources import Resources, Usage
 from xbackend.isa.sass.control import decode_control
+from xbackend.isa.sass.parse import parse_sass
 from xbackend.model.code.calibration import Calibration
 from xbackend.model.code.intent import Intent
-from xbackend.model.code.kernel import KernelReading, ListingLine
+from xbackend.model.code.kernel import Kernel, LaunchFacts, ListingLine
+from xbackend.model.code.occupancy import occupancy
 
-_NUMBA_TAGS = re.compile(r"B\dv\d+B\d+|6cudapy")
+_UNKNOWN_LAUNCH, _UNKNOWN_RESOURCES = LaunchFacts(), Resources()
 
 
-def read_kernel(
-    code: Code,
-    intent: Intent | None,
-    resources: Resources,
-    frontend: str | None,
-    with_listing: bool = False,
+def analyse(
+    function: Function,
+    launch: LaunchFacts = _UNKNOWN_LAUNCH,
+    intent: Intent | None = None,
+    origin: str = "",
+    resources: Resources = _UNKNOWN_RESOURCES,
     calibration: Calibration | None = None,
-) -> KernelReading:
-    function = code.function
+    with_listing: bool = False,
+) -> Kernel:
+    """The function's shape, hazards and grade, in SASS or in PTX. `origin` only picks the remedies."""
+    code = study(function, launch.arguments, launch.block)
     resources = resources.filled_from(Resources(registers=function.registers))
-    return KernelReading(
+    kernel = Kernel(
         name=function.name,
-        demangled=function.name,
         arch=function.arch,
+        origin=origin,
+        parameters=function.parameters,
+        launch=launch,
+        intent=intent,
         resources=resources,
         shape=shape_of(code, calibration),
-        hazards=find_hazards(code, frontend, resources),
+        hazards=find_hazards(code, origin, resources),
         verdict=grade(code, intent) if intent else None,
         listing=tuple(_listing(code)) if with_listing else (),
+        functions=(function,),
+    )
+    return with_occupancy(kernel)
+
+
+def without_code(name: str, origin: str, arch: str, why: str) -> Kernel:
+    empty = analyse(Function(name, arch, Language.SASS, (), {}), origin=origin)
+    return replace(empty, why_no_code=why, functions=())
+
+
+def with_ptx(kernel: Kernel, ptx: Kernel) -> Kernel:
+    """The kernel together with the analysis of its PTX, which tells the stage that changed its shape."""
+    return replace(
+        kernel,
+        verdict=blame(kernel.verdict, ptx.verdict) if kernel.verdict and ptx.verdict else kernel.verdict,
+        ptx_shape=ptx.shape,
+        ptx_verdict=ptx.verdict,
+        functions=(*kernel.functions, *ptx.functions),
     )
 
 
-def likely_frontend(function: Function) -> str | None:
-    """This only picks the wording of remedies; no finding depends on it."""
-    if _NUMBA_TAGS.search(function.name):
-        return "numba"
-    sources = {each.source.rpartition(":")[0] for each in function.instructions[:64] if each.source}
-    if any(source.endswith(".py") for source in sources):
-        return "triton"
-    return "cuda" if sources or function.name.startswith("_Z") else None
+def with_usage(kernel: Kernel, usage: Usage) -> Kernel:
+    """The kernel together with what ptxas or cuobjdump reported of it."""
+    return with_occupancy(
+        replace(
+            kernel,
+            resources=usage.resources.filled_from(kernel.resources),
+            hazards=with_ptxas_notes(kernel.hazards, usage, kernel.origin),
+            ptxas_notes=usage.notes,
+        )
+    )
 
 
-def _listing(code: Code) -> list[ListingLine]:
+def with_occupancy(kernel: Kernel, arch_if_unstated: str | None = None) -> Kernel:
+    used, block = kernel.resources, kernel.launch.block if kernel.launch else ()
+    threads = math.prod(block) if block else 0
+    held = occupancy(
+        kernel.arch or arch_if_unstated, threads, used.registers, used.shared_bytes, kernel.shape.barriers
+    )
+    return replace(kernel, occupancy=held)
+
+
+def function_of(kernel: Kernel, language: Language) -> Function | None:
+    """The kernel's instructions at one stage, or None if it does not have them."""
+    functions = [each for each in kernel.functions if each.language is language]
+    if language in kernel.stages:
+        text = kernel.stages[language]
+        functions = list(parse_ptx(text) if language is Language.PTX else parse_sass(text.splitlines()))
+    own = next((each for each in functions if each.name == kernel.name), None)
+    # A SASS listing does not state its parameters.
+    return replace(own, parameters=kernel.parameters) if own and own.parameters is None else own
+
+
+def code_of(kernel: Kernel) -> Code | None:
+    """The kernel's code as it was analysed, for questions that its Shape does not answer."""
+    function, launch = function_of(kernel, kernel.shape.language), kernel.launch or _UNKNOWN_LAUNCH
+    return study(function, launch.arguments, launch.block) if function else None
+
+
+def _listing(code: Code) -> Iterator[ListingLine]:
     flow = code.flow
-    return [
-        ListingLine(
+    for position, each in enumerate(code.function.instructions):
+        yield ListingLine(
             address=each.address,
             text=each.op.text,
             source=each.source,
             control=None if each.control is None else decode_control(each.control),
             loop_depth=loop.nesting if (loop := flow.innermost_loop.get(flow.block_of[position])) else 0,
         )
-        for position, each in enumerate(code.function.instructions)
-    ]

@@ -10,7 +10,8 @@ from xbackend.api.machine import required_gpu
 from xbackend.api.runs import Run
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.runs.key import CALLABLE, CellKey, digest
+from xbackend.model.frontend import CALLABLE
+from xbackend.model.runs.key import CellKey, digest
 from xbackend.model.runs.record import Record, Status
 from xbackend.pipeline.callable_source import keep_definitions
 from xbackend.pipeline.outcomes import completed

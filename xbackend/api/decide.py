@@ -19,9 +19,10 @@ from xbackend.api.sweep import (
     sweep,
 )
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.frontend import frontends, is_frontend
 from xbackend.model.options import changed
 from xbackend.model.runs.decision import Choice, Form
-from xbackend.model.runs.key import FRONTENDS, format_settings
+from xbackend.model.runs.key import format_settings
 from xbackend.model.typed import spelled_as
 from xbackend.pipeline.execute import Progress
 from xbackend.pipeline.plan import MOST_CELLS
@@ -29,7 +30,7 @@ from xbackend.pipeline.trials import all_combinations, one_axis_at_a_time
 from xbackend.report.terminal.decision import render_decision
 from xbackend.report.terminal.display import Displayed
 from xbackend.suite.loader import Suite
-from xbackend.toolchain.steering import imposed_options, steering
+from xbackend.toolchain.steering import steering
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,15 +76,20 @@ def decide(
     opened = Suite.open(suite)
     opened.probe(probe := spelled_as(probe, opened.probe_names()))
     for backend in backend_names(backends):
-        if backend not in FRONTENDS:
-            raise unknown_choice("frontend", backend, FRONTENDS)
-    for backend in backend_names(backends) or FRONTENDS:
-        if settled := changed(imposed_options(backend, os.environ)):
+        if not is_frontend(backend):
+            raise unknown_choice("frontend", backend, frontends())
+    for backend in backend_names(backends) or frontends():
+        if settled := changed(frontends()[backend].imposed_options(os.environ)):
             raise UsageError(
                 f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
                 f"{format_settings(settled)} for {backend}; unset that, and use --set"
             )
-    wanted = select([probe], backend_names(backends) or FRONTENDS, variants, archs, settings, True, max_cells)
+    usual = [
+        name
+        for name, each in frontends().items()
+        if each.always_planned or opened.declaration(name, probe).is_file()
+    ]
+    wanted = select([probe], backend_names(backends) or usual, variants, archs, settings, True, max_cells)
     options = RunOptions(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
     run = Run(*sweep(wanted, options, all_combinations if full else one_axis_at_a_time))
     forms = forms_of(run.records)

@@ -1,48 +1,37 @@
-"""Compare two dumps, two cells or two runs."""
+"""Compare two files, kernels, results, cells or runs."""
 
 import os
 import warnings
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from xbackend.api.analyze import intent_of, read_file
-from xbackend.api.pages import check_page, save_page, shared_name
-from xbackend.api.runs import open_run
+from xbackend.api.inspect import frontend_of_file, inspect
+from xbackend.api.report import check_page, shared_name, write_report
+from xbackend.api.results import Diff, Inspection, WithKernels
+from xbackend.api.runs import Run, open_run
 from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.inputs.files import STANDARD_INPUT
 from xbackend.inputs.query import Query
 from xbackend.isa.instruction import Language
-from xbackend.model.code.difference import Change, Comparison, Diff
-from xbackend.model.code.kernel import KernelReading
-from xbackend.model.given import Arguments, Block, arguments_of, block_of
+from xbackend.model.code.intent import intent_of
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.given import Arguments, Block, arguments_of, block_of, written_arguments
 from xbackend.model.runs.key import matching_cells, short_names
 from xbackend.model.runs.record import Record
-from xbackend.pipeline.store import DEFAULT_PARENT, Store
+from xbackend.pipeline.files import no_code_in, read_file
+from xbackend.pipeline.pairs import Item, compare_sides
+from xbackend.pipeline.store import DEFAULT_PARENT
 from xbackend.report.runs.stored import incompleteness
-
-if TYPE_CHECKING:
-    from xbackend.analysis.code import Code
 
 _STAGES = ("sass", "ptx")
 
 
-@dataclass(frozen=True)
-class _Item:
-    """A kernel of a dump, or a cell. A baseline and a failed compile have no code."""
-
-    label: str
-    # From the strictest way of finding its counterpart to the loosest.
-    identities: tuple[Hashable, ...]
-    load: Callable[[], "tuple[KernelReading, Code] | None"]
-    record: Record | None = None
-
-
 def diff(
-    before: Folder,
-    after: Folder,
+    before: Any,
+    after: Any,
     *,
     expect: str | None = None,
     kernel: str | None = None,
@@ -51,57 +40,99 @@ def diff(
     run: Folder = DEFAULT_PARENT,
     block: Block | None = None,
     args: Arguments = (),
+    flags: str | Sequence[str] = (),
     html: Folder | None = None,
 ) -> Diff:
-    """Each side is a file that `analyze` reads, a run, `RUN:CELL`, or a cell of `run`.
+    """Pair the kernels or cells of two sides, and tell what changed and what regressed.
 
-    A cell's name may match several, which are then paired like those of whole runs. `stage` says
-    whether cells are compared by their SASS or their PTX. `block` and `args` are a launch's, as for
-    `analyze`, and hold for both sides. `html` also writes a page to that file.
+    A side is what any verb returned, or some of its kernels or records. As text, it is a file that `analyze`
+    reads, a .cu file, a stored run or result, any of these with `:NAME` to select in it, or a cell of `run`.
+    `stage` says whether SASS or PTX is compared, where there are both. `block` and `args` are a launch's, as
+    for `analyze`, and `flags` go to nvcc; all hold for both sides. `html` also writes a page to that file.
     """
     if stage not in _STAGES:
         raise unknown_choice("stage", stage, _STAGES)
-    if os.fspath(before) == os.fspath(after) == STANDARD_INPUT:
+    if before == STANDARD_INPUT and after == STANDARD_INPUT:
         raise UsageError("only one side can come from standard input")
     check_page(html)
     query = Query(
         intent_of(expect), kernel, arch, keep_code=True, block=block_of(block), arguments=arguments_of(args)
     )
-    left, right = (_side(os.fspath(side), query, stage, run) for side in (before, after))
-    found = Diff(tuple(_compare(a, b) for a, b in _pairs(left, right)))
+    left, right = (_items(side, query, run, flags) for side in (before, after))
+    title = f"{_title(before, left)} → {_title(after, right)}"
+    found = Diff(tuple(compare_sides(left, right, query, Language(stage))), title)
     if html is not None:
-        from xbackend.report.page import render_diff
-
-        save_page(html, render_diff(shared_name(before), shared_name(after), found))
+        write_report(found, html=html)
     return found
 
 
-def _side(text: str, query: Query, stage: str, default_run: Folder) -> list[_Item]:
-    folder, _, cell = text.rpartition(":")
-    if Path(text).is_dir():
-        return _cells(text, "", query, stage)
-    if text != STANDARD_INPUT and not Path(text).exists():
-        if folder and Path(folder).is_dir():
-            return _cells(folder, cell, query, stage)
-        looks_like_a_cell = all(
-            part.isidentifier() for part in text.replace("@", ",").split(",")[0].split("/")
+def _title(side: Any, items: Sequence[Item]) -> str:
+    if isinstance(side, str | os.PathLike):
+        return shared_name(side)
+    return getattr(side, "title", "") or items[0].label
+
+
+def _items(side: Any, query: Query, default_run: Folder, flags: str | Sequence[str]) -> list[Item]:
+    if isinstance(side, str | os.PathLike) and not isinstance(side, Run):
+        place, name = _place_and_name(os.fspath(side), default_run)
+        if not Path(place).is_dir():
+            return _of_file(place, replace(query, kernel=name or query.kernel), flags)
+        side = open_run(place)
+        if isinstance(side, Run):
+            return _of_run(side, name, query)
+        query = replace(query, kernel=name or query.kernel)
+    if isinstance(side, Run) or isinstance(side := getattr(side, "run", side), Run):
+        return _of_run(side, "", query)
+    parts = list(side) if isinstance(side, list | tuple) else [side]
+    if parts and all(isinstance(each, Record) for each in parts):
+        return [Item.of_cell(each, str(each.key)) for each in parts]
+    if parts and all(isinstance(each, Kernel) for each in parts):
+        side = Inspection(tuple(parts))
+    if not isinstance(side, WithKernels):
+        raise UsageError(
+            f"cannot compare a {type(side).__name__}; give a file, a run, a result or its kernels"
         )
-        if looks_like_a_cell and Path(default_run).is_dir():
-            return _cells(default_run, text, query, stage)
-    return list(_kernels(text, query))
+    return [Item.of_kernel(each) for each in _selected(side, query)]
 
 
-def _kernels(file: str, query: Query) -> Iterator[_Item]:
-    for found in read_file(file, query):
-        reading = found.reading
-        plain = reading.demangled.replace("(anonymous namespace)", "").partition("(")[0]
-        pair = (reading, found.code) if found.code else None
-        identities = ((reading.name, reading.arch), reading.name, plain)
-        yield _Item(f"{reading.demangled} {reading.arch or ''}".strip(), identities, lambda pair=pair: pair)  # type: ignore[misc]
+def _place_and_name(text: str, default_run: Folder) -> tuple[str, str]:
+    """The file or folder that a side names, and what it selects there."""
+    if text == STANDARD_INPUT or os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a long name)
+        return text, ""
+    # Both a folder's name and a C++ name may hold colons.
+    for position in (each for each in reversed(range(1, len(text))) if text[each] == ":"):
+        if os.path.exists(text[:position]):  # noqa: PTH110
+            return text[:position], text[position + 1 :]
+    is_cell = all(part.isidentifier() for part in text.replace("@", ",").split(",")[0].split("/"))
+    return (os.fspath(default_run), text) if is_cell and Path(default_run).is_dir() else (text, "")
 
 
-def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item]:
-    run = open_run(folder)
+def _of_file(file: str, query: Query, flags: str | Sequence[str]) -> list[Item]:
+    if frontend_of_file(file):
+        # A template's instance is built only if it is named.
+        instance: Mapping[str, Any] = {"name": query.kernel} if "<" in (query.kernel or "") else {}
+        written = written_arguments(query.arguments)
+        found = inspect(
+            Path(file), *written, arch=query.arch, flags=flags, block=query.block or None, **instance
+        )
+        kernels = found.builds if instance else _selected(found, replace(query, arch=None))
+        return [Item.of_kernel(each, has_arguments=True) for each in kernels]
+    source, read = read_file(file, query)
+    if not read:
+        raise no_code_in(source)
+    return [Item.of_kernel(each, has_arguments=True) for each in read]
+
+
+def _selected(result: WithKernels, query: Query) -> list[Kernel]:
+    kernels = result.named(query.kernel) if query.kernel else result.builds
+    if not kernels:
+        raise UsageError("one side holds no kernel, so there is nothing to compare")
+    if selected := [each for each in kernels if query.has_arch(each.arch)]:
+        return selected
+    raise unknown_choice("architecture", query.arch, sorted({each.arch for each in kernels if each.arch}))
+
+
+def _of_run(run: Run, pattern: str, query: Query) -> list[Item]:
     keys = [record.key for record in run.records]
     if not keys:
         raise UsageError(f"{run.path} holds no finished cell")
@@ -109,118 +140,11 @@ def _cells(folder: Folder, pattern: str, query: Query, stage: str) -> list[_Item
         warnings.warn(f"{run.path}: {incompleteness(run.missing, run.records)}", stacklevel=2)
     names = dict(zip((key.slug for key in keys), short_names(keys), strict=True))
     wanted = {key.slug for key in matching_cells(f"{pattern},{query.arch or ''}", keys)}
-
-    def item(record: Record) -> _Item:
-        key = record.key
-        case = (key.probe, key.variant, repr(sorted(key.parameters.items())))
-        options = repr(sorted(key.changed_options.items()))
-        identities = (
-            (*case, key.backend, key.arch, options),
-            (*case, key.backend, options),
-            (*case, key.arch, options),
-            (*case, key.backend, key.arch),
-            (*case, key.backend),
-            (*case, key.arch),
-        )
-        return _Item(
-            names[key.slug], identities, lambda: _cell_code(Store(run.path), record, query, stage), record
-        )
-
     records = [record for record in run.records if record.key.slug in wanted]
     if query.kernel:
-        records = [
-            each for each in records if any(query.kernel in artifact.kernel for artifact in each.artifacts)
-        ]
+        records = [each for each in records if any(query.kernel in kernel.name for kernel in each.artifacts)]
         if not records:
             raise UsageError(
                 f"no cell of {run.path} has a kernel called {query.kernel!r}; select cells as RUN:CELL"
             )
-    return [item(record) for record in records]
-
-
-def _cell_code(store: Store, record: Record, query: Query, stage: str) -> "tuple[KernelReading, Code] | None":
-    """Both sides are analysed afresh, so that a newer analysis is never mistaken for a change."""
-    artifact = record.main_artifact
-    if artifact is None or stage not in artifact.files:
-        return None
-    path = store.locate(artifact.files[stage])
-    launch = next((each for each in record.launches if each.code_sha256 == artifact.code_sha256), None)
-    block = query.block or block_of(launch.block if launch else None)
-    found = read_file(path, replace(query, kernel=artifact.kernel, arch=None, block=block))[0]
-    verdict = found.reading.verdict or (artifact.verdict if stage == "sass" else artifact.ptx_verdict)
-    held = (launch and launch.occupancy) or artifact.occupancy
-    reading = replace(found.reading, resources=artifact.resources, verdict=verdict, occupancy=held)
-    return (reading, found.code) if found.code else None
-
-
-def _pairs(left: list[_Item], right: list[_Item]) -> list[tuple[_Item | None, _Item | None]]:
-    if len(left) == len(right) == 1:
-        return [(left[0], right[0])]
-    partner: dict[int, int] = {}
-    for level in range(max((len(item.identities) for item in left), default=0)):
-        free: dict[Hashable, list[int]] = {}
-        for index in sorted(set(range(len(right))) - set(partner.values())):
-            free.setdefault(right[index].identities[level], []).append(index)
-        for index, item in enumerate(left):
-            if index not in partner and free.get(item.identities[level]):
-                partner[index] = free[item.identities[level]].pop(0)
-        # Looser pairings are for sides that differ throughout, in architecture, backend or options.
-        if partner and left[0].record:
-            break
-    if left and left[0].record is None:
-        partner |= _renamed(left, right, partner)
-    if not partner:
-        raise UsageError(
-            f"the two sides ({len(left)} and {len(right)}) have no kernel or cell in common; "
-            "select one on each side with --kernel and --arch, or as RUN:CELL"
-        )
-    added = sorted(set(range(len(right))) - set(partner.values()))
-    paired = [(item, right[partner[index]] if index in partner else None) for index, item in enumerate(left)]
-    return [*paired, *((None, right[index]) for index in added)]
-
-
-def _renamed(left: list[_Item], right: list[_Item], partner: dict[int, int]) -> dict[int, int]:
-    """A kernel that is gone, with a new one that has the very same code."""
-    from xbackend.analysis.diff.align import align
-
-    def mix(reading: KernelReading) -> Hashable:
-        return frozenset(reading.shape.opcodes.items())
-
-    added: dict[Hashable, dict[int, Code]] = {}
-    for index in sorted(set(range(len(right))) - set(partner.values())):
-        if (new := right[index].load()) and new[0].shape.instructions:
-            added.setdefault(mix(new[0]), {})[index] = new[1]
-    renamed = {}
-    for index, item in enumerate(left):
-        if index not in partner and (old := item.load()):
-            alike = added.get(mix(old[0]), {})
-            if (twin := next((each for each in alike if not align(old[1], alike[each])), None)) is not None:
-                renamed[index] = twin
-                del alike[twin]
-    return renamed
-
-
-def _compare(a: _Item | None, b: _Item | None) -> Comparison:
-    from xbackend.analysis.diff.align import align
-    from xbackend.analysis.diff.changes import (
-        gains_overlap,
-        inferred_change,
-        kernel_changes,
-        overlap_changes,
-        record_changes,
-    )
-
-    if a is None or b is None:
-        presence = Change("presence", "there" if a else "missing", "there" if b else "missing", b is None)
-        return Comparison(a.label if a else None, b.label if b else None, (presence,))
-    changes = list(record_changes(a.record, b.record)) if a.record and b.record else []
-    before, after = a.load(), b.load()
-    if before is None or after is None:
-        return Comparison(a.label, b.label, tuple(changes))
-    if (before[0].shape.language is Language.PTX) != (after[0].shape.language is Language.PTX):
-        raise UsageError("one side is PTX and the other SASS; give both at the same stage")
-    if not (before[0].verdict and after[0].verdict):
-        changes += inferred_change(before[1], before[0].shape, after[1])
-    changes += kernel_changes(before[0], after[0], gains_overlap(before[1], after[1]))
-    changes += overlap_changes(before[1], after[1])
-    return Comparison(a.label, b.label, tuple(changes), align(before[1], after[1]))
+    return [Item.of_cell(record, names[record.key.slug]) for record in records]

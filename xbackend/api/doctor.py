@@ -10,16 +10,12 @@ from xbackend.api.runs import run
 from xbackend.errors import XbackendError
 from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
+from xbackend.model.frontend import frontends
 from xbackend.model.runs.record import Record, Status
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.tools import find_tool, program_version
 from xbackend.toolchain.versions import host_compiler
 
-_REMEDIES = {
-    "cuda": "it needs torch, ninja, nvcc and a C++ compiler that nvcc supports",
-    "triton": "run `pip install 'triton>=3.6'`; launching also needs a C compiler and Python's headers",
-    "numba": "run `pip install 'numba-cuda[cu13]==0.30.*'`",
-}
 # From NVIDIA's table of minor version compatibility.
 _FIRST_DRIVERS = {12: 525, 13: 580}
 
@@ -99,12 +95,15 @@ def _frontends() -> Iterator[Diagnosis]:
         yield Diagnosis("frontends", "problem", str(error))
     else:
         yield from map(_frontend, trial.records)
+        tried = {record.key.backend for record in trial.records}
+        for name in (each for each in frontends() if each not in tried):
+            yield Diagnosis(name, "ok", "installed; the built-in suite has no kernel to try it on")
 
 
 def _frontend(record: Record) -> Diagnosis:
     backend = record.key.backend
     if record.status.failed:
-        return Diagnosis(backend, "problem", f"{record.cause}; {_REMEDIES[backend]}")
+        return Diagnosis(backend, "problem", f"{record.cause}; {frontends()[backend].install_hint}")
     tools = ", ".join(f"{name} {version}" for name, version in record.artifacts[0].tools.items())
     did = "compiles, launches and verifies" if record.status is Status.OK else "compiles"
     return Diagnosis(backend, "ok", f"{did} ({tools})")

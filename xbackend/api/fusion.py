@@ -1,35 +1,14 @@
 """Check what torch.compile made of a function."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from rich.console import RenderableType
-
-from xbackend.api.inspect import WithKernels
 from xbackend.api.machine import gpu_if_any, require_linux, target_arch
+from xbackend.api.results import Fusion
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.frontends.failures import blaming_user
+from xbackend.fusing.job import FusionJob, findings_of
 from xbackend.fusing.targets import parse_input, split_target
 from xbackend.model.arch import TARGETS
-from xbackend.model.inspection import InspectedKernel
-from xbackend.model.runs.fusion import FusionFindings
-from xbackend.report.terminal.fusion import render_fusion
-from xbackend.workers.isolation import ask_once
-from xbackend.workers.messages import FusionJob
-
-
-@dataclass(frozen=True, repr=False)
-class Fusion(FusionFindings, WithKernels):
-    @property
-    def builds(self) -> Sequence[InspectedKernel]:
-        distinct = {
-            (each.name, each.code_sha256): each for step in self.compiled.kernels for each in step.candidates
-        }
-        return list(distinct.values())
-
-    def renderables(self) -> Iterator[RenderableType]:
-        return render_fusion(self)
 
 
 def fusion(
@@ -71,4 +50,4 @@ def fusion(
         raise UsageError(
             f"cannot compile a {type(fn).__name__}; pass a function, an nn.Module, or 'file.py:name'"
         )
-    return Fusion(**vars(ask_once(job, parcel, device is not None, isolate, "the function or its compile")))
+    return Fusion(**vars(findings_of(job, parcel, isolate)))

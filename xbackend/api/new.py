@@ -6,10 +6,10 @@ from pathlib import Path
 from string import Template
 
 from xbackend.errors import UsageError
+from xbackend.model.frontend import backends
 
 DEFAULT_SUITE = Path("suite")
-# Each is called FOLDER.SUFFIX.txt.
-_TEMPLATES = Path(__file__).parents[1] / "suite/template"
+_PROBE_TEMPLATE = Path(__file__).parents[1] / "suite/template"
 
 
 def new(name: str, suite: str | os.PathLike[str] = DEFAULT_SUITE) -> list[Path]:
@@ -18,10 +18,14 @@ def new(name: str, suite: str | os.PathLike[str] = DEFAULT_SUITE) -> list[Path]:
         raise UsageError(
             f"cannot call a probe {name!r}; start with a letter, and use up to 64 letters, digits and _"
         )
-    files = {}
-    for template in sorted(_TEMPLATES.glob("*.txt")):
-        folder, suffix, _ = template.name.split(".")
-        files[Path(suite, folder, f"{name}.{suffix}")] = Template(template.read_text()).substitute(name=name)
+    templates = {"probes": _PROBE_TEMPLATE} | {
+        k: each.template for k, each in backends().items() if each.template
+    }
+    files = {
+        Path(suite, folder, f"{name}.{file.stem}"): Template(file.read_text()).substitute(name=name)
+        for folder, template in sorted(templates.items())
+        for file in sorted(template.glob("*.txt"))
+    }
     if taken := [path for path in files if os.path.lexists(path)]:
         raise UsageError(f"{taken[0]} exists already; choose another name or another suite")
     written: list[Path] = []

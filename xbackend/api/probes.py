@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
-from xbackend.model.runs.key import FRONTENDS, INDUCTOR
+from xbackend.model.frontend import INDUCTOR, frontends
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import CORE, Named, Parameter
 
@@ -35,7 +35,7 @@ def _describe(suite: Suite, name: str) -> ProbeInfo:
         intent=str(probe.intent(Named({each.name: each.defaults[0] for each in probe.parameters}))),
         parameters=probe.parameters,
         backends=tuple(
-            backend for backend in (*FRONTENDS, INDUCTOR) if suite.declaration(backend, name).is_file()
+            backend for backend in (*frontends(), INDUCTOR) if suite.declaration(backend, name).is_file()
         ),
         variants={variant.name: variant.summary for variant in probe.variants},
         baselines={variant.name: variant.summary for variant in probe.baselines},

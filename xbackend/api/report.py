@@ -1,15 +1,23 @@
-"""Write reports of stored runs."""
+"""Write a run or any other result as a page, as Markdown or as CSV."""
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
+from xbackend.api.results import Analysis, Diff, Fusion, Inspection, stored_result
 from xbackend.api.runs import Run
 from xbackend.api.sweep import Folder
 from xbackend.errors import UsageError
+from xbackend.inputs.files import STANDARD_INPUT
+from xbackend.model.code.kernel import Kernel
+from xbackend.pipeline.results import holds_result
 from xbackend.pipeline.store import Store
-from xbackend.report.export.csv_table import render_csv
+from xbackend.report.export.csv_table import csv_text, render_csv
+from xbackend.report.export.frame import kernel_rows
+from xbackend.report.markdown import results as markdown_results
 from xbackend.report.markdown.runs import render_markdown
 from xbackend.report.runs.stored import StoredRun
 from xbackend.toolchain.outputs import checked_target, write_target
@@ -18,21 +26,40 @@ STANDARD_OUTPUT = "-"
 _DEFAULT_NAMES = {"html": "report.html", "markdown": "report.md", "csv": "report.csv"}
 
 
+Result = Analysis | Inspection | Fusion | Diff
+
+
 def write_report(
-    runs: Folder | Sequence[Folder],
+    runs: Any,
     *,
     html: Folder | None = None,
     markdown: Folder | None = None,
     csv: Folder | None = None,
 ) -> dict[str, Path]:
-    """Report on one run or several, from the records alone. Returns each file written, by its format.
+    """Report on one run or several, or on any other result. Returns each file written, by its format.
 
-    `-` is standard output. With no file named, all three go into the first run's folder.
+    `runs` is a run's folder, a list of them, what any verb returned, or some of its kernels. `-` is standard
+    output. With no file named, all three formats go into the first run's folder.
     """
-    folders = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
-    targets = targets_of(html, markdown, csv) or default_targets(folders)
+    subjects = list(runs) if isinstance(runs, list | tuple | Iterator | Set) else [runs]
+    subjects = [getattr(each, "run", each) for each in subjects]
+    targets = targets_of(html, markdown, csv) or default_targets(subjects)
     checked_places(targets)
-    return write_runs(stored_runs(folders), targets)
+    return write_formats(opened(subjects), targets)
+
+
+def opened(subjects: Sequence[Any]) -> list[StoredRun] | Result:
+    """The runs among them, or the one other result."""
+    if subjects and all(isinstance(each, Kernel) for each in subjects):
+        return Inspection(tuple(subjects), title=subjects[0].label)
+    for each in subjects:
+        if not isinstance(each, Result | str | os.PathLike):
+            raise UsageError(f"cannot report on a {type(each).__name__}; pass a run, a result or its kernels")
+        if isinstance(each, Result) or holds_result(each):
+            if len(subjects) > 1:
+                raise UsageError("only runs of cells can share a report; report on any other result alone")
+            return each if isinstance(each, Result) else stored_result(each)
+    return stored_runs(subjects)
 
 
 def targets_of(html: Folder | None, markdown: Folder | None, csv: Folder | None) -> dict[str, str]:
@@ -40,8 +67,10 @@ def targets_of(html: Folder | None, markdown: Folder | None, csv: Folder | None)
     return {kind: os.fspath(target) for kind, target in given if target is not None}
 
 
-def default_targets(folders: Sequence[Folder]) -> dict[str, str]:
-    roots = [Store.open(Path(folder)).root for folder in folders[:1]]
+def default_targets(subjects: Sequence[Any]) -> dict[str, str]:
+    if not all(isinstance(each, str | os.PathLike) for each in subjects):
+        raise UsageError("this result has no folder; name a file with html=, markdown= or csv=")
+    roots = [Path(each) if holds_result(each) else Store.open(Path(each)).root for each in subjects[:1]]
     return {kind: str(root / name) for root in roots for kind, name in _DEFAULT_NAMES.items()}
 
 
@@ -75,10 +104,10 @@ def checked_places(targets: Mapping[str, str]) -> dict[str, Path | None]:
     return places
 
 
-def write_runs(runs: Sequence[StoredRun], targets: Mapping[str, str]) -> dict[str, Path]:
-    """Nothing is written until every path is checked and every text is made."""
+def write_formats(subject: list[StoredRun] | Result, targets: Mapping[str, str]) -> dict[str, Path]:
+    """Write each format to its target. Nothing is written until all are checked and made."""
     places = checked_places(targets)
-    texts = {kind: _render(kind, runs) for kind in targets}
+    texts = {kind: _RENDERERS[kind](subject) for kind in targets}
     for kind, path in places.items():
         if path is None:
             _print(texts[kind])
@@ -88,7 +117,7 @@ def write_runs(runs: Sequence[StoredRun], targets: Mapping[str, str]) -> dict[st
 
 
 def _print(text: str) -> None:
-    """In UTF-8 like the files, whatever the locale."""
+    """Print in UTF-8 like the files, whatever the locale."""
     if stream := getattr(sys.stdout, "buffer", None):
         sys.stdout.flush()
         stream.write(text.encode())
@@ -97,9 +126,61 @@ def _print(text: str) -> None:
         sys.stdout.write(text)
 
 
-def _render(kind: str, runs: Sequence[StoredRun]) -> str:
-    if kind == "html":
-        from xbackend.report.page import render_runs
+def _page(subject: list[StoredRun] | Result) -> str:
+    from xbackend.report import page
 
-        return render_runs(runs)
-    return render_csv(runs) if kind == "csv" else render_markdown(runs)
+    return page.render_runs(subject) if isinstance(subject, list) else _rendered_by(page, subject)
+
+
+def _markdown(subject: list[StoredRun] | Result) -> str:
+    return render_markdown(subject) if isinstance(subject, list) else _rendered_by(markdown_results, subject)
+
+
+def _rendered_by(format_module: ModuleType, result: Result) -> str:
+    """Each format has a function for each kind of result, such as `render_fusion`."""
+    text: str = getattr(format_module, f"render_{type(result).__name__.lower()}")(result)
+    return text
+
+
+def _csv(subject: list[StoredRun] | Result) -> str:
+    if isinstance(subject, list):
+        return render_csv(subject)
+    if not isinstance(subject, Diff):
+        return csv_text(kernel_rows(subject.title, subject.builds), ("result", "kernel", "origin", "arch"))
+    rows = [
+        {
+            "result": subject.title,
+            "before": pair.before,
+            "after": pair.after,
+            "topic": each.topic,
+            "from": each.before,
+            "to": each.after,
+            "regression": each.regression,
+        }
+        for pair in subject.comparisons
+        for each in pair.changes
+    ]
+    return csv_text(rows, ("result", "before", "after", "topic", "from", "to", "regression"))
+
+
+_RENDERERS = {"html": _page, "markdown": _markdown, "csv": _csv}
+
+
+def shared_name(given: str | os.PathLike[str]) -> str:
+    """A file, a run or `RUN:CELL` without its folders, since pages are shared. A bare cell stays whole."""
+    text = os.fspath(given)
+    if text == STANDARD_INPUT:
+        return "standard input"
+    if os.path.exists(text):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        return Path(text).resolve().name
+    folder, colon, cell = text.rpartition(":")
+    return f"{Path(folder).name}{colon}{cell}"
+
+
+def check_page(file: str | os.PathLike[str] | None) -> None:
+    """Refuse a page's file before the work that the page would show."""
+    if file is None:
+        return
+    if os.fspath(file) == STANDARD_INPUT:
+        raise UsageError("cannot write the page to standard output, which holds the result; name a file")
+    checked_target(file)

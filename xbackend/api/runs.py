@@ -4,18 +4,21 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
+from xbackend.api.results import stored_result
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Names, RunOptions, select, sweep
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.code.kernel import STAGES
 from xbackend.model.runs.key import CellKey, Value, select_cell
-from xbackend.model.runs.record import STAGES, Record
+from xbackend.model.runs.record import Record
 from xbackend.model.typed import spelled_as
 from xbackend.pipeline.plan import MOST_CELLS
+from xbackend.pipeline.results import holds_result
 from xbackend.pipeline.store import Store
-from xbackend.report.export.frame import to_frame
+from xbackend.report.export.frame import kernel_rows, to_frame
 from xbackend.report.runs.stored import incompleteness
 from xbackend.report.terminal.display import Displayed
 from xbackend.report.terminal.run import render_run
@@ -39,7 +42,7 @@ class Run(Displayed):
         return tuple(record for record in self.records if record.status.failed)
 
     def cell(self, name: str) -> Record:
-        """`gelu/numba/naive@sm_90,dtype=float16`, or as much of that as it takes to name one cell."""
+        """The record called `gelu/numba/naive@sm_90,dtype=float16`, or by enough of that to be unique."""
         if not self.records:
             raise UsageError(f"{self.path} holds no finished cell")
         keys = [record.key for record in self.records]
@@ -102,22 +105,33 @@ def run(
     return Run(*sweep(wanted, options))
 
 
-def open_run(run: Folder) -> Run:
-    """A stored run. A folder of runs, such as results/raw, stands for its newest."""
+def open_run(run: Folder) -> Any:
+    """A stored Run, or the Inspection or Fusion that was saved in that folder.
+
+    A folder of runs, such as results/raw, stands for its newest.
+    """
     if isinstance(run, Run):
         return run
+    if holds_result(run):
+        return stored_result(run)
     store = Store.open(Path(run))
     records = tuple(store.records())
     return Run(store.root, records, store.missing(records))
 
 
 def load(run: Folder, *others: Folder, across_gpus: bool = False) -> "pandas.DataFrame":
-    """One row for each cell of each run.
+    """One row for each cell of each run, or for each kernel of a stored Inspection or Fusion.
 
     `relative_time` is against the best rival in the same run, on the same GPU. With `across_gpus`, it is
     against the best cell of the same probe and parameters in any of them.
     """
     opened = [open_run(each) for each in (run, *others)]
+    if not all(isinstance(each, Run) for each in opened):
+        if any(isinstance(each, Run) for each in opened):
+            raise UsageError("runs of cells and other results have different rows; load them apart")
+        import pandas
+
+        return pandas.DataFrame([row for each in opened for row in kernel_rows(each.title, each.builds)])
     for each in (each for each in opened if each.missing):
         warnings.warn(f"{each.path}: {incompleteness(each.missing, each.records)}", stacklevel=2)
     return to_frame([(str(each.path), each.records) for each in opened], across_gpus)
@@ -128,6 +142,8 @@ def show(run: Folder, cell: str, stage: str = "sass") -> str:
     if (stage := spelled_as(stage, STAGES)) not in STAGES:
         raise unknown_choice("stage", stage, STAGES)
     opened = open_run(run)
+    if not isinstance(opened, Run):
+        return "\n".join(dict.fromkeys(each.stage(stage) for each in opened.named(cell)))
     record, store = opened.cell(cell), Store(opened.path)
     if stage == "source" and record.sources:
         first, *included = record.sources
@@ -140,6 +156,6 @@ def show(run: Folder, cell: str, stage: str = "sass") -> str:
     if not files:
         kept = [each for each in STAGES if any(each in artifact.files for artifact in record.artifacts)]
         why = f" ({record.status}: {record.cause})" if record.cause else ""
-        there = ", ".join(["source"] * bool(record.sources) + kept) or "no code"
+        there = ", ".join(["source", *kept] if record.sources else kept) or "no code"
         raise UsageError(f"{record.key.name} has no {stage}{why}; it has: {there}")
     return "\n".join(map(store.read_text, files))

@@ -11,7 +11,8 @@ from pathlib import Path
 from xbackend.api.machine import gpu_if_any, require_linux
 from xbackend.errors import UsageError
 from xbackend.model.arch import target_named
-from xbackend.model.runs.key import BACKENDS, Value
+from xbackend.model.frontend import backends as installed_backends
+from xbackend.model.runs.key import Value
 from xbackend.model.runs.record import Record
 from xbackend.model.typed import spelled_as
 from xbackend.pipeline.execute import Progress, Setup, execute
@@ -55,7 +56,7 @@ def names(given: Names) -> list[str]:
 
 
 def backend_names(given: Names) -> list[str]:
-    return list(dict.fromkeys(spelled_as(name, BACKENDS) for name in names(given)))
+    return list(dict.fromkeys(spelled_as(name, installed_backends()) for name in names(given)))
 
 
 def _targets(given: Names) -> list[str]:

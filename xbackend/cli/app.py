@@ -12,14 +12,24 @@ import typer
 import xbackend
 from xbackend.cli import machine, own_code, report, sweeps
 from xbackend.cli.listings import render_findings, render_probes
-from xbackend.cli.options import Arch, Arguments, AsJson, Block, Expect, Html, Kernel, SuiteFolder
+from xbackend.cli.options import (
+    Arch,
+    Arguments,
+    AsJson,
+    Block,
+    Expect,
+    Flags,
+    Html,
+    KernelName,
+    SuiteFolder,
+    nvcc_flags,
+)
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, UserCodeError, XbackendError
 from xbackend.model.codec import FORMAT, to_data
-from xbackend.model.options import OPTIONS
+from xbackend.model.options import all_options, switches_for
 from xbackend.pipeline.store import DEFAULT_PARENT
 from xbackend.report.export.json_forms import analysis_json, diff_json
-from xbackend.report.terminal.analysis import render_analysis
 from xbackend.report.terminal.cell import render_cell
 from xbackend.report.terminal.diff import render_diff
 from xbackend.report.text import printable
@@ -62,7 +72,8 @@ def list_probes(suite: SuiteFolder = None, as_json: AsJson = False) -> None:
             {
                 "probes": to_data(probes),
                 "options": [
-                    {"name": o.name, "default": o.default, "switches": o.switches} for o in OPTIONS.values()
+                    {"name": o.name, "default": o.default, "switches": switches_for(o.name)}
+                    for o in all_options().values()
                 ],
             }
         )
@@ -81,8 +92,11 @@ def show(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a stored run, one cell with its evidence, or one stage of its code."""
+    """Show a stored run or result, one cell or kernel with its evidence, or one stage of its code."""
     opened = xbackend.open_run(run)
+    if not isinstance(opened, xbackend.Run):
+        own_code.print_result(opened, cell, stage, as_json)
+        return
     if cell is None and stage is not None:
         raise UsageError("--stage needs a cell, such as gelu/numba/naive")
     if cell is None:
@@ -117,7 +131,7 @@ def analyze(
         str, typer.Argument(metavar="[FILE]", help="A dump, binary or log; - is standard input.")
     ] = "",
     expect: Expect = None,
-    kernel: Kernel = None,
+    kernel: KernelName = None,
     arch: Arch = None,
     step: Annotated[int, typer.Option(metavar="N", help="What the source adds to its loop counter.")] = 1,
     trips: Annotated[
@@ -153,7 +167,7 @@ def analyze(
     if as_json:
         print_json(analysis_json(analysis))
     else:
-        print_all(render_analysis(analysis))
+        print_all(analysis.renderables())
     if truncated := sum(each.shape.truncated for each in analysis.kernels):
         tell(f"warning: the listing of {truncated} function(s) is truncated, so their analysis is partial")
     raise typer.Exit(0 if analysis.holds else 1)
@@ -161,23 +175,29 @@ def analyze(
 
 @app.command()
 def diff(
-    before: Annotated[str, typer.Argument(metavar="A", help="A file, a run, RUN:CELL, or a cell of --run.")],
+    before: Annotated[
+        str,
+        typer.Argument(
+            metavar="A", help="A file, a .cu file or a run, each with an optional :NAME; or a cell of --run."
+        ),
+    ],
     after: Annotated[str, typer.Argument(metavar="B")],
     check: Annotated[
         bool, typer.Option("--check", help="Exit with status 1 on a regression from A to B.")
     ] = False,
     expect: Expect = None,
-    kernel: Kernel = None,
+    kernel: KernelName = None,
     arch: Arch = None,
-    stage: Annotated[str, typer.Option(metavar="NAME", help="Compare cells by their sass or ptx.")] = "sass",
+    stage: Annotated[str, typer.Option(metavar="NAME", help="Compare sass or ptx.")] = "sass",
     run: Annotated[Path, typer.Option(metavar="DIR", help="Where bare cells are found.")] = DEFAULT_PARENT,
     block: Block = None,
     arguments: Arguments = None,
+    flags: Flags = "",
     full: Annotated[bool, typer.Option("--full", help="Show whole listings.")] = False,
     html: Html = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two dumps, cells or runs."""
+    """Compare two dumps, CUDA sources, kernels, cells or runs."""
     found = xbackend.diff(
         before,
         after,
@@ -186,6 +206,7 @@ def diff(
         arch=arch,
         stage=stage,
         run=run,
+        flags=nvcc_flags(flags),
         block=block,
         args=arguments or (),
         html=html,

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from xbackend.api.doctor import Diagnosis
 from xbackend.api.probes import ProbeInfo
-from xbackend.model.options import OPTIONS
-from xbackend.model.runs.key import FRONTENDS
+from xbackend.model.frontend import frontends
+from xbackend.model.options import all_options
 from xbackend.report.text import hanging, plain, table_of
 from xbackend.suite.probe import CORE
 
@@ -29,13 +29,13 @@ def render_probes(probes: Sequence[ProbeInfo]) -> Iterator[RenderableType]:
             yield hanging(Text(f"  {label:<9}", "dim"), plain(text.removesuffix(": ")))
         yield Text()
     yield Text("Options that --set also takes", "bold")
-    table = table_of("option", "default", "meaning", *FRONTENDS)
-    for option in OPTIONS.values():
+    table = table_of("option", "default", "meaning", *frontends())
+    for option in all_options().values():
         switches = (
-            plain(option.switches.get(each, "no switch"), "" if each in option.switches else "dim")
-            for each in FRONTENDS
+            plain(each.switches[option.name]) if option.name in each.switches else plain("no switch", "dim")
+            for each in frontends().values()
         )
-        table.add_row(option.name, str(option.default).lower(), option.summary, *switches)
+        table.add_row(*map(plain, (option.name, str(option.default).lower(), option.summary)), *switches)
     yield table
 
 

@@ -11,15 +11,15 @@ import typer
 from typer.core import TyperCommand
 
 import xbackend
-from xbackend.api.inspect import WithKernels, inspect_script, is_script
+from xbackend.api.inspect import inspect_script, is_script
 from xbackend.api.new import DEFAULT_SUITE
-from xbackend.api.pages import check_page, own_source, save_page, shared_name
-from xbackend.cli.options import Arguments, AsJson, Block, Expect, Html, Kernel, Repeated
+from xbackend.api.report import check_page
+from xbackend.api.results import Fusion, Inspection
+from xbackend.cli.options import Arguments, AsJson, Block, Expect, Flags, Html, KernelName, Repeated, nvcc_flags
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.inspection import InspectedKernel
-from xbackend.model.runs.record import STAGES
-from xbackend.report.export.json_forms import fusion_json, inspection_json
+from xbackend.model.code.kernel import STAGES, KernelName
+from xbackend.report.export.json_forms import result_json
 from xbackend.report.terminal.inspection import render_kernels
 from xbackend.report.text import printable
 from xbackend.toolchain.outputs import check_folder
@@ -29,7 +29,8 @@ Stage = Annotated[
     str | None, typer.Option(metavar="NAME", help="Print the code: generated, ir, ptx or sass.")
 ]
 CodeFolder = Annotated[
-    Path | None, typer.Option("--out", metavar="DIR", help="Also write each kernel's code here.")
+    Path | None,
+    typer.Option("--out", metavar="DIR", help="Also store the result and each kernel's code here."),
 ]
 
 
@@ -51,12 +52,12 @@ class ScriptCommand(TyperCommand):
 def inspect(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A Python script to run, or a .cu file.")],
     args: Annotated[Repeated, typer.Argument(metavar="[ARGS]...", help="The script's own.")] = None,
-    kernel: Kernel = None,
+    kernel: KernelName = None,
     stage: Stage = None,
     out: CodeFolder = None,
     arch: Target = None,
     expect: Expect = None,
-    flags: Annotated[str, typer.Option(metavar="TEXT", help="For nvcc, such as '-DN=4 -Iinclude'.")] = "",
+    flags: Flags = "",
     block: Block = None,
     arguments: Arguments = None,
     html: Html = None,
@@ -74,7 +75,7 @@ def inspect(
             *arguments or (),
             arch=arch,
             expect=expect,
-            flags=_nvcc_flags(flags),
+            flags=nvcc_flags(flags),
             block=block,
             **named,
         )
@@ -89,26 +90,9 @@ def inspect(
     _save(found, out)
     shown = replace(found, kernels=tuple(found.named(kernel))) if kernel else found
     if html is not None:
-        from xbackend.report.page import render_inspection
-
-        sources = own_source(Path(file))
-        save_page(
-            html, render_inspection(shared_name(file), shown.kernels, shown.notes, shown.exit_status, sources)
-        )
-    if as_json:
-        print_json(inspection_json(shown.kernels, shown.exit_status, shown.notes))
-    elif stage or kernel:
-        _print_kernels(shown.kernels, stage)
-    else:
-        print_all(found.renderables())
+        xbackend.write_report(shown, html=html)
+    print_result(found, kernel, stage, as_json)
     raise typer.Exit(0 if shown.holds else 1)
-
-
-def _nvcc_flags(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise UsageError(f"cannot read --flags {text!r}: {error}") from None
 
 
 def fusion(
@@ -127,7 +111,7 @@ def fusion(
     arch: Target = None,
     no_gpu: Annotated[bool, typer.Option("--no-gpu", help="Compile only.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with status 1 unless it fused.")] = False,
-    kernel: Kernel = None,
+    kernel: KernelName = None,
     stage: Stage = None,
     out: CodeFolder = None,
     html: Html = None,
@@ -141,15 +125,8 @@ def fusion(
     )
     _save(found, out)
     if html is not None:
-        from xbackend.report.page import render_fusion
-
-        save_page(html, render_fusion(found))
-    if as_json:
-        print_json(fusion_json(found))
-    elif stage or kernel:
-        _print_kernels(found.named(kernel) if kernel else found.builds, stage)
-    else:
-        print_all(found.renderables())
+        xbackend.write_report(found, html=html)
+    print_result(found, kernel, stage, as_json)
     raise typer.Exit(1 if found.failed_check or (check and not found.fused) else 0)
 
 
@@ -165,12 +142,25 @@ def _check_outputs(html: Path | None, out: Path | None) -> None:
         check_folder(out)
 
 
-def _save(found: WithKernels, out: Path | None) -> None:
+def print_result(found: Inspection | Fusion, kernel: str | None, stage: str | None, as_json: bool) -> None:
+    """Print it whole, or the kernels that `kernel` names, or one stage of their code."""
+    kernels = found.named(kernel) if kernel else found.builds
+    if as_json:
+        print_json(
+            result_json(replace(found, kernels=tuple(kernels)) if isinstance(found, Inspection) else found)
+        )
+    elif stage or kernel:
+        _print_kernels(kernels, stage)
+    else:
+        print_all(found.renderables())
+
+
+def _save(found: Inspection | Fusion, out: Path | None) -> None:
     if out is not None:
         tell(f"wrote {len(found.save(out))} files to {out}")
 
 
-def _print_kernels(kernels: Sequence[InspectedKernel], stage: str | None) -> None:
+def _print_kernels(kernels: Sequence[KernelName], stage: str | None) -> None:
     if stage is None:
         print_all(render_kernels(kernels, in_detail=True))
         return
@@ -179,7 +169,8 @@ def _print_kernels(kernels: Sequence[InspectedKernel], stage: str | None) -> Non
         each.stage(stage): each for each in [each for each in kernels if stage in each.stages] or kernels
     }
     for text, kernel in texts.items():
-        heading = f"{'#' if stage == 'generated' else '//'} ---- {kernel.label} ----\n" * (len(texts) > 1)
+        mark = "#" if stage == "generated" else "//"
+        heading = f"{mark} ---- {kernel.label} ----\n" if len(texts) > 1 else ""
         print(printable(heading + text.rstrip("\n")))
 
 

@@ -8,6 +8,7 @@ import typer
 from xbackend.cli.options import AsJson
 from xbackend.cli.output import print_json, tell
 from xbackend.errors import UsageError
+from xbackend.report.export.json_forms import result_json
 
 
 def _file(what: str) -> Any:
@@ -28,9 +29,9 @@ def report(
         STANDARD_OUTPUT,
         checked_places,
         default_targets,
-        stored_runs,
+        opened,
         targets_of,
-        write_runs,
+        write_formats,
     )
     from xbackend.report.export.report_json import report_json
     from xbackend.report.runs.stored import incompleteness
@@ -40,12 +41,14 @@ def report(
         raise UsageError("--json takes standard output; give the other formats a file")
     targets = targets if targets or as_json else default_targets(runs)
     checked_places(targets)
-    opened = stored_runs(runs)
-    written = write_runs(opened, targets)
+    subject = opened(runs)
+    written = write_formats(subject, targets)
+    stored = subject if isinstance(subject, list) else []
     for path in written.values():
         tell(f"wrote {path}")
     if as_json:
-        print_json({"runs": list(map(report_json, opened)), "files": {k: str(v) for k, v in written.items()}})
-    for run in (each for each in opened if each.missing):
+        found = {"runs": list(map(report_json, stored))} if stored else {"result": result_json(subject)}
+        print_json({**found, "files": {k: str(v) for k, v in written.items()}})
+    for run in (each for each in stored if each.missing):
         tell(f"warning: {run.name}: {incompleteness(run.missing, run.records)}")
-    raise typer.Exit(1 if any(run.missing for run in opened) else 0)
+    raise typer.Exit(1 if any(run.missing for run in stored) else 0)

@@ -12,6 +12,7 @@ from xbackend.cli.options import AsJson, Repeated, SuiteFolder
 from xbackend.cli.output import noting_interruption, print_all, print_json, progress_display
 from xbackend.errors import UsageError
 from xbackend.model.codec import to_data
+from xbackend.model.frontend import backends, frontends
 from xbackend.model.runs.record import Status
 from xbackend.model.typed import listed_values
 from xbackend.pipeline.plan import MOST_CELLS
@@ -41,9 +42,7 @@ def run(
         Repeated, typer.Argument(metavar="[PROBE]...", help="Probes or groups; by default the core group.")
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every probe and variant.")] = False,
-    backend: Annotated[
-        Repeated, typer.Option(metavar="NAMES", help="cuda, triton, numba, inductor, library.")
-    ] = None,
+    backend: Annotated[Repeated, typer.Option(metavar="NAMES", help=f"{', '.join(backends())}.")] = None,
     variant: Variants = None,
     arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default the GPU's, or sm_90.")] = None,
     settings: Settings = None,
@@ -90,7 +89,7 @@ def run(
 
 def decide(
     probe: Annotated[str, typer.Argument(metavar="PROBE")],
-    backend: Annotated[Repeated, typer.Option(metavar="NAMES", help="cuda, triton, numba.")] = None,
+    backend: Annotated[Repeated, typer.Option(metavar="NAMES", help=f"{', '.join(frontends())}.")] = None,
     variant: Variants = None,
     arch: Annotated[Repeated, typer.Option(metavar="NAMES", help="By default all.")] = None,
     settings: Settings = None,

@@ -1,25 +1,12 @@
-"""The only code that touches a compiler's internals. NAME_user.py takes users' own kernels."""
+"""One folder for each frontend: the only code that names a compiler or touches its internals.
 
-import importlib
-from types import ModuleType
-from typing import cast
+A folder's `__init__.py` holds its manifest, and imports no compiler. The names here are all that a frontend
+outside xbackend needs; docs/frontends.md shows how they fit.
+"""
 
-from xbackend.errors import ToolError
-from xbackend.frontends.base import Backend, Frontend
+from xbackend.frontends.base import Bound, Request
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import LaunchFacts
+from xbackend.model.frontend import Clues, Frontend, Option
 
-
-def load_backend(name: str) -> Backend:
-    return cast(Backend, _load(name, f"{name}.probes"))
-
-
-def load_frontend(name: str) -> Frontend:
-    return cast(Frontend, _load(name, f"{name}.user_kernels"))
-
-
-def _load(name: str, module: str) -> ModuleType:
-    try:
-        return importlib.import_module(f"{__name__}.{module}")
-    except Exception as error:
-        # A broken installation can raise anything while it is imported.
-        cause = f"{type(error).__name__}: {error}"
-        raise ToolError(f"the {name} backend cannot be imported ({cause}); see `xbackend doctor`") from error
+__all__ = ["Bound", "Build", "Clues", "Frontend", "LaunchFacts", "Option", "Request"]

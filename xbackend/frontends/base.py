@@ -1,26 +1,35 @@
-"""What every backend offers."""
+"""What the compiling modules of every frontend offer, and how they are loaded."""
 
+import importlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any, Protocol, cast
 
+from xbackend.errors import ToolError
 from xbackend.model import given
-from xbackend.model.launch import Launch
-from xbackend.model.options import DEFAULTS, UNSET
+from xbackend.model.code.build import Build
+from xbackend.model.frontend import UNSET, backends
+from xbackend.model.launch import Launch, Scalar
+from xbackend.model.options import default_options
 from xbackend.model.runs.key import Parameters
 
-# As they were before any frontend ran.
+# The environment as it was before any frontend changed it.
 FIRST_VARIABLES = dict(os.environ)
 
 
 @dataclass(frozen=True)
 class Request:
+    """One cell to compile or to launch."""
+
     launch: Launch
     arch: str
-    # The .cu file in which a kernel given by name is found.
-    cuda_source: Path
+    # The probe's file with the frontend's `source_suffix`, in which a kernel given by name is found.
+    source: Path
     # Compiling writes here, and binding reads it back.
     folder: Path
     options: Parameters = field(default_factory=dict)
@@ -29,44 +38,19 @@ class Request:
     sought: list[Path] = field(default_factory=list)
 
     def option(self, name: str) -> Any:
-        """None if it is left to the variant. The others are set always, so that no default decides."""
-        value = self.options.get(name, DEFAULTS[name])
+        """The option's value, or None if it is left to the variant. Pass every value on to the compiler."""
+        value = self.options.get(name, default_options()[name])
         return None if value == UNSET else value
 
 
-@dataclass(frozen=True)
-class Build:
-    kernel: str
-    cubin: bytes
-    ptx: str | None = None
-    flags: tuple[str, ...] = ()
-    tools: Mapping[str, str] = field(default_factory=dict)
-    ptxas_log: str = ""
-    ir: str | None = None
-    dynamic_shared_bytes: int = 0
-    # The Triton that Inductor wrote, and the file name under which the line information knows it.
-    generated: str | None = None
-    generated_file: str = ""
-    # Of a known launch: each parameter's value if it is an integer, and the block's sizes.
-    arguments: tuple[int | None, ...] = ()
-    block: tuple[int, ...] = ()
-    # Static and dynamic together, where only that is known.
-    all_shared_bytes: int = 0
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A build of a user's kernel. An autotuner has several."""
-
-    build: Build
-    config: Parameters = field(default_factory=dict)
-    chosen: bool = False
-    # Why this one cannot be built. Its build then holds only the kernel's name.
-    refusal: str = ""
+def integers(values: Iterable[Any]) -> tuple[int | None, ...]:
+    """A launch's `arguments`, from one value for each parameter of the compiled kernel."""
+    numbers = (each.number if isinstance(each, Scalar) else each for each in values)
+    return tuple(int(each) if isinstance(each, Integral) else None for each in numbers)
 
 
 def block_of(constants: Mapping[str, Any]) -> tuple[int, ...]:
-    """The block's sizes, if the user gave them. A CUDA or Numba kernel does not know its own."""
+    """The block's sizes, if the user gave them, for a kernel that does not know its own."""
     return given.block_of(constants.get("block"))
 
 
@@ -79,16 +63,45 @@ class Bound:
     cubin: bytes | None = None
 
 
-class Backend(Protocol):
+class ProbeCompiler(Protocol):
+    """The module that a manifest names as `probes`."""
+
     def compile(self, request: Request) -> Sequence[Build]:
-        """Needs no GPU. A baseline has none, since only a launch shows which code a library picks."""
+        """Build the launch's kernels, without a GPU. A baseline has none until it is launched."""
 
     def bind(self, request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
-        """`arguments` are torch tensors and Python numbers."""
+        """Prepare the launch. `arguments` are torch tensors and Python numbers."""
 
 
-class Frontend(Protocol):
+class KernelCompiler(Protocol):
+    """The module that a manifest names as `user_kernels`. Without `modules`, it needs only `specialise`."""
+
     def specialise(
         self, kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
-    ) -> list[Candidate]:
-        """A user's kernel as a launch with these arguments would compile it, with its own options."""
+    ) -> list[Build]:
+        """Build a user's kernel as a launch with these arguments would, with its own options."""
+
+    def fault_of(self, error: BaseException) -> tuple[str, str, int] | None:
+        """The message, file and line of a compile error, or None for another error."""
+
+    def reduce(self, value: Any) -> tuple[Any, ...] | None:
+        """How pickle rebuilds a kernel object in a worker, or None to leave the value to cloudpickle."""
+
+
+def probe_compiler(name: str) -> ProbeCompiler:
+    if name not in backends():
+        raise ToolError(f"the {name} frontend is not installed for {sys.executable}; install it there")
+    return cast(ProbeCompiler, _imported(name, backends()[name].probes))
+
+
+def kernel_compiler(name: str) -> KernelCompiler:
+    return cast(KernelCompiler, _imported(name, backends()[name].user_kernels))
+
+
+def _imported(name: str, module: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        # A broken installation can raise anything while it is imported.
+        cause = f"{type(error).__name__}: {error}"
+        raise ToolError(f"the {name} backend cannot be imported ({cause}); see `xbackend doctor`") from error

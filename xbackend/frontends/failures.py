@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from xbackend.errors import ToolError, Unsupported, UserCodeError, XbackendError
-from xbackend.frontends import load_frontend
+from xbackend.frontends.base import kernel_compiler
+from xbackend.model.frontend import frontend_of_type
 from xbackend.model.runs.record import Failure, Status
 from xbackend.toolchain.user_code import is_users, users_line
 
@@ -17,7 +18,7 @@ _DETAIL_CHARACTERS = 12000
 
 
 def failure_from(error: BaseException, status: Status) -> Failure:
-    """`status` applies unless the error's type tells more."""
+    """An exception as a cell's failure. It gets `status`, unless its type tells more."""
     if isinstance(error, Unsupported):
         return Failure(Status.UNSUPPORTED, str(error))
     if isinstance(error, ToolError):
@@ -35,7 +36,7 @@ def failure_from(error: BaseException, status: Status) -> Failure:
 
 @contextmanager
 def blaming_user() -> Iterator[None]:
-    """For code that compiles or calls the user's."""
+    """Turn an exception from the user's code into an error that names their line."""
     try:
         yield
     except XbackendError:
@@ -46,7 +47,8 @@ def blaming_user() -> Iterator[None]:
 
 def user_error(error: BaseException, instead: str = "") -> UserCodeError:
     message, place, text = _fault(error)
-    return UserCodeError(f"{place}: " * bool(place) + (instead or message) + f"\n    {text}" * bool(text))
+    line = f"{place}: {instead or message}" if place else instead or message
+    return UserCodeError(f"{line}\n    {text}" if text else line)
 
 
 def _plain(text: str) -> str:
@@ -55,8 +57,8 @@ def _plain(text: str) -> str:
 
 def _fault(error: BaseException) -> tuple[str, str | None, str]:
     """One line for the error, and the place and text of the user's line that led to it."""
-    frontend = type(error).__module__.partition(".")[0].partition("_")[0]
-    if frontend in ("triton", "numba") and (fault := load_frontend(frontend).fault_of(error)):  # type: ignore[attr-defined]
+    frontend = frontend_of_type(type(error))
+    if frontend and (fault := kernel_compiler(frontend.name).fault_of(error)):
         return fault[0], *users_line([fault[1:]])
     stack = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename and is_users(error.filename):

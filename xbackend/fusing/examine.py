@@ -12,6 +12,7 @@ from xbackend.errors import ToolError, UsageError, UserCodeError, XbackendError
 from xbackend.frontends.failures import blaming_user, user_error
 from xbackend.frontends.inductor import private
 from xbackend.fusing.contest import judge_and_time
+from xbackend.fusing.job import FusionJob
 from xbackend.fusing.targets import load_target, make_input
 from xbackend.judge.callables.gradients import Backward, WithBackward
 from xbackend.judge.callables.inputs import Inputs
@@ -19,7 +20,6 @@ from xbackend.judge.tensors import Copy, tensors_in, without_data
 from xbackend.judge.verify import distances
 from xbackend.model.runs.fusion import Difference, Eager, FusionFindings
 from xbackend.profiling.tracer import Tracer
-from xbackend.workers.messages import FusionJob
 
 _SEED = 20240
 

@@ -10,7 +10,9 @@ from typing import Any
 from xbackend.frontends.inductor.eager import OperationLog
 from xbackend.frontends.inductor.schedule import Allocation, Scheduled
 from xbackend.frontends.inductor.watch import CompiledGraph, GraphRun, Watch
-from xbackend.model.inspection import InspectedKernel
+from xbackend.inputs.builds import read_builds
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.frontend import INDUCTOR
 from xbackend.model.runs.fusion import (
     BACKWARD,
     FORWARD,
@@ -23,8 +25,6 @@ from xbackend.model.runs.fusion import (
     Split,
     Step,
 )
-from xbackend.model.runs.key import INDUCTOR
-from xbackend.pipeline.user_kernels import from_candidates
 from xbackend.toolchain.user_code import short_places, users_place
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
@@ -86,7 +86,7 @@ def compiled_program(watch: Watch, between: OperationLog, arch: str) -> Compiled
 
 
 def with_short_places(findings: FusionFindings) -> FusionFindings:
-    """Source lines come with whole paths, since only all of them together show which files are namesakes."""
+    """The findings with short file names. Only all paths together show which files are namesakes."""
     eager, made = findings.eager, findings.compiled
     lists: tuple[Sequence[Any], ...] = (
         eager.operations,
@@ -112,15 +112,15 @@ def with_short_places(findings: FusionFindings) -> FusionFindings:
     return replace(findings, eager=replace(eager, operations=shortened(eager.operations)), compiled=made)
 
 
-def _code_of_kernels(watch: Watch, arch: str) -> dict[object, list[InspectedKernel]]:
+def _code_of_kernels(watch: Watch, arch: str) -> dict[object, list[Kernel]]:
     autotuners = dict.fromkeys(each for run in watch.runs for each in run.graph.autotuners.values())
     candidates = {autotuner: watch.candidates(autotuner) for autotuner in autotuners}
-    read = iter(from_candidates([each for own in candidates.values() for each in own], INDUCTOR, arch))
+    read = iter(read_builds([each for own in candidates.values() for each in own], INDUCTOR, arch))
     return {tuner: [next(read) for _ in own] for tuner, own in candidates.items()}
 
 
 def _steps(
-    node: Scheduled, run: GraphRun, position: int, first: int, code: dict[object, list[InspectedKernel]]
+    node: Scheduled, run: GraphRun, position: int, first: int, code: dict[object, list[Kernel]]
 ) -> Iterator[FusedKernel | ExternCall]:
     graph = run.graph
     step = Step(
@@ -172,9 +172,8 @@ def _splits(
 def _reason(before: _Placed, after: _Placed, graph: CompiledGraph) -> str:
     if extern := before.node.extern or after.node.extern:
         hint = "; max-autotune may replace it with a kernel that takes an epilogue"
-        return f"{extern} is a call that Inductor cannot fuse into" + hint * (
-            extern.endswith(_MATRIX_PRODUCTS) and bool(before.node.extern)
-        )
+        is_product = before.node.extern and extern.endswith(_MATRIX_PRODUCTS)
+        return f"{extern} is a call that Inductor cannot fuse into{hint if is_product else ''}"
     if not isinstance(before.step, FusedKernel) or not isinstance(after.step, FusedKernel):
         return "one of them is no Triton kernel"
     if (first := before.node.extent) and (second := after.node.extent):

@@ -1,155 +1,170 @@
-"""From a backend's build to an Artifact: its stages on disk, analysed and graded."""
+"""From a compiler's Build to a Kernel: its stages as files, disassembled, analysed and graded."""
 
 import functools
 import linecache
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from xbackend.analysis.code import Code, study
-from xbackend.analysis.grades.grade import blame, grade
-from xbackend.analysis.hazards import find_hazards, with_ptxas_notes
-from xbackend.analysis.shape import shape_of
+from xbackend.analysis.analyse import analyse, with_ptx, with_usage, without_code
+from xbackend.analysis.grades.grade import blame
 from xbackend.errors import ToolError
-from xbackend.frontends.base import Build
-from xbackend.isa.cubin import CubinFunction, arch_of, code_sha256, functions_in, line_table
-from xbackend.isa.instruction import Function, KernelParameter
+from xbackend.isa.cubin import arch_of, code_sha256, functions_in, line_table
+from xbackend.isa.instruction import Function
 from xbackend.isa.ptx.parse import parse_ptx
-from xbackend.isa.resources import Resources, resources_of, usage_of
+from xbackend.isa.resources import resources_of, usage_of
 from xbackend.isa.sass.parse import parse_sass
+from xbackend.model.arch import arch_number
+from xbackend.model.code.build import Build
 from xbackend.model.code.intent import Intent
-from xbackend.model.code.occupancy import occupancy
-from xbackend.model.code.verdict import Verdict
-from xbackend.model.runs.key import INDUCTOR, digest
-from xbackend.model.runs.record import Artifact, Reassembly
-from xbackend.toolchain.cache import Cache
+from xbackend.model.code.kernel import STAGES, Kernel, Reassembly
+from xbackend.model.runs.key import digest
+from xbackend.toolchain.cache import Cache, usable_cache
 from xbackend.toolchain.calibrations import calibration_for
+from xbackend.toolchain.demangle import demangle
 from xbackend.toolchain.disassemble import assemble, disassemble
 from xbackend.toolchain.paths import local_files, local_names, without_folders
-from xbackend.toolchain.tools import find_tool, program_version
+from xbackend.toolchain.tools import find_tool, program_version, usable_cores
 from xbackend.toolchain.versions import own_digest
 
 _TOO_OLD = re.compile(
     r"Unsupported \.version[^']*'[\d.]+'|Value 'sm_\w+' is not defined|Unsupported \.target"
 )
-# Whose remedies apply to code of each origin. Nobody can mend a library's.
-_REMEDIES = {"cuda": "cuda", "extension": "cuda", "triton": "triton", INDUCTOR: "triton", "numba": "numba"}
 _GENERATED = "generated.py"
-_LISTING, _OPEN_FOLDER = "listing", "<build folder>"
+_OPEN_FOLDER = "<build folder>"
 _QUOTED_WIDTH = 160
+
+
+def read_builds(
+    builds: Sequence[Build], origin: str, arch: str, intent: Intent | None = None
+) -> list[Kernel]:
+    """A user's kernels, with the text of their stages in memory."""
+    cache = usable_cache()
+
+    def read(build: Build) -> Kernel:
+        if build.refusal:
+            return replace(without_code(build.kernel, origin, arch, build.refusal), config=build.config)
+        with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
+            kernel = capture(build, intent, origin, arch, Path(folder, "kernel"), cache)
+            return with_stages(kernel, Path(folder))
+
+    # Most of the time is nvdisasm's.
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(read, builds))
+
+
+def with_stages(kernel: Kernel, folder: Path) -> Kernel:
+    """The kernel with the text of its stages in place of its files in `folder`."""
+    texts = {stage: folder / name for stage, name in kernel.files.items() if stage in STAGES}
+    return replace(
+        kernel, files={}, stages={k: path.read_text(encoding="utf-8") for k, path in texts.items()}
+    )
 
 
 def capture(
     build: Build,
     intent: Intent | None,
     origin: str,
+    arch: str,
     stem: Path,
-    ptxas: Path | None = None,
     cache: Cache | None = None,
-) -> Artifact:
+    ptxas: Path | None = None,
+) -> Kernel:
     """Write each stage to `stem` with its own suffix, and analyse the very text that is written.
 
-    With a cache, builds that came to the same machine code share one disassembly and analysis of it.
+    With a cache, equal machine code is disassembled once, and analysed once for each launch. With `ptxas`,
+    the PTX is also assembled by that program, as a control.
     """
     cubin = stem.with_suffix(".cubin")
     cubin.write_bytes(build.cubin)
-    read = functools.partial(_read_machine_code, build, intent, origin, cubin)
-    key = _sameness(build, intent, origin, stem.parent) if cache else ""
-    artifact, listing = _read_once(read, key, stem.parent, cache) if cache else read()
-    listing = re.sub(rf"(?<!\w){re.escape(artifact.kernel)}(?!\w)", lambda _: build.kernel, listing)
+    listing = _cached_listing(build, cubin, cache) if cache else _listing(build, cubin)
     stages = {"generated": build.generated, "ir": build.ir, "ptx": build.ptx, "sass": listing}
     texts = {stage: _stored(text, build, listing) for stage, text in stages.items() if text is not None}
     files = {"cubin": cubin.name}
     for stage, text in texts.items():
         files[stage] = f"{stem.name}.{stage}"
         stem.with_name(files[stage]).write_text(text, encoding="utf-8")
-
-    ptx = _study(parse_ptx(texts["ptx"]), build) if build.ptx else None
-    verdict, ptx_verdict = artifact.verdict, grade(ptx, intent) if intent and ptx else None
-    control = (
-        _reassemble(ptxas, build, intent, ptx_verdict, stem) if ptxas and intent and ptx_verdict else None
-    )
+    kernel = _analysed(build, texts, intent, origin, cache)
+    control = _reassemble(ptxas, kernel, stem) if ptxas and kernel.ptx_verdict else None
     if control and control.verdict:
         files["control"] = f"{stem.name}-control.sass"
+    # A user's own flags may name another architecture.
+    built = arch_of(build.cubin) or arch
     return replace(
-        artifact,
-        kernel=build.kernel,
+        kernel,
+        demangled=demangle([build.kernel])[build.kernel],
+        arch=arch if arch_number(built) == arch_number(arch) else built,
+        config=build.config,
+        chosen=build.chosen,
         flags=build.flags,
         tools=build.tools,
-        files=files,
-        verdict=blame(verdict, ptx_verdict) if verdict and ptx_verdict else verdict,
-        ptx_shape=shape_of(ptx) if ptx else None,
-        ptx_verdict=ptx_verdict,
-        control=control,
-        quoted_lines=_quoted(artifact.shape.source_lines, listing, build),
-    )
-
-
-def _read_machine_code(build: Build, intent: Intent | None, origin: str, cubin: Path) -> tuple[Artifact, str]:
-    """All that follows from the SASS alone, and its listing."""
-    functions = {function.name: function for function in functions_in(build.cubin)}
-    listing = disassemble(cubin, [functions[build.kernel].symbol_index] if len(functions) > 1 else ())
-    sass = _study(
-        parse_sass(_stored(listing, build, listing).splitlines()), build, _in_cubin(build).parameters
-    )
-    shape, resources = shape_of(sass, calibration_for(sass.function.arch)), _resources(build)
-    frontend, usage = _REMEDIES.get(origin, "cuda"), usage_of(build.kernel, build.ptxas_log)
-    hazards = find_hazards(sass, frontend, resources)
-    return Artifact(
-        kernel=build.kernel,
         code_sha256=code_sha256(build.cubin, build.kernel),
-        flags=(),
-        tools={},
-        resources=resources,
-        files={},
-        shape=shape,
-        verdict=grade(sass, intent) if intent else None,
-        hazards=with_ptxas_notes(hazards, usage, frontend),
-        origin=origin,
-        occupancy=occupancy(
-            arch_of(build.cubin),
-            math.prod(build.block) if build.block else 0,
-            resources.registers,
-            resources.shared_bytes,
-            shape.barriers,
-        ),
-    ), listing
+        control=control,
+        quoted_lines=_quoted(kernel.shape.source_lines, listing, build),
+        files=files,
+    )
 
 
-def _sameness(build: Build, intent: Intent | None, origin: str, folder: Path) -> str:
-    """Everything that reading the machine code depends on. Whole cubins differ by their symbols' counters."""
-    lines = line_table(build.cubin).replace(bytes(folder), b"")
-    code = (arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines)
-    launch = (build.arguments, build.block, _in_cubin(build).parameters, build.generated_file)
-    report = (_resources(build), usage_of(build.kernel, build.ptxas_log).notes)
-    names = sorted(_file_names(build, "").values())
-    return digest(code, names, launch, report, intent, origin, own_digest(), _disassembler())
+def _analysed(
+    build: Build, texts: Mapping[str, str], intent: Intent | None, origin: str, cache: Cache | None
+) -> Kernel:
+    stated = next(each for each in functions_in(build.cubin) if each.name == build.kernel)
+    usage = usage_of(build.kernel, build.ptxas_log)
+    resources = usage.resources.filled_from(stated.resources)
+    shared = build.launch.shared_bytes or (resources.shared_bytes or 0) + build.dynamic_shared_bytes
+    usage = replace(usage, resources=replace(resources, shared_bytes=shared))
+    launch = replace(build.launch, shared_bytes=shared)
+
+    def make(folder: Path | None = None) -> tuple[Kernel]:
+        sass = replace(
+            _named(build.kernel, parse_sass(texts["sass"].splitlines())), parameters=stated.parameters
+        )
+        kernel = with_usage(
+            analyse(sass, launch, intent, origin, usage.resources, calibration_for(sass.arch)), usage
+        )
+        if build.ptx:
+            kernel = with_ptx(
+                kernel, analyse(_named(build.kernel, parse_ptx(texts["ptx"])), launch, intent, origin)
+            )
+        return (replace(kernel, functions=()),)
+
+    key = digest(
+        texts["sass"], texts.get("ptx"), stated.parameters, usage, launch, intent, origin, own_digest()
+    )
+    return cache.build(key, make)[0].artifacts[0] if cache else make()[0]
+
+
+def _listing(build: Build, cubin: Path) -> str:
+    functions = {function.name: function for function in functions_in(build.cubin)}
+    return disassemble(cubin, [functions[build.kernel].symbol_index] if len(functions) > 1 else ())
+
+
+def _cached_listing(build: Build, cubin: Path, cache: Cache) -> str:
+    """Keyed by the instructions and their lines, since whole cubins differ by their symbols' counters."""
+    # A build may name its sources through its own folder, which the shared listing leaves open.
+    own = str(cubin.parent)
+
+    def make(folder: Path) -> tuple[()]:
+        listing = _listing(build, cubin).replace(own, _OPEN_FOLDER)
+        (folder / "listing").write_text(f"{build.kernel}\n{listing}", encoding="utf-8")
+        return ()
+
+    lines = line_table(build.cubin).replace(bytes(cubin.parent), b"")
+    key = digest(
+        arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines, _disassembler(), own_digest()
+    )
+    kept = cache.root / cache.build(key, make)[0].folder / "listing"
+    name, _, listing = kept.read_text(encoding="utf-8").partition("\n")
+    listing = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", lambda _: build.kernel, listing)
+    return listing.replace(_OPEN_FOLDER, own)
 
 
 @functools.cache
 def _disassembler() -> str:
     return program_version(find_tool("nvdisasm"))
-
-
-def _read_once(
-    read: Callable[[], tuple[Artifact, str]], key: str, own: Path, cache: Cache
-) -> tuple[Artifact, str]:
-    """A CUDA build names its sources through its `own` folder, which the shared listing leaves open."""
-
-    def make(folder: Path) -> tuple[Artifact]:
-        artifact, listing = read()
-        (folder / _LISTING).write_text(listing.replace(str(own), _OPEN_FOLDER), encoding="utf-8")
-        return (artifact,)
-
-    entry = cache.build(key, make)[0]
-    shared = (cache.root / entry.folder / _LISTING).read_text(encoding="utf-8")
-    return entry.artifacts[0], shared.replace(_OPEN_FOLDER, str(own))
-
-
-def _in_cubin(build: Build) -> CubinFunction:
-    return next(each for each in functions_in(build.cubin) if each.name == build.kernel)
 
 
 def _stored(text: str, build: Build, listing: str) -> str:
@@ -164,16 +179,8 @@ def _file_names(build: Build, listing: str) -> Mapping[str, str]:
     return local_names(_renamed(f"{build.ptx or ''}\n{listing}", build))
 
 
-def _resources(build: Build) -> Resources:
-    resources = resources_of(build.kernel, build.ptxas_log).filled_from(_in_cubin(build).resources)
-    return replace(
-        resources,
-        shared_bytes=build.all_shared_bytes or (resources.shared_bytes or 0) + build.dynamic_shared_bytes,
-    )
-
-
 def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:
-    """The sources are read now: a later reader may lack them, or have edited them."""
+    """The text of each source line. It is read now: a later reader may lack the file, or have edited it."""
     names = _file_names(build, listing)
     files = {names[spelled]: path for spelled, path in local_files(_renamed(listing, build)).items()}
     for path in files.values():
@@ -191,19 +198,14 @@ def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]
     return quoted
 
 
-def _study(
-    functions: Iterable[Function], build: Build, parameters: tuple[KernelParameter, ...] | None = None
-) -> Code:
+def _named(name: str, functions: Iterable[Function]) -> Function:
     by_name = {function.name: function for function in functions}
-    if build.kernel not in by_name:
-        raise ToolError(f"the compiler's output has no kernel {build.kernel}; it has: {', '.join(by_name)}")
-    function = by_name[build.kernel]
-    return study(
-        replace(function, parameters=parameters or function.parameters), build.arguments, build.block
-    )
+    if name not in by_name:
+        raise ToolError(f"the compiler's output has no kernel {name}; it has: {', '.join(by_name)}")
+    return by_name[name]
 
 
-def _reassemble(ptxas: Path, build: Build, intent: Intent, ptx_verdict: Verdict, stem: Path) -> Reassembly:
+def _reassemble(ptxas: Path, kernel: Kernel, stem: Path) -> Reassembly:
     version, cubin = program_version(ptxas), stem.with_name(f"{stem.name}-control.cubin")
     try:
         log = assemble(ptxas, stem.with_suffix(".ptx"), cubin)
@@ -215,9 +217,10 @@ def _reassemble(ptxas: Path, build: Build, intent: Intent, ptx_verdict: Verdict,
             )
         return Reassembly(version, without_folders(str(error)))
     cubin.with_suffix(".sass").write_text(text, encoding="utf-8")
+    verdict = analyse(_named(kernel.name, parse_sass(text.splitlines())), intent=kernel.intent).verdict
     return Reassembly(
         ptxas=version,
-        code_sha256=code_sha256(cubin.read_bytes(), build.kernel),
-        resources=resources_of(build.kernel, log),
-        verdict=blame(grade(_study(parse_sass(text.splitlines()), build), intent), ptx_verdict),
+        code_sha256=code_sha256(cubin.read_bytes(), kernel.name),
+        resources=resources_of(kernel.name, log),
+        verdict=verdict and kernel.ptx_verdict and blame(verdict, kernel.ptx_verdict),
     )

@@ -3,43 +3,41 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.inputs import kinds
 from xbackend.inputs.arguments import with_parameters
 from xbackend.isa.instruction import Function
 from xbackend.isa.resources import Resources
 from xbackend.model.arch import arch_named, arch_number
 from xbackend.model.code.intent import Intent
-from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.kernel import Kernel, LaunchFacts
+from xbackend.model.frontend import Clues, frontends, recognised
 from xbackend.model.given import Argument, integers_of
-from xbackend.model.runs.key import FRONTENDS
 from xbackend.model.typed import spelled_as
 from xbackend.toolchain.calibrations import calibration_for
-
-if TYPE_CHECKING:
-    from xbackend.analysis.code import Code
 
 
 @dataclass(frozen=True)
 class Query:
+    """Which functions of a file to analyse, and for which Intent and launch."""
+
     intent: Intent | None = None
     kernel: str | None = None
     arch: str | None = None
     frontend: str | None = None
     with_listing: bool = False
+    # Whether the kernels keep their instructions however many those are.
     keep_code: bool = False
     block: tuple[int, ...] = ()
     arguments: Mapping[int | str, Argument] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "arch", self.arch and arch_named(self.arch))
-        object.__setattr__(self, "frontend", self.frontend and spelled_as(self.frontend, FRONTENDS))
+        object.__setattr__(self, "frontend", self.frontend and spelled_as(self.frontend, frontends()))
         if self.arch is not None and not arch_number(self.arch):
             raise UsageError(f"cannot read the architecture {self.arch!r}; write it as sm_90")
-        if self.frontend not in (None, *FRONTENDS):
-            raise unknown_choice("frontend", self.frontend, FRONTENDS)
+        if self.frontend not in (None, *frontends()):
+            raise unknown_choice("frontend", self.frontend, frontends())
 
     def has_arch(self, arch: str | None) -> bool:
         """sm_90 also selects sm_90a. Code that states no architecture may be of any."""
@@ -54,20 +52,18 @@ class Query:
 
 @dataclass(frozen=True)
 class Found:
-    reading: KernelReading
-    is_kernel: bool
-    code: "Code | None"
-    # Where the file holds the kernel's PTX as well as its SASS.
-    ptx_code: "Code | None" = None
-    # Whose remedies it gets.
-    frontend: str | None = None
-    # Why the query's arguments are not this function's; it is read without them.
+    kernel: Kernel
+    # False for a device function.
+    is_entry: bool
+    # Why the query's arguments are not this function's; it is analysed without them.
     misfit: str = ""
 
 
-def read_function(function: Function, resources: Resources, kind: str, query: Query) -> Found:
-    from xbackend.analysis.analyse import likely_frontend, read_kernel
-    from xbackend.analysis.code import study
+def read_function(
+    function: Function, query: Query, kind: str = "", resources: Resources | None = None
+) -> Found:
+    """Analyse one function of a file of this kind."""
+    from xbackend.analysis.analyse import analyse
 
     integers: tuple[int | None, ...] = ()
     misfit = ""
@@ -77,14 +73,14 @@ def read_function(function: Function, resources: Resources, kind: str, query: Qu
             integers = integers_of(query.arguments, [each.size for each in function.parameters or ()])
         except UsageError as error:
             misfit = str(error)
-    code = study(function, integers, query.block)
-    frontend = query.frontend or ("triton" if kind == kinds.TRITON_SASS else likely_frontend(function))
-    reading = read_kernel(
-        code,
+    sources = frozenset(each.source.rpartition(":")[0] for each in function.instructions[:64] if each.source)
+    kernel = analyse(
+        function,
+        LaunchFacts(block=query.block, arguments=integers),
         query.intent,
-        resources,
-        frontend,
-        query.with_listing,
+        query.frontend or recognised(Clues(function.name, None, sources, kind)),
+        resources or Resources(),
         calibration_for(function.arch or query.arch),
+        query.with_listing,
     )
-    return Found(reading, function.is_kernel, code if query.keep_code else None, None, frontend, misfit)
+    return Found(kernel, function.is_kernel, misfit)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from xbackend.errors import UsageError, WrongResult
-from xbackend.frontends import load_backend
-from xbackend.frontends.base import Request
+from xbackend.frontends.base import Request, probe_compiler
 from xbackend.isa.cubin import code_sections, code_sha256
 from xbackend.judge.guards import checksum, poison_free_memory
 from xbackend.judge.observer import Announce, Observed, Observer
@@ -16,18 +15,21 @@ from xbackend.judge.tensors import type_name
 from xbackend.judge.trial import GIVEN, Contestant, Trial
 from xbackend.judge.verify import verify
 from xbackend.judge.workspace import Workspace
+from xbackend.model.frontend import LIBRARY, is_frontend
 from xbackend.model.launch import Launch, Scalar
-from xbackend.model.runs.key import FRONTENDS, LIBRARY, Value
+from xbackend.model.runs.key import Value
 from xbackend.model.runs.record import Check, Fault, Work
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named, Reference
-from xbackend.workers.messages import MeasureJob
+
+if TYPE_CHECKING:
+    from xbackend.workers.messages import MeasureJob
 
 _SEEDS = {GIVEN: 20240, "newly drawn values": 20241}
 
 
 class Bench:
-    def __init__(self, job: MeasureJob, observer: Observer) -> None:
+    def __init__(self, job: "MeasureJob", observer: Observer) -> None:
         self._job, self._suite, self._observer = job, Suite(job.suite), observer
         first = job.cells[0][0]
         self._probe = probe = self._suite.probe(first.probe)
@@ -62,7 +64,7 @@ class Bench:
         """Run the checks that come before timing."""
         key = self._job.cells[cell][0]
         reference = self._probe.variant_of(key).reference or self._probe.reference
-        entry = _ProbeEntry(self, *self.bind(cell, {}), reference, may_compile=key.backend not in FRONTENDS)
+        entry = _ProbeEntry(self, *self.bind(cell, {}), reference, may_compile=not is_frontend(key.backend))
         try:
             return Trial(entry, self._observer, announce, self._passed)
         except BaseException:
@@ -97,9 +99,12 @@ class Bench:
 
     def bind(self, cell: int, changes: dict[str, Value]) -> tuple[Launch, Callable[[], object]]:
         key, entry = self._job.cells[cell]
-        backend = load_backend(key.backend)
+        backend = probe_compiler(key.backend)
         launch = self._suite.launch(replace(key, parameters={**key.parameters, **changes}))
-        source, folder = self._suite.cuda_source(key.backend, key.probe), self._job.cache.root / entry.folder
+        source, folder = (
+            self._suite.kernel_source(key.backend, key.probe),
+            self._job.cache.root / entry.folder,
+        )
         arguments = [
             each.value if isinstance(each, Scalar) else self.workspace.tensor(each) for each in launch.args
         ]
@@ -109,7 +114,7 @@ class Bench:
             self._job.device.multiprocessors,
         )
         for artifact in entry.artifacts if bound.cubin else ():
-            cubin, kernel = bound.cubin or b"", artifact.kernel
+            cubin, kernel = bound.cubin or b"", artifact.name
             if kernel not in code_sections(cubin) or code_sha256(cubin, kernel) != artifact.code_sha256:
                 raise UsageError(
                     f"{key.backend} picked other code for this launch than was analysed; "

@@ -6,7 +6,6 @@ import json
 import types
 import typing
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, TypeVar
 
 from xbackend.errors import UsageError
@@ -14,6 +13,9 @@ from xbackend.errors import UsageError
 FORMAT = 1
 
 T = TypeVar("T")
+# A field's metadata may give it another name in JSON, or None to leave it out.
+STORED_AS = "stored_as"
+_FIELDS: dict[type, dict[str, tuple[str, Any]]] = {}
 
 
 class NewerFormat(UsageError):
@@ -21,8 +23,8 @@ class NewerFormat(UsageError):
 
 
 def to_data(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {field.name: to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if fields := _stored_fields(type(value)):
+        return {key: to_data(getattr(value, name)) for key, (name, _) in fields.items()}
     if isinstance(value, Mapping):
         return {str(key): to_data(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
@@ -40,7 +42,7 @@ def dumps(value: Any, indent: int | None = None) -> str:
 
 
 def loads(kind: type[T], text: str | bytes) -> T:
-    """Raises NewerFormat, or a plain ValueError for damaged text."""
+    """The value that the text holds. Raises NewerFormat, or a plain ValueError for damaged text."""
     try:
         data = json.loads(text, parse_constant=_refuse)
     except RecursionError:
@@ -57,9 +59,15 @@ def _refuse(constant: str) -> None:
     raise ValueError(f"it holds {constant} where a number belongs")
 
 
-@cache
-def _field_types(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
+def _stored_fields(kind: type) -> dict[str, tuple[str, Any]]:
+    """The name and type of each field of a dataclass or a named tuple, by its key in JSON."""
+    if kind not in _FIELDS:
+        keys = {name: name for name in getattr(kind, "_fields", ())}
+        if dataclasses.is_dataclass(kind):
+            keys = {each.name: each.metadata.get(STORED_AS, each.name) for each in dataclasses.fields(kind)}
+        hints = typing.get_type_hints(kind) if keys else {}
+        _FIELDS[kind] = {key: (name, hints[name]) for name, key in keys.items() if key}
+    return _FIELDS[kind]
 
 
 def _from_data(kind: Any, data: Any) -> Any:
@@ -73,11 +81,16 @@ def _from_data(kind: Any, data: Any) -> Any:
     if origin is Mapping and isinstance(data, dict):
         return {key: _from_data(arguments[1], item) for key, item in data.items()}
     if origin is None and isinstance(kind, type):
-        if dataclasses.is_dataclass(kind) and isinstance(data, dict):
+        if (fields := _stored_fields(kind)) and isinstance(data, dict):
             # A later release may add fields without a new format version; they are passed over.
-            hints = _field_types(kind)
             try:
-                return kind(**{name: _from_data(hints[name], data[name]) for name in hints if name in data})
+                return kind(
+                    **{
+                        name: _from_data(hint, data[key])
+                        for key, (name, hint) in fields.items()
+                        if key in data
+                    }
+                )
             except TypeError as error:
                 raise ValueError(f"a field of its {kind.__name__} is missing") from error
         if issubclass(kind, enum.Enum):

@@ -27,7 +27,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Argument:
-    """`value` is None for one that is skipped."""
+    """One argument of a launch. Its value is None if the user skipped it."""
 
     value: Array | int | float | None
     # Its bytes, where the code does not state them.
@@ -50,7 +50,7 @@ def block_of(given: Block | None) -> tuple[int, ...]:
 
 
 def arguments_of(given: Arguments) -> dict[int | str, Argument]:
-    """By position or name. A plain one follows the last that had a position."""
+    """The arguments by position or name. One with neither follows the last that had a position."""
     if isinstance(given, str):
         raise UsageError(f"give the arguments as a list, such as [{given!r}]")
     arguments: dict[int | str, Argument] = {}
@@ -62,6 +62,18 @@ def arguments_of(given: Arguments) -> dict[int | str, Argument]:
         arguments[key] = _parsed(each.strip()) if isinstance(each, str) else _argument(each)
         position = key + 1 if isinstance(key, int) else position
     return arguments
+
+
+def written_arguments(arguments: Mapping[int | str, Argument]) -> list[str]:
+    """The arguments as the command line takes them."""
+
+    def written(each: Argument) -> str:
+        if isinstance(each.value, Array):
+            dtype = each.value.dtype.removeprefix("torch.")
+            return f"{dtype}:1" if dtype else "array.npy"
+        return "_" if each.value is None else repr(each.value)
+
+    return [f"{key}={written(each)}" for key, each in arguments.items()]
 
 
 def _keyed(given: Any) -> tuple[int | str | None, Any]:

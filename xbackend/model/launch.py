@@ -80,6 +80,11 @@ class Scalar:
         if self.dtype not in SCALAR_TYPES:
             raise unknown_choice("scalar type", self.dtype, SCALAR_TYPES)
 
+    @property
+    def number(self) -> int | float:
+        """The value as the kind of number that its type says."""
+        return float(self.value) if self.dtype.startswith("float") else int(self.value)
+
 
 @dataclass(frozen=True)
 class PerSM:

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from xbackend.model.runs.record import Artifact
+from xbackend.model.code.kernel import Kernel
 from xbackend.pipeline.store import Store
 from xbackend.toolchain.user_code import is_users
 
 
-def keep_definitions(function: Any, artifacts: Iterable[Artifact], store: Store) -> tuple[str, ...]:
+def keep_definitions(function: Any, artifacts: Iterable[Kernel], store: Store) -> tuple[str, ...]:
     """From the user's file or notebook cell. The rest of a script may hold keys, and is left blank."""
     try:
         defined = inspect.unwrap(function)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xbackend.errors import ToolError
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.options import missing_switch
 from xbackend.model.runs.key import CellKey, digest
-from xbackend.model.runs.record import Artifact, Failure, Record, Status
+from xbackend.model.runs.record import Failure, Record, Status
 from xbackend.pipeline.outcomes import completed, failed
 from xbackend.pipeline.resume import WORTH_RETRYING, finished
 from xbackend.pipeline.store import Store, now
@@ -130,7 +131,7 @@ class _Run:
 
     def _kept_files(
         self, key: CellKey, outcome: Built | Failure
-    ) -> tuple[tuple[str, ...], tuple[Artifact, ...]]:
+    ) -> tuple[tuple[str, ...], tuple[Kernel, ...]]:
         """Copy its sources and code into the run."""
         setup = self._setup
         if isinstance(outcome, Failure):

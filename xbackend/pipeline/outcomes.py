@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from xbackend.model.code.intent import Intent
-from xbackend.model.runs.key import FRONTENDS, INDUCTOR, CellKey
+from xbackend.model.frontend import INDUCTOR, is_frontend
+from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Failure, Fault, Record, Status
 from xbackend.model.runs.roofline import why_impossible
 from xbackend.pipeline.store import Store
@@ -58,14 +59,14 @@ def _uncaptured_code(record: Record, found: Measured) -> list[LoadedCode]:
     """The launched code that compiling did not capture. A frontend's is checked when it is bound."""
     known = {artifact.code_sha256 for artifact in record.artifacts}
     codes = dict.fromkeys(code for code in found.codes if code and code.code_sha256 not in known)
-    return [] if record.key.backend in FRONTENDS else list(codes)
+    return [] if is_frontend(record.key.backend) else list(codes)
 
 
 def _with_measurement(
     record: Record, found: Measured, analysed: Mapping[LoadedCode, Analysed], store: Store
 ) -> Record:
     artifacts = record.artifacts
-    if record.key.backend not in FRONTENDS and found.launches:
+    if not is_frontend(record.key.backend) and found.launches:
         launched = {code.code_sha256 for code in found.codes if code}
         # Of Inductor's candidates, only the autotuner's choice stays.
         kept = {each.code_sha256: each for each in artifacts if each.code_sha256 in launched}

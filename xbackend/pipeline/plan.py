@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
-from xbackend.model.options import OPTIONS, stated
-from xbackend.model.runs.key import BACKENDS, FRONTENDS, LIBRARY, CellKey, Parameters, Value, format_settings
+from xbackend.model.frontend import LIBRARY, backends, frontends, is_frontend
+from xbackend.model.options import all_options, stated
+from xbackend.model.runs.key import CellKey, Parameters, Value, format_settings
 from xbackend.model.typed import spelled_as
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import CORE, Named, Probe, Variant
-from xbackend.toolchain.steering import imposed_options
 from xbackend.workers.jobs.environment import Environment
 
 MOST_CELLS = 2000
@@ -69,7 +69,7 @@ def axes_of(probe: Probe, selection: Selection, archs: Sequence[str]) -> Axes:
     # A probe's parameter hides an option of the same name.
     options = {
         name: (option.parse, given[name])
-        for name, option in OPTIONS.items()
+        for name, option in all_options().items()
         if given.get(name) and name not in parameters
     }
     parsed = (
@@ -165,12 +165,12 @@ def _probes(suite: Suite, selection: Selection) -> dict[str, Probe]:
 
 def _checked(selection: Selection, probes: Sequence[Probe], environments: Sequence[Environment]) -> Selection:
     """With each name as the suite spells it."""
-    offered = (variant for probe in probes for each in BACKENDS for variant in probe.variants_of(each))
+    offered = (variant for probe in probes for each in backends() for variant in probe.variants_of(each))
     parameters = (each.name for probe in probes for each in probe.parameters)
-    _check_names("backend", selection.backends, BACKENDS)
+    _check_names("backend", selection.backends, list(backends()))
     _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_native, environments))])
     variants = _check_names("variant", selection.variants, [variant.name for variant in offered])
-    names = _check_names("parameter", list(selection.settings), [*parameters, *OPTIONS])
+    names = _check_names("parameter", list(selection.settings), [*parameters, *all_options()])
     settings: dict[str, Axis] = {}
     for name, values in zip(names, selection.settings.values(), strict=True):
         settings[name] = [*settings.get(name, ()), *values]
@@ -186,7 +186,7 @@ def _check_names(kind: str, given: Sequence[str], valid: Sequence[str]) -> list[
 
 
 def _variants(probe: Probe, selection: Selection) -> Iterator[tuple[str, Variant]]:
-    for backend in (each for each in BACKENDS if each in (selection.backends or BACKENDS)):
+    for backend in (each for each in backends() if each in (selection.backends or backends())):
         for variant in probe.variants_of(backend):
             if (
                 variant.name in selection.variants
@@ -204,12 +204,19 @@ def _cells(
     points: Iterable[Point],
     environment: Environment,
 ) -> Iterator[CellKey]:
-    variants, seen = list(_variants(probe, selection)), set()
-    imposed = {each: imposed_options(each, environment.variables) for each in FRONTENDS}
+    seen = set()
+    variants = [
+        (backend, variant)
+        for backend, variant in _variants(probe, selection)
+        if selection.backends
+        or backends()[backend].always_planned
+        or suite.declaration(backend, name).is_file()
+    ]
+    imposed = {each.name: each.imposed_options(environment.variables) for each in frontends().values()}
     for point in points:
         for backend, variant in _applying(suite, name, probe, point.parameters, variants):
             # Options reach the frontends alone, so the other backends get one cell for all of them.
-            options = stated({**point.options, **imposed[backend]}) if backend in FRONTENDS else {}
+            options = stated({**point.options, **imposed[backend]}) if is_frontend(backend) else {}
             key = CellKey(
                 name, backend, variant.name, point.arch, point.parameters, options, environment.name
             )

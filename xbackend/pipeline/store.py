@@ -5,7 +5,7 @@ import hashlib
 import secrets
 import warnings
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,9 +13,10 @@ from pathlib import Path
 
 from xbackend.errors import UsageError
 from xbackend.model import codec
+from xbackend.model.code.kernel import STAGES, Kernel
 from xbackend.model.runs.key import CellKey, digest
-from xbackend.model.runs.record import Artifact, Record, Status
-from xbackend.toolchain.files import GZIP_SUFFIX, why_unreadable, write_atomically
+from xbackend.model.runs.record import Record, Status
+from xbackend.toolchain.files import GZIP_SUFFIX, restore, why_unreadable, write_atomically
 
 DEFAULT_PARENT = Path("results/raw")
 _CELLS, _PLANS = "cells", "plans"
@@ -34,18 +35,12 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def restore(path: Path, content: bytes) -> None:
-    """Write the file, unless it already holds just that."""
-    if not (path.is_file() and path.read_bytes() == content):
-        write_atomically(path, content)
-
-
 def _content_name(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_HASH_DIGITS]
 
 
 def _sound(record: Record) -> Record:
-    """Refuses values of the right type that no run writes and no reader can use."""
+    """The record, unless it has values of the right type that no run writes and no reader can use."""
     limits, artifacts = record.limits, record.artifacts
     verdicts = [verdict for each in artifacts for verdict in (each.verdict, each.ptx_verdict) if verdict]
     if not all(verdict.evidence for verdict in verdicts):
@@ -75,7 +70,7 @@ class Store:
 
     @classmethod
     def open(cls, folder: str | Path) -> "Store":
-        """A run's folder; or a folder of runs, which stands for its newest."""
+        """Open a run's folder, or a folder of runs, which stands for its newest."""
         root = Path(folder)
         if (root / _CELLS).is_dir():
             return cls(root)
@@ -88,11 +83,11 @@ class Store:
 
     @classmethod
     def to_resume(cls, folder: str | Path | None) -> "Store":
-        """By default the newest run. A folder with none yet starts one, so a script can always ask."""
+        """The run to resume, by default the newest. A folder with no run yet starts one."""
         return cls.open(DEFAULT_PARENT) if folder is None else cls.create(folder)
 
     def _last_started(self) -> str:
-        """By what the run itself says, since copying or checking out a folder changes its files' times."""
+        """When the run says that it was last started. Copying a folder changes its files' times."""
         if plans := self._plans():
             return plans[-1].started
         for path in sorted((self.root / _CELLS).glob("*.json")):
@@ -130,14 +125,20 @@ class Store:
     def keep_source(self, path: Path) -> str:
         return self._keep(path, "sources", path.stem)
 
-    def keep_artifact(self, artifact: Artifact, build_folder: Path, key: CellKey) -> Artifact:
+    def keep_artifact(self, artifact: Kernel, build_folder: Path, key: CellKey) -> Kernel:
         files = {
             stage: self._keep(build_folder / name, "code", key.stem) for stage, name in artifact.files.items()
         }
-        return replace(artifact, files=files)
+        return self.with_stages(replace(artifact, files=files))
+
+    def with_stages(self, kernel: Kernel) -> Kernel:
+        """The kernel with `stages` that read its files in this folder when they are asked for."""
+        return replace(
+            kernel, stages=_StoredStages(self, {k: v for k, v in kernel.files.items() if k in STAGES})
+        )
 
     def _keep(self, path: Path, folder: str, label: str) -> str:
-        """Named by content, so that no record's file ever changes under it."""
+        """Copy a file into the run under its content's hash, so that no record's file ever changes."""
         content = path.read_bytes()
         unique = _content_name(content)
         # A source keeps its name, which line information refers to.
@@ -166,7 +167,7 @@ class Store:
         return path
 
     def read_text(self, name: str) -> str:
-        """A file whose name ends in .gz is unpacked."""
+        """The text of a file in the run, unpacked if its name ends in .gz."""
         path = self.locate(name)
         opener = gzip.open if name.endswith(GZIP_SUFFIX) else open
         try:
@@ -185,15 +186,16 @@ class Store:
             return None
 
     def records(self) -> list[Record]:
-        """A damaged record is named in a warning and skipped."""
+        """Every record. A damaged one is named in a warning and skipped."""
         return self.records_and_damage()[0]
 
     def records_and_damage(self) -> tuple[list[Record], list[str]]:
-        """Also what the warnings say, with paths relative to the run."""
+        """The records, and what is wrong with each damaged one, with paths relative to the run."""
         records, damage = [], []
         for path in sorted((self.root / _CELLS).glob("*.json")):
             try:
-                records.append(_sound(codec.loads(Record, path.read_bytes())))
+                record = _sound(codec.loads(Record, path.read_bytes()))
+                records.append(replace(record, artifacts=tuple(map(self.with_stages, record.artifacts))))
             except codec.NewerFormat as error:
                 raise UsageError(f"cannot read {path}: {error}") from error
             except (OSError, ValueError) as error:
@@ -203,3 +205,20 @@ class Store:
 
     def _path(self, key: CellKey) -> Path:
         return self.root / _CELLS / f"{key.slug}.json"
+
+
+class _StoredStages(Mapping[str, str]):
+    def __init__(self, store: Store, files: Mapping[str, str]) -> None:
+        self._store, self._files = store, files
+
+    def __getitem__(self, stage: str) -> str:
+        return self._store.read_text(self._files[stage])
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in self._files
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
-from xbackend.model.options import DEFAULTS
+from xbackend.model.options import default_options
 from xbackend.model.runs.key import Value
 from xbackend.pipeline.plan import Axes, Axis, Point, Selection, axes_of, product
 from xbackend.suite.probe import Named, Parameter, Probe, Variant
@@ -56,7 +56,7 @@ def _around(centre: Point, axes: Axes) -> Iterator[Point]:
 def _axes(probe: Probe, selection: Selection, native: str | None) -> Axes:
     """Each starts at its default. If any option is named, only those named are tried."""
     given, own = selection.settings, {each.name: each for each in probe.parameters}
-    names_options = any(name in DEFAULTS and name not in own for name in given)
+    names_options = any(name in default_options() and name not in own for name in given)
     tried = {} if names_options else {name: values for name, values in _OPTIONS.items() if name not in own}
     settings = {**tried, **{name: _values(each) for name, each in own.items()}, **given}
     home = native or DEFAULT_TARGET
@@ -64,7 +64,10 @@ def _axes(probe: Probe, selection: Selection, native: str | None) -> Axes:
     return Axes(
         sorted(axes.archs, key=lambda arch: arch != home),
         {name: _centred(values, own[name].defaults[0]) for name, values in axes.parameters.items()},
-        {name: list(dict.fromkeys([DEFAULTS[name], *values])) for name, values in axes.options.items()},
+        {
+            name: list(dict.fromkeys([default_options()[name], *values]))
+            for name, values in axes.options.items()
+        },
     )
 
 

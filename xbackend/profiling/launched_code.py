@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xbackend.errors import XbackendError
-from xbackend.frontends.base import Build
 from xbackend.inputs.builds import capture
-from xbackend.isa.cubin import embedded_ptx, functions_in
+from xbackend.isa.cubin import arch_of, embedded_ptx, functions_in
+from xbackend.model.arch import arch_number
+from xbackend.model.code.build import Build
 from xbackend.model.code.intent import Intent
+from xbackend.model.code.kernel import Kernel, LaunchFacts
 from xbackend.model.code.names import is_mendable
 from xbackend.model.code.occupancy import occupancy
 from xbackend.model.runs.key import digest
-from xbackend.model.runs.record import Artifact, KernelLaunch
+from xbackend.model.runs.record import KernelLaunch
 from xbackend.profiling.origins import origin_of
 from xbackend.profiling.trace import LoadedCode
 from xbackend.toolchain.cache import Cache
@@ -26,10 +28,10 @@ from xbackend.toolchain.versions import own_digest
 
 @dataclass(frozen=True)
 class Analysed:
-    """An artifact and the folder of its files, or why there is none."""
+    """A kernel and the folder of its files, or why there is none."""
 
     origin: str
-    artifact: Artifact | None = None
+    artifact: Kernel | None = None
     folder: Path = Path()
     why_missing: str = ""
 
@@ -52,18 +54,14 @@ def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
     # A library's kernel is read once, whatever it was launched with.
     launch = code if is_mendable(origin) else LoadedCode(code.name, code.library)
 
-    def make(folder: Path) -> tuple[Artifact]:
+    def make(folder: Path) -> tuple[Kernel]:
         ptx = embedded_ptx(cubin)
         ptx = ptx if ptx and f".entry {code.name}" in ptx else None
-        build = Build(
-            code.name,
-            cubin,
-            ptx,
-            arguments=launch.arguments,
-            block=launch.block,
-            all_shared_bytes=launch.shared_bytes,
+        facts = LaunchFacts(block=launch.block, shared_bytes=launch.shared_bytes, arguments=launch.arguments)
+        build = Build(code.name, cubin, ptx, launch=facts)
+        artifact = capture(
+            build, intent, origin, f"sm_{arch_number(arch_of(cubin) or '')}", folder / "kernel"
         )
-        artifact = capture(build, intent, origin, folder / "kernel")
         if len(functions_in(cubin)) == 1:
             return (artifact,)
         # A library's module holds megabytes of other kernels.
@@ -93,7 +91,7 @@ def described(
     codes: Sequence[LoadedCode | None],
     analysed: Mapping[LoadedCode, Analysed],
     arch: str,
-    artifacts: Iterable[Artifact] = (),
+    artifacts: Iterable[Kernel] = (),
 ) -> tuple[KernelLaunch, ...]:
     """Each launch with a readable name, its occupancy, and its code's hash or why that is unknown."""
     names = demangle(launch.name for launch in launches)

@@ -7,29 +7,25 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from xbackend.analysis.analyse import without_code
 from xbackend.errors import ToolError
+from xbackend.inputs.builds import with_stages
+from xbackend.model.code.kernel import Kernel, LaunchFacts, LaunchGroup
 from xbackend.model.code.occupancy import occupancy
-from xbackend.model.inspection import InspectedKernel, LaunchGroup
-from xbackend.pipeline.user_kernels import from_artifact, with_readable_names, without_code
+from xbackend.model.runs.results import InspectionFindings
 from xbackend.profiling.launched_code import analyse_launched
 from xbackend.profiling.trace import Activity, LoadedCode, LoadedFunction, Trace
 from xbackend.profiling.tracer import injection_variables
 from xbackend.toolchain.cache import Cache, cache_root
+from xbackend.toolchain.demangle import demangle
 
 
-@dataclass(frozen=True)
-class ScriptRun:
-    kernels: tuple[InspectedKernel, ...]
-    exit_status: int
-    notes: tuple[str, ...]
-
-
-def run_script(script: Path, args: Sequence[str], arch: str, output: IO[str] | None) -> ScriptRun:
-    """The driver injects the tracer, so nothing in the script's own interpreter is touched."""
+def run_script(script: Path, args: Sequence[str], arch: str, output: IO[str] | None) -> InspectionFindings:
+    """Run it under the tracer. The driver injects that, so the script's own interpreter is untouched."""
     with tempfile.TemporaryDirectory(prefix="xbackend-") as name:
         folder = Path(name)
         line = [sys.executable, "--", os.fspath(script), *args]
@@ -42,12 +38,10 @@ def run_script(script: Path, args: Sequence[str], arch: str, output: IO[str] | N
                 # The script got the interrupt too. What it launched until then is still worth showing.
                 process.wait()
         kernels, notes = launched_kernels(sorted(folder.iterdir()), arch)
-    return ScriptRun(kernels, process.returncode, notes)
+    return InspectionFindings(kernels, process.returncode, notes)
 
 
-def launched_kernels(
-    folders: Sequence[Path], arch: str
-) -> tuple[tuple[InspectedKernel, ...], tuple[str, ...]]:
+def launched_kernels(folders: Sequence[Path], arch: str) -> tuple[tuple[Kernel, ...], tuple[str, ...]]:
     """The kernels in the traces of several processes, the costliest first, and what limits that list."""
     launches: dict[tuple[str, str], tuple[LoadedCode, list[Activity]]] = {}
     notes: list[str] = []
@@ -62,44 +56,69 @@ def launched_kernels(
             raise ToolError(
                 f"CUPTI cannot trace the script ({trace.refusal}); run it without another profiler"
             )
-        notes += [
-            f"CUPTI dropped {trace.dropped} records, so kernels replayed from graphs may be missing"
-        ] * bool(trace.dropped)
+        if trace.dropped:
+            notes.append(
+                f"CUPTI dropped {trace.dropped} records, so kernels replayed from graphs may be missing"
+            )
     if untimed := sum(each.time_us is None for _, own in launches.values() for each in own):
         notes.append(f"{untimed} launches have no time: the script ended abruptly, or ran its own profiler")
-    by_code = {
-        code.as_in(max(own, key=lambda each: each.time_us or 0.0)): own for code, own in launches.values()
-    }
+    by_code = {code.as_in(_longest(own)): own for code, own in launches.values()}
     analysed = analyse_launched(by_code, Cache(cache_root()))
+    names = demangle(code.name for code in by_code)
     kernels = []
     for code, own in by_code.items():
         found = analysed[code]
         kernel = (
-            from_artifact(found.artifact, found.folder, arch)
+            with_stages(found.artifact, found.folder)
             if found.artifact
             else without_code(code.name, found.origin, arch, found.why_missing)
         )
-        resources = replace(
-            kernel.resources,
-            registers=kernel.resources.registers or own[0].registers,
-            shared_bytes=own[0].shared_bytes,
+        registers = kernel.resources.registers or own[0].registers
+        kernel = replace(
+            kernel,
+            arch=arch,
+            resources=replace(kernel.resources, registers=registers, shared_bytes=own[0].shared_bytes),
         )
-        kernels.append(replace(kernel, resources=resources, launches=_grouped(own, kernel)))
-    return tuple(sorted(with_readable_names(kernels), key=lambda kernel: -(kernel.total_us or 0.0))), tuple(
-        notes
+        groups = _grouped(own, kernel)
+        kernels.append(
+            replace(
+                kernel,
+                demangled=names[code.name],
+                launch=_facts(_longest(own)),
+                launches=groups,
+                occupancy=kernel.occupancy or groups[0].occupancy,
+            )
+        )
+    return tuple(sorted(kernels, key=lambda kernel: -(kernel.total_us or 0.0))), tuple(notes)
+
+
+def _longest(launches: Sequence[Activity]) -> Activity:
+    return max(launches, key=lambda each: each.time_us or 0.0)
+
+
+def _facts(launch: Activity) -> LaunchFacts:
+    return LaunchFacts(
+        grid=launch.grid,
+        block=launch.block,
+        shared_bytes=launch.shared_bytes or 0,
+        arguments=launch.arguments,
     )
 
 
-def _grouped(launches: Sequence[Activity], kernel: InspectedKernel) -> tuple[LaunchGroup, ...]:
-    groups: dict[tuple[tuple[int, ...], tuple[int, ...], int], list[float | None]] = {}
+def _grouped(launches: Sequence[Activity], kernel: Kernel) -> tuple[LaunchGroup, ...]:
+    groups: dict[LaunchFacts, list[Activity]] = {}
     for launch in launches:
-        groups.setdefault((launch.grid, launch.block, launch.shared_bytes or 0), []).append(launch.time_us)
+        groups.setdefault(replace(_facts(launch), arguments=()), []).append(launch)
     summaries = []
-    for configuration, times in groups.items():
-        known = [time for time in times if time is not None]
+    for facts, own in groups.items():
+        known = [each.time_us for each in own if each.time_us is not None]
         total, median = (round(sum(known), 3), round(statistics.median(known), 3)) if known else (None, None)
-        _, block, shared_bytes = configuration
-        registers = kernel.resources.registers or launches[0].registers
-        held = occupancy(kernel.arch, math.prod(block), registers, shared_bytes, kernel.shape.barriers)
-        summaries.append(LaunchGroup(*configuration, len(times), total, median, held))
+        held = occupancy(
+            kernel.arch,
+            math.prod(facts.block),
+            kernel.resources.registers,
+            facts.shared_bytes,
+            kernel.shape.barriers,
+        )
+        summaries.append(LaunchGroup(len(own), total, median, held, **vars(_facts(_longest(own)))))
     return tuple(sorted(summaries, key=lambda group: (-(group.total_us or 0.0), -group.count)))

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from xbackend.model.code.verdict import Grade
 
+# A label and its text.
+Row = tuple[str, Text]
 # Control characters, and those that reorder text on the screen.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _GRADE_STYLES = {
@@ -97,3 +99,13 @@ def hanging(label: Text, body: Text | Table) -> Table:
     grid.add_column(overflow="fold")
     grid.add_row(label, body)
     return grid
+
+
+def grid(rows: Iterable[Row]) -> Table:
+    """Labelled rows for a terminal."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(Text(f"  {label}"), text)
+    return table

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from xbackend.errors import Unsupported, UsageError, unknown_choice
+from xbackend.model.frontend import backends, frontends
 from xbackend.model.launch import Launch
 from xbackend.model.runs.key import CellKey, digest
 from xbackend.suite.probe import Named, Probe
@@ -34,7 +35,8 @@ class Suite:
         suite = cls(builtin_root() if folder is None else Path(folder).resolve())
         if not suite.probe_names():
             raise UsageError(
-                f"{suite.root} is no suite: it needs probes/NAME.py beside cuda/, triton/ or numba/"
+                f"{suite.root} is no suite: it needs probes/NAME.py "
+                f"beside a frontend's folder ({', '.join(frontends())})"
             )
         # A long-lived caller may have edited the suite since it was last read.
         for name in [name for name in sys.modules if name.partition(".")[0] == suite._package]:
@@ -44,7 +46,7 @@ class Suite:
 
     @property
     def name(self) -> str:
-        """Its folder's; the built-in suite has none."""
+        """The suite's folder name, or "" for the built-in suite."""
         return "" if self.root == builtin_root() else self.root.name
 
     def probe_names(self) -> list[str]:
@@ -66,20 +68,21 @@ class Suite:
         """The Python file that declares this backend's variants."""
         return self.root / backend / f"{probe}.py"
 
-    def cuda_source(self, backend: str, probe: str) -> Path:
-        return self.root / backend / f"{probe}.cu"
+    def kernel_source(self, backend: str, probe: str) -> Path:
+        """The file that holds the kernels: one of the frontend's own kind, or else the declaration."""
+        return self.root / backend / f"{probe}{backends()[backend].source_suffix or '.py'}"
 
     def sources(self, key: CellKey) -> list[Path]:
         """The variant's own files, of those that exist, with the kernel's first."""
-        paths = (self.cuda_source(key.backend, key.probe), self.declaration(key.backend, key.probe))
-        return [path for path in paths if path.is_file()]
+        paths = (self.kernel_source(key.backend, key.probe), self.declaration(key.backend, key.probe))
+        return [path for path in dict.fromkeys(paths) if path.is_file()]
 
     def files(self, key: CellKey) -> list[Path]:
-        """Those that a build of this cell starts from."""
+        """The files that a build of this cell starts from."""
         return [*self.sources(key), self.root / "probes" / f"{key.probe}.py"]
 
     def launch(self, key: CellKey) -> Launch:
-        """Imports the backend's frontend."""
+        """The launch that the cell's variant declares. This imports its compiler."""
         file = f"{key.backend}/{key.probe}.py"
         if not self.declaration(key.backend, key.probe).is_file():
             raise Unsupported(f"the suite has no {file}")
@@ -106,7 +109,7 @@ class Suite:
 
     @property
     def _package(self) -> str:
-        # A private package keeps cuda/, triton/ and numba/ from shadowing the real ones.
+        # A private package keeps the frontends' folders from shadowing the packages of the same names.
         return f"xbackend_suite_{digest(self.root)[:8]}" if self.name else "xbackend_kernels"
 
     def _module(self, folder: str, name: str) -> ModuleType:

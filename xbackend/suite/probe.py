@@ -6,9 +6,9 @@ from typing import Any
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.code.intent import Intent
+from xbackend.model.frontend import BOOLEANS, INDUCTOR, LIBRARY
 from xbackend.model.launch import Tensor
-from xbackend.model.options import BOOLEANS
-from xbackend.model.runs.key import INDUCTOR, LIBRARY, CellKey, Value
+from xbackend.model.runs.key import CellKey, Value
 from xbackend.model.runs.record import Work
 from xbackend.model.typed import spelled_as, whole_number
 

@@ -1,4 +1,4 @@
-"""Each takes a result of `inspect` or `fusion`, or some of its kernels, and must hold for every candidate."""
+"""Assertions. Each takes any result, or some of its kernels, and must hold for every kernel of it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,10 +8,10 @@ from xbackend.analysis.hazards import RULES
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.code.intent import Intent, parse_chains
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.verdict import Grade, Hazard
-from xbackend.model.inspection import InspectedKernel
 from xbackend.model.runs.fusion import FusionFindings
-from xbackend.report.kernel_view import undecided_text
+from xbackend.report.kernel.findings import undecided_text
 from xbackend.report.terminal.fusion import answer, break_lines, operation_list
 from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
 
@@ -20,16 +20,16 @@ _BULK_COPIES = {Family.LOAD: "UTMALDG", Family.STORE: "UTMASTG"}
 _WIDTHS = (8, 16, 32, 64, 128, 256)
 
 
-def _of_hazard(kernel: InspectedKernel, hazard: Hazard) -> str:
+def _of_hazard(kernel: Kernel, hazard: Hazard) -> str:
     return complaint(kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy)
 
 
-def _remedy(kernel: InspectedKernel, rule: str) -> str:
+def _remedy(kernel: Kernel, rule: str) -> str:
     return next((hazard.remedy for hazard in kernel.hazards if hazard.rule == rule), "")
 
 
 def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = (), decided: bool = False) -> None:
-    """With `decided`, an access whose lanes rest on something unknown fails too."""
+    """No hazard but those in `allow`. With `decided`, an access with unknown lanes fails too."""
     allowed = {allow} if isinstance(allow, str) else set(allow)
     for rule in allowed - RULES.keys():
         raise unknown_choice("hazard", rule, RULES)
@@ -50,9 +50,9 @@ def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = (), decided:
 
 
 def assert_no_spill(subject: Any) -> None:
-    """By ptxas's own count, cold paths included; where there is none, by the code."""
+    """No register spills: by ptxas's own count, cold paths included; where there is none, by the code."""
 
-    def complaints(kernel: InspectedKernel) -> Iterator[str]:
+    def complaints(kernel: Kernel) -> Iterator[str]:
         if stored := kernel.resources.spill_store_bytes:
             sites = sites_where(kernel, lambda op: op.space is Space.LOCAL)
             yield complaint(kernel, f"it spills {stored} bytes", *sites, _remedy(kernel, "spill"))
@@ -73,14 +73,13 @@ def assert_no_fp64(subject: Any) -> None:
 
 
 def assert_registers(subject: Any, at_most: int) -> None:
-    used = ((kernel, kernel.resources.registers or 0) for kernel in kernels_of(subject))
-    fail_on(
-        [
-            complaint(kernel, f"it takes {n} registers, more than {at_most}")
-            for kernel, n in used
-            if n > at_most
-        ]
-    )
+    complaints = []
+    for kernel in kernels_of(subject):
+        if (used := kernel.resources.registers) is None:
+            complaints.append(complaint(kernel, "its file does not state its registers; give the cubin"))
+        elif used > at_most:
+            complaints.append(complaint(kernel, f"it takes {used} registers, more than {at_most}"))
+    fail_on(complaints)
 
 
 def assert_loads(subject: Any, bits: int = 128, *, every: bool = False) -> None:
@@ -105,7 +104,8 @@ def _assert_width(subject: Any, kind: Family, bits: int, every: bool) -> None:
         ]
         widths = [op.bits for op in ops if not op.never_runs]
         # The tensor copy engine moves at least 16 bytes at a time.
-        widths += [128] * (_BULK_COPIES[kind] in kernel.shape.opcodes)
+        if _BULK_COPIES[kind] in kernel.shape.opcodes:
+            widths.append(128)
         if not widths or (min if every else max)(widths) < bits:
             sites = sites_where(kernel, lambda op, ops=ops: op in ops and op.bits < bits)  # type: ignore[misc]
             have = (
@@ -153,4 +153,6 @@ def assert_fused(fusion: Any, kernels: int | None = None, *, extern_calls: int =
             for each in compiled.splits
             if each.after == step.number
         ]
-    fail_on(lines + [f"uncompiled: {operation_list(compiled.uncompiled)}"] * bool(compiled.uncompiled))
+    if compiled.uncompiled:
+        lines.append(f"uncompiled: {operation_list(compiled.uncompiled)}")
+    fail_on(lines)

@@ -1,30 +1,25 @@
 """The kernels that an assertion is about, and the lines that show why it failed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from xbackend.analysis.code import Code, study
-from xbackend.api.inspect import WithKernels
+from xbackend.analysis import analyse
+from xbackend.analysis.code import Code
+from xbackend.api.results import WithKernels
+from xbackend.api.runs import Run
 from xbackend.errors import UsageError
-from xbackend.isa.instruction import Language, Operation
-from xbackend.isa.sass.parse import parse_sass
+from xbackend.isa.instruction import Operation
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.verdict import Citation, cite
-from xbackend.model.inspection import InspectedKernel
-from xbackend.report.kernel_view import site_lines
+from xbackend.model.runs.record import Record
+from xbackend.report.kernel.findings import site_lines
 from xbackend.report.text import printable
 
 
-def kernels_of(subject: Any) -> list[InspectedKernel]:
-    """Never empty, so that no assertion passes for want of code."""
+def kernels_of(subject: Any) -> list[Kernel]:
+    """The kernels of any result. Never empty, so that no assertion passes for want of code."""
     __tracebackhide__ = True
-    if isinstance(subject, WithKernels):
-        kernels = list(subject.builds)
-    else:
-        kernels = list(subject) if isinstance(subject, list | tuple) else [subject]
-    if not all(isinstance(each, InspectedKernel) for each in kernels):
-        raise UsageError(
-            f"pass a result of inspect or fusion, or its kernels; not a {type(subject).__name__}"
-        )
+    kernels = list(_kernels_in(subject))
     # A candidate that cannot be built never runs, unlike a launched kernel whose code is unknown.
     kernels = [each for each in kernels if each.launches or not (each.why_no_code and each.config)]
     if not kernels:
@@ -37,13 +32,35 @@ def kernels_of(subject: Any) -> list[InspectedKernel]:
     return kernels
 
 
-def code_of(kernel: InspectedKernel) -> Code:
-    return study(next(each for each in parse_sass(kernel.sass.splitlines()) if each.name == kernel.name))
+def _kernels_in(subject: Any) -> Iterator[Kernel]:
+    __tracebackhide__ = True
+    if isinstance(subject, Kernel):
+        yield subject
+    elif isinstance(subject, WithKernels):
+        yield from subject.builds
+    elif isinstance(subject, Record):
+        if subject.status.failed:
+            raise AssertionError(printable(f"{subject.key} cannot be checked: {subject.cause}"))
+        yield from map(subject.as_launched, subject.artifacts)
+    elif isinstance(subject, Run | list | tuple):
+        for each in subject.records if isinstance(subject, Run) else subject:
+            yield from _kernels_in(each)
+    else:
+        raise UsageError(
+            f"pass a result of inspect, fusion, analyze or run, or its kernels; not a {type(subject).__name__}"
+        )
 
 
-def sites_where(
-    kernel: InspectedKernel, wanted: Callable[[Operation], bool]
-) -> tuple[tuple[Citation, ...], int]:
+def code_of(kernel: Kernel) -> Code:
+    __tracebackhide__ = True
+    if code := analyse.code_of(kernel):
+        return code
+    raise AssertionError(
+        printable(f"{kernel.label} cannot be checked: its code was not kept; read it alone, with kernel=")
+    )
+
+
+def sites_where(kernel: Kernel, wanted: Callable[[Operation], bool]) -> tuple[tuple[Citation, ...], int]:
     found = [
         each for each in code_of(kernel).function.instructions if not each.op.never_runs and wanted(each.op)
     ]
@@ -51,13 +68,13 @@ def sites_where(
 
 
 def complaint(
-    kernel: InspectedKernel, message: str, sites: Sequence[Citation] = (), total: int = 0, remedy: str = ""
+    kernel: Kernel, message: str, sites: Sequence[Citation] = (), total: int = 0, remedy: str = ""
 ) -> str:
     lines = [
         f"{kernel.label} ({kernel.arch}): {message}",
-        *site_lines(sites, Language.SASS, total, kernel.quoted_lines),
+        *site_lines(sites, kernel.shape.language, total, kernel.quoted_lines),
     ]
-    return "\n".join(lines + [f"  remedy: {remedy}"] * bool(remedy))
+    return "\n".join([*lines, f"  remedy: {remedy}"] if remedy else lines)
 
 
 def fail_on(complaints: Sequence[str]) -> None:

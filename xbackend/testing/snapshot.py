@@ -11,9 +11,9 @@ from xbackend.analysis.addresses.in_flight import InFlight, in_flight
 from xbackend.analysis.diff.regressions import Footprint, describe_in_flight, loses_occupancy, loses_overlap
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Family, Space
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.shape import Access, Loop
 from xbackend.model.code.verdict import Hazard
-from xbackend.model.inspection import InspectedKernel
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.text import printable
 from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
@@ -50,7 +50,7 @@ def snapshot_of(result: Any, version: int = FORMAT) -> str:
     return printable("\n\n".join("\n".join(section) for section in sections)) + "\n"
 
 
-def _kernels(result: Any) -> list[InspectedKernel]:
+def _kernels(result: Any) -> list[Kernel]:
     only_calls = (
         isinstance(result, FusionFindings) and result.compiled.extern_calls and not result.compiled.kernels
     )
@@ -62,11 +62,11 @@ def _kernels(result: Any) -> list[InspectedKernel]:
     )
 
 
-def _heading(kernel: InspectedKernel) -> str:
+def _heading(kernel: Kernel) -> str:
     return f"kernel: {' '.join(kernel.label.split())} for {kernel.arch}"
 
 
-def _facts(kernel: InspectedKernel, version: int) -> Iterator[str]:
+def _facts(kernel: Kernel, version: int) -> Iterator[str]:
     shape = kernel.shape
     accesses: Counter[str] = Counter()
     for access in shape.accesses:
@@ -89,7 +89,7 @@ def _facts(kernel: InspectedKernel, version: int) -> Iterator[str]:
         yield f"undecided: {', '.join(each.missing for each in shape.undecided)}"
 
 
-def _gauges(kernel: InspectedKernel, version: int) -> Iterator[str]:
+def _gauges(kernel: Kernel, version: int) -> Iterator[str]:
     if version > 1:
         yield f"{_REGISTERS}{kernel.resources.registers or 0}"
         yield _IN_FLIGHT + describe_in_flight(in_flight(code_of(kernel)))
@@ -149,11 +149,11 @@ def _exact(text: str) -> list[str]:
     return [line for line in _lines(text) if not line.startswith((_REGISTERS, _IN_FLIGHT))]
 
 
-def _differs_by_reading(kernels: Sequence[InspectedKernel], then: list[str], now: list[str]) -> bool:
+def _differs_by_reading(kernels: Sequence[Kernel], then: list[str], now: list[str]) -> bool:
     """Format 1 took a warp for one row of a block, and followed no division. Such a kernel's strides differ
     today with no change to its code, so its accesses are compared by their number and width alone."""
 
-    def is_read_further(kernel: InspectedKernel) -> bool:
+    def is_read_further(kernel: Kernel) -> bool:
         return bool(code_of(kernel).higher_axes) or any(
             op.opcode == "IABS" or "RP" in op.modifiers for op in code_of(kernel).ops
         )
@@ -173,7 +173,7 @@ def _differs_by_reading(kernels: Sequence[InspectedKernel], then: list[str], now
     return loosely(then) == loosely(now)
 
 
-def _regressions(kernel: InspectedKernel, before: Sequence[str]) -> Iterator[str]:
+def _regressions(kernel: Kernel, before: Sequence[str]) -> Iterator[str]:
     footprint = Footprint.of(kernel)
     for line in before:
         if registers := re.fullmatch(rf"{_REGISTERS}(\d{{1,9}})", line):
@@ -191,13 +191,13 @@ def _lines(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
-def _section(stored: str, kernel: InspectedKernel) -> list[str]:
+def _section(stored: str, kernel: Kernel) -> list[str]:
     """What the file says of this kernel; of all kernels, if it was renamed."""
     sections = [_lines(each) for each in re.split(r"^(?=kernel: )", stored, flags=re.MULTILINE)]
     return next((each for each in sections if each[:1] == [_heading(kernel)]), _lines(stored))
 
 
-def _evidence(kernel: InspectedKernel, before: Sequence[str], version: int) -> Iterator[str]:
+def _evidence(kernel: Kernel, before: Sequence[str], version: int) -> Iterator[str]:
     """The instructions behind each fact that is new."""
     new = [fact for fact in _facts(kernel, version) if fact not in before]
     if not new:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from xbackend.errors import UsageError
 from xbackend.model import codec
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.runs.key import digest
-from xbackend.model.runs.record import Artifact
 from xbackend.toolchain.files import write_atomically
 from xbackend.toolchain.uses import Uses
 
@@ -38,10 +38,10 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Entry:
-    """The folder is relative to the cache, and its artifacts' files to that folder."""
+    """One finished build. Its folder is relative to the cache, and its kernels' files to that folder."""
 
     folder: str
-    artifacts: tuple[Artifact, ...]
+    artifacts: tuple[Kernel, ...]
     checksums: Mapping[str, int]
     provenance: Provenance = Provenance()
 
@@ -57,7 +57,7 @@ class Bundle:
     """An entry with its files, on its way to another machine's cache."""
 
     key: str
-    artifacts: tuple[Artifact, ...]
+    artifacts: tuple[Kernel, ...]
     files: Mapping[str, bytes]
     provenance: Provenance
 
@@ -84,7 +84,7 @@ class Cache:
     def build(
         self,
         key: str,
-        make: Callable[[Path], tuple[Artifact, ...]],
+        make: Callable[[Path], tuple[Kernel, ...]],
         holds: Holds = lambda _: True,
         provenance: Callable[[], Provenance] = Provenance,
     ) -> tuple[Entry, bool]:
@@ -117,7 +117,7 @@ class Cache:
     def adopt(self, bundle: Bundle) -> Entry:
         """It is kept by its content, since what it read is on the other machine."""
 
-        def make(folder: Path) -> tuple[Artifact, ...]:
+        def make(folder: Path) -> tuple[Kernel, ...]:
             for name, content in bundle.files.items():
                 write_atomically(folder / name, content)
             return bundle.artifacts
@@ -140,6 +140,15 @@ class Cache:
 
     def _index(self, key: str) -> Path:
         return self.root / "builds" / key[:32] / "entry.json"
+
+
+def usable_cache() -> Cache | None:
+    """The user's cache, or None if it cannot be written. For work that can do without one."""
+    try:
+        (cache := Cache(cache_root())).check_writable()
+    except UsageError:
+        return None
+    return cache
 
 
 def _checksum(path: Path) -> int:

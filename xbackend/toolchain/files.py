@@ -19,3 +19,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def restore(path: Path, content: bytes) -> None:
+    """Write the file, unless it already holds just that."""
+    if not (path.is_file() and path.read_bytes() == content):
+        write_atomically(path, content)

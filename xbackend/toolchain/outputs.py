@@ -22,9 +22,11 @@ class Output:
 REPORT = Output(
     "report",
     r'<!doctype html>\s(?:<.*\s){1,8}<meta name="generator" content="xbackend '
-    r"|# xbackend report: .*\s+[\d,]+ cells? of [\d,]+ probes?: "
-    r"|(?:xbackend_)?run,probe,backend,variant,arch,status,",
+    r"|# xbackend report: .*\s+[\d,]+ (?:cells? of [\d,]+ probes?: |kernels?\.|pairs?\.)"
+    r"|(?:xbackend_)?run,probe,backend,variant,arch,status,"
+    r"|result,(?:kernel,origin,arch|before,after,topic),",
 )
+RESULT = Output("stored result", r'\{\s*"format": ?\d+,\s*"inspection":')
 CALIBRATION = Output("calibration", r'\{\s*"format": ?\d+,\s*"arch": ?"sm_\w+",\s*"gpu":')
 SNAPSHOT = Output("shape snapshot", r"xbackend shape snapshot, format \d")
 # A kernel's code, by stage. It stays as its compiler wrote it, so it bears no mark of xbackend's.

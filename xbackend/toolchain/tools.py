@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from xbackend.errors import ToolError, UsageError
+from xbackend.model.frontend import backends
 
 _WHEELS = {
     "nvcc": "'cuda-toolkit[nvcc,cccl,crt,nvvm]'",
@@ -38,12 +39,14 @@ def _search_path() -> Iterator[Path]:
         yield from sorted(folder.glob("cu[0-9][0-9]/bin"), reverse=True)
     yield from map(Path, os.get_exec_path())
     yield Path("/usr/local/cuda/bin")
-    for folder in package_folders("triton"):
-        yield folder / "backends/nvidia/bin"
+    for package, _, inside in (
+        path.partition("/") for each in backends().values() for path in each.tool_folders
+    ):
+        yield from (folder / inside for folder in package_folders(package))
 
 
 def find_tool(name: str) -> Path:
-    """Look in CUDA_HOME, then NVIDIA's wheels, then PATH, then Triton's own copies."""
+    """Look in CUDA_HOME, then NVIDIA's wheels, then PATH, then the copies that frontends bring."""
     for folder in _search_path():
         found = shutil.which(name, path=str(folder))
         # A wrapper script on PATH does not tell where the toolkit's headers and libraries are.

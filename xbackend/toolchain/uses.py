@@ -64,3 +64,11 @@ def _content_hash(path: Path) -> str | None:
             return hashlib.file_digest(stream, lambda: hashlib.sha256(os.fsencode(path.name))).hexdigest()
     except (OSError, ValueError):
         return None
+
+
+def changed_ns(file: str) -> int:
+    """When the file last changed; 0 if it does not exist."""
+    try:
+        return Path(file).stat().st_ctime_ns
+    except (OSError, ValueError):
+        return 0

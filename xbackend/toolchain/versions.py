@@ -6,16 +6,13 @@ import importlib.metadata
 import os
 import platform
 from functools import cache
-from pathlib import Path
 
 from xbackend.errors import ToolError
+from xbackend.model.frontend import backends
 from xbackend.model.runs.key import digest
 from xbackend.toolchain.calibrations import calibration_files
-from xbackend.toolchain.tools import find_tool, program_version
+from xbackend.toolchain.tools import find_tool, package_folders, program_version
 from xbackend.version import __version__
-
-_PACKAGE = Path(__file__).parents[1]
-_PACKAGES = ("torch", "triton", "numba", "numba-cuda", "llvmlite", "numpy", "nvidia-nvvm", "nvidia-nvjitlink")
 
 
 def host_compiler() -> str:
@@ -23,9 +20,9 @@ def host_compiler() -> str:
 
 
 def versions() -> dict[str, str]:
-    """Whatever is missing is left out. Imports no frontend."""
+    """The version of each tool and package that is installed. This imports no compiler."""
     found = {"xbackend": __version__, "python": platform.python_version()}
-    for package in _PACKAGES:
+    for package in (name for each in backends().values() for name in each.packages):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[package] = importlib.metadata.version(package)
     for tool in ("nvcc", "nvdisasm"):
@@ -37,12 +34,15 @@ def versions() -> dict[str, str]:
 
 
 def own_digest() -> str:
-    """A hash of xbackend's source and of the calibrations in use. Every cache key holds it."""
-    return digest(source_digest(_PACKAGE), [path.read_bytes() for path in calibration_files()])
+    """A hash of xbackend's source, its frontends' and the calibrations in use. Every cache key holds it."""
+    return digest(_source_digest(), [path.read_bytes() for path in calibration_files()])
 
 
 @cache
-def source_digest(folder: Path) -> str:
-    """A hash of a package's Python files. The suite that a wheel carries inside xbackend is left out."""
-    files = (path for path in sorted(folder.rglob("*.py")) if "builtin-suite" not in path.parts)
-    return hashlib.sha256(b"\0".join(map(Path.read_bytes, files))).hexdigest()
+def _source_digest() -> str:
+    packages = {each.probes.partition(".")[0] for each in backends().values()}
+    roots = [root for name in sorted(packages) for root in package_folders(name)]
+    files = [path for root in roots for path in (sorted(root.rglob("*.py")) if root.is_dir() else [root])]
+    # A wheel carries the built-in suite inside xbackend.
+    own = (path.read_bytes() for path in files if "builtin-suite" not in path.parts)
+    return hashlib.sha256(b"\0".join(own)).hexdigest()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from xbackend.model.runs.key import LIBRARY
+from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.record import Failure
 from xbackend.workers.messages import Built, CompileJob
 from xbackend.workers.process import THIS_PYTHON, Python, Worker, WorkerLost

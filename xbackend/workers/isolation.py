@@ -14,9 +14,8 @@ from typing import Any
 from xbackend.errors import ToolError, XbackendError
 from xbackend.toolchain.cache import cache_root
 from xbackend.toolchain.user_code import is_users
-from xbackend.workers.messages import Unpack
+from xbackend.workers.messages import Job, Server, Unpack
 from xbackend.workers.process import Worker, WorkerLost
-from xbackend.workers.server import Server
 
 _UNPACK_SECONDS, _ANSWER_SECONDS = 600.0, 3600.0
 _REASON_WIDTH = 200
@@ -29,7 +28,7 @@ class InThisProcess:
         self._server = Server(scratch, parcel, is_worker=False)
         self._messages: deque[object] = deque()
 
-    def send(self, job: object) -> None:
+    def send(self, job: Job) -> None:
         import torch
 
         with torch.random.fork_rng(devices=[0] if getattr(job, "device", None) else []):
@@ -39,7 +38,7 @@ class InThisProcess:
         return self._messages.popleft()
 
     def stop(self) -> None:
-        self._server.close()
+        self._server.stack.close()
 
 
 AnyWorker = Worker | InThisProcess
@@ -76,8 +75,8 @@ def workers_with(parcel: Any, launching: bool, isolate: bool) -> Iterator[Callab
         yield start
 
 
-def ask_once(job: object, parcel: Any, launching: bool, isolate: bool, activity: str) -> Any:
-    """A job with one answer."""
+def ask_once(job: Job, parcel: Any, launching: bool, isolate: bool, activity: str) -> Any:
+    """Run a job that has one answer, and return that."""
     with workers_with(parcel, launching, isolate) as start:
         worker = start()
         try:
@@ -93,7 +92,7 @@ def ask_once(job: object, parcel: Any, launching: bool, isolate: bool, activity:
 
 
 def _hand_over(parcel: Any, path: Path, worker: Worker, launching: bool) -> str | None:
-    """None, or why it did not arrive."""
+    """Send the parcel to the worker. Returns None, or why it did not arrive."""
     from xbackend.workers.parcel import pack
 
     try:

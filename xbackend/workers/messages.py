@@ -1,23 +1,61 @@
-"""What travels between a run and its workers. Kernels do not pickle, so jobs name them."""
+"""The jobs that workers run, and their answers. Each job imports what it needs only when it runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Protocol
 
+from xbackend.errors import XbackendError
 from xbackend.model.code.profile import Profile
 from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Check, Device, Failure, KernelLaunch, Limits, Timing, Work
 from xbackend.profiling.trace import LoadedCode
+from xbackend.profiling.tracer import Tracer, tracing
 from xbackend.toolchain.cache import Cache, Entry
+
+Send = Callable[[object], None]
+
+
+class Job(Protocol):
+    def run(self, server: "Server", send: Send) -> None:
+        """Do the work, and send its answers."""
+
+
+class Server:
+    """What a worker keeps from one job to the next."""
+
+    def __init__(self, scratch: Path, parcel: Any = None, is_worker: bool = True) -> None:
+        self.scratch, self.parcel, self.is_worker = scratch, parcel, is_worker
+        self.stack = ExitStack()
+
+    @cached_property
+    def tracer(self) -> Tracer | str:
+        """The tracer, or why there is none. It sees the code only of kernels that are loaded after it."""
+        return self.stack.enter_context(tracing(self.scratch))
+
+    def handle(self, job: Job, send: Send) -> None:
+        try:
+            job.run(self, send)
+        except XbackendError as error:
+            send(error)
 
 
 @dataclass(frozen=True)
 class CompileJob:
+    """Build one cell. Kernels do not pickle, so a job names them by their cell."""
+
     suite: Path
     key: CellKey
     cache: Cache
     build_key: str
     ptxas: Path | None = None
+
+    def run(self, server: Server, send: Send) -> None:
+        from xbackend.workers.jobs.compile import compile_cell
+
+        send(compile_cell(self))
 
 
 @dataclass(frozen=True)
@@ -30,6 +68,11 @@ class Built:
 class DescribeJob:
     """The answer is the worker's Environment."""
 
+    def run(self, server: Server, send: Send) -> None:
+        from xbackend.workers.jobs.environment import this_environment
+
+        send(this_environment())
+
 
 @dataclass(frozen=True)
 class WarmUpJob:
@@ -37,20 +80,32 @@ class WarmUpJob:
 
     backends: tuple[str, ...]
 
+    def run(self, server: Server, send: Send) -> None:
+        _ = server.tracer
+        from xbackend.workers.jobs.measure import warm_up
+
+        warm_up(self)
+
 
 @dataclass(frozen=True)
 class MeasureJob:
-    """Rivals: they share their inputs, and are timed in turn."""
+    """Judge and time a group of rivals, which share their inputs."""
 
     suite: Path
     cache: Cache
     device: Device
     cells: tuple[tuple[CellKey, Entry], ...]
 
+    def run(self, server: Server, send: Send) -> None:
+        from xbackend.workers.jobs.measure import measure_rivals
+
+        measure_rivals(self, server.parcel, server.tracer, send, may_fault=server.is_worker)
+        send(Finished())
+
 
 @dataclass(frozen=True)
 class CompareJob:
-    """A user's callables, each named by its cell and its position in the parcel."""
+    """Judge and time a user's callables, each named by its cell and its position in the parcel."""
 
     device: Device
     cells: tuple[tuple[CellKey, int], ...]
@@ -63,23 +118,21 @@ class CompareJob:
     reference_is_rival: bool = False
     limits: Limits | None = None
 
+    def run(self, server: Server, send: Send) -> None:
+        from xbackend.workers.jobs.measure import measure_rivals
 
-@dataclass(frozen=True)
-class FusionJob:
-    arch: str
-    # The GPU to launch on, if any.
-    device: Device | None
-    backward: bool
-    dynamic: bool
-    mode: str | None
-    # `file.py:name` and the descriptions of its inputs, unless a parcel holds the function.
-    target: str = ""
-    inputs: tuple[str, ...] = ()
+        measure_rivals(self, server.parcel, server.tracer, send, may_fault=server.is_worker)
+        send(Finished())
 
 
 @dataclass(frozen=True)
 class LimitsJob:
     device: Device
+
+    def run(self, server: Server, send: Send) -> None:
+        from xbackend.workers.jobs.measure import limits_of
+
+        send(limits_of(self.device, server.tracer))
 
 
 @dataclass(frozen=True)
@@ -88,6 +141,17 @@ class Unpack:
 
     path: Path
     launching: bool
+
+    def run(self, server: Server, send: Send) -> None:
+        _ = server.tracer if self.launching else None
+        from xbackend.workers.parcel import unpack
+
+        try:
+            server.parcel = unpack(self.path, server.stack)
+        except Exception as error:
+            send(f"{type(error).__name__}: {error}")
+        else:
+            send(None)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,10 @@ from typing import Any
 import cloudpickle
 import torch
 
-from xbackend.frontends import load_frontend
+from xbackend.frontends.base import kernel_compiler
 from xbackend.frontends.inductor import private
+from xbackend.model.frontend import frontend_of_type, frontends
 from xbackend.toolchain.user_code import is_users
-
-_KERNEL_PACKAGES = ("triton", "numba")
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -29,8 +28,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             _check_operators(set(value.co_names))
             # cloudpickle may drop the file's name, which Triton and every source line depend on.
             return marshal.loads, (marshal.dumps(value),)
-        package = str(type(value).__module__).partition(".")[0]
-        if package in _KERNEL_PACKAGES and (reduced := load_frontend(package).reduce(value)):  # type: ignore[attr-defined]
+        if (frontend := frontend_of_type(type(value))) and (
+            reduced := kernel_compiler(frontend.name).reduce(value)
+        ):
             return reduced
         if (
             isinstance(value, FunctionType | torch.nn.Module)
@@ -76,7 +76,11 @@ def _settings() -> dict[str, Any]:
             name: entry for name, entry in linecache.cache.items() if len(entry) == 4 and entry[1] is None
         },
         "libraries": sorted(torch.ops.loaded_libraries),
-        "uses_numba": "numba.cuda" in sys.modules,
+        "frontends": [
+            name
+            for name, each in frontends().items()
+            if any(module in sys.modules for module in each.patched_modules)
+        ],
         "grad": torch.is_grad_enabled(),
         "autocast": torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None,
         "dtype": torch.get_default_dtype(),
@@ -107,8 +111,8 @@ def unpack(path: Path, stack: ExitStack) -> Any:
     linecache.cache.update(settings["cells"])
     for library in settings["libraries"]:
         torch.ops.load_library(library)
-    if settings["uses_numba"]:
-        load_frontend("numba")
+    for name in settings["frontends"]:
+        kernel_compiler(name)
     torch.set_grad_enabled(settings["grad"])
     torch.set_autocast_enabled("cuda", settings["autocast"] is not None)
     torch.set_autocast_dtype("cuda", settings["autocast"] or torch.float16)

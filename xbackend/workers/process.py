@@ -14,6 +14,7 @@ from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any
 
+from xbackend.model.frontend import backends
 from xbackend.model.runs.record import Failure, Status
 
 _LOG_TAIL_BYTES = 4000
@@ -45,9 +46,9 @@ def import_path() -> str:
 
 def worker_variables(cache_root: Path, variables: Mapping[str, str]) -> dict[str, str]:
     defaults = {
-        "TRITON_CACHE_DIR": str(cache_root / "triton"),
-        "TORCHINDUCTOR_CACHE_DIR": str(cache_root / "inductor"),
-        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        name: value.replace("{cache}", str(cache_root))
+        for each in backends().values()
+        for name, value in each.worker_variables.items()
     }
     return {**defaults, **os.environ, "PYTHONPATH": import_path(), **variables}
 
@@ -61,7 +62,7 @@ class WorkerLost(Exception):
 
 
 class Worker:
-    """Not multiprocessing's own: that would import the caller's script again in each worker."""
+    """A worker process. multiprocessing's own would import the caller's script again in each."""
 
     def __init__(
         self,

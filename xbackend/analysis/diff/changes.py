@@ -18,7 +18,7 @@ from xbackend.isa.sass.opcodes import FAMILIES
 from xbackend.isa.semantics import skips_cache
 from xbackend.model.code.difference import Change
 from xbackend.model.code.intent import Chains, Intent
-from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.shape import Loop, Shape, fuses_more
 from xbackend.model.code.verdict import Hazard, Verdict
 from xbackend.model.runs.ranking import ties
@@ -31,7 +31,7 @@ _MIX_ENTRIES = 8
 _MULTIPLY_ADDS = ("FFMA", "FMUL", "FADD", "DFMA", "DMUL", "DADD")
 
 
-def kernel_changes(before: KernelReading, after: KernelReading, is_traded: bool = False) -> Iterator[Change]:
+def kernel_changes(before: Kernel, after: Kernel, is_traded: bool = False) -> Iterator[Change]:
     """`is_traded` says that far more loads are in flight, which makes up for up to half of the warps."""
     a, b = before.shape, after.shape
     if a.warnings != b.warnings:
@@ -195,7 +195,7 @@ def _hint_shares(shape: Shape, kind: Family) -> dict[str, float]:
     return {hint: own / bits.total() for hint, own in sorted((+bits).items())}
 
 
-def _resources(before: KernelReading, after: KernelReading, is_traded: bool) -> Iterator[Change]:
+def _resources(before: Kernel, after: Kernel, is_traded: bool) -> Iterator[Change]:
     a, b = Footprint.of(before), Footprint.of(after)
     # Each side's code is held to the same multiprocessor, and to what both files state.
     b = b._replace(arch=a.arch)

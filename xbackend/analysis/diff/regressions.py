@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xbackend.analysis.addresses.in_flight import InFlight
 from xbackend.model.arch import DEFAULT_TARGET
-from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.occupancy import occupancy
 
 _USUAL_BLOCKS = (128, 256, 512, 1024)
@@ -23,7 +23,7 @@ class Footprint(NamedTuple):
     barriers: int
 
     @classmethod
-    def of(cls, reading: KernelReading) -> "Footprint":
+    def of(cls, reading: Kernel) -> "Footprint":
         used, threads = reading.resources, reading.occupancy.block_threads if reading.occupancy else 0
         return cls(reading.arch, threads, used.registers or 0, used.shared_bytes or 0, reading.shape.barriers)
 

@@ -7,24 +7,20 @@ from collections.abc import Iterator, Sequence
 from xbackend.analysis.grades.sweeps import Sweep
 from xbackend.model.code.shape import Shape
 from xbackend.model.code.verdict import Grade, Verdict
+from xbackend.model.frontend import in_column_order, is_frontend
 from xbackend.model.runs.decision import Break, Choice, Correctness, Form, Unrolling
-from xbackend.model.runs.key import FRONTENDS
 from xbackend.model.runs.record import Record, Status, environment_names
-
-# The versions that matter most to each frontend.
-_COMPILERS = {"cuda": ("nvcc",), "triton": ("triton",), "numba": ("numba-cuda", "numba", "nvidia-nvvm")}
 
 
 def forms_of(records: Sequence[Record]) -> list[Form]:
-    """By frontend, then in the order of the plan, which is that of the probe's variants."""
+    """Each variant's form: by frontend, then in the order of the probe's variants."""
     groups: dict[tuple[str, str, str], list[Record]] = {}
     for record in records:
-        if (key := record.key).backend in FRONTENDS:
+        if is_frontend((key := record.key).backend):
             groups.setdefault((key.backend, key.environment, key.variant), []).append(record)
-    names = {backend: environment_names(records, first) for backend, first in _COMPILERS.items()}
-    ordered = sorted(
-        groups, key=lambda group: (FRONTENDS.index(group[0]), list(names[group[0]]).index(group[1]))
-    )
+    order = in_column_order(backend for backend, _, _ in groups)
+    names = {backend: environment_names(records, backend) for backend in order}
+    ordered = sorted(groups, key=lambda group: (order.index(group[0]), list(names[group[0]]).index(group[1])))
     return [_form(groups[group], names[group[0]][group[1]]) for group in ordered]
 
 

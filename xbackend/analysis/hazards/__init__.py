@@ -43,10 +43,10 @@ RULES: dict[str, Callable[[Code], Finding | None]] = {
 }
 
 
-def find_hazards(code: Code, frontend: str | None, resources: Resources) -> tuple[Hazard, ...]:
-    """`frontend` only picks the remedy."""
+def find_hazards(code: Code, origin: str, resources: Resources) -> tuple[Hazard, ...]:
+    """The hazards of every rule. `origin` only picks the wording of the remedies."""
     if not code.function.instructions:
-        return _reported_spill(frontend, resources)
+        return _reported_spill(origin, resources)
     hazards = []
     for rule, find in RULES.items():
         # ptxas's own count overrules a pattern that only looks like a spill.
@@ -54,7 +54,7 @@ def find_hazards(code: Code, frontend: str | None, resources: Resources) -> tupl
         if not is_ruled_out and (found := find(code)):
             shown, advice = (
                 list(dict.fromkeys(found.positions)),
-                remedy(rule, frontend, found.causes, found.size),
+                remedy(rule, origin, found.causes, found.size),
             )
             hazards.append(
                 Hazard(rule, found.message, advice, len(shown), cite(code.at(shown[:6])), found.severity)
@@ -62,17 +62,17 @@ def find_hazards(code: Code, frontend: str | None, resources: Resources) -> tupl
     return tuple(hazards)
 
 
-def _reported_spill(frontend: str | None, resources: Resources) -> tuple[Hazard, ...]:
+def _reported_spill(origin: str, resources: Resources) -> tuple[Hazard, ...]:
     if not resources.spill_store_bytes:
         return ()
     stored, loaded = resources.spill_store_bytes, resources.spill_load_bytes
     message = f"ptxas reports {stored} bytes of spill stores and {loaded} of loads"
     causes = local_memory.register_ceiling(resources.registers or 0, ())
-    return (Hazard("spill", message, remedy("spill", frontend, causes), 0, ()),)
+    return (Hazard("spill", message, remedy("spill", origin, causes), 0, ()),)
 
 
-def with_ptxas_notes(hazards: tuple[Hazard, ...], usage: Usage, frontend: str | None) -> tuple[Hazard, ...]:
-    """ptxas knows whether it serialized wgmma, and why. In the code, a source's own waits look the same."""
+def with_ptxas_notes(hazards: tuple[Hazard, ...], usage: Usage, origin: str) -> tuple[Hazard, ...]:
+    """The hazards, corrected by ptxas's report: in the code, a source's own waits look serialized too."""
     others = tuple(each for each in hazards if each.rule != _SERIALIZED)
     note = next((each for each in usage.notes if "are serialized" in each), None)
     if note is None:
@@ -83,5 +83,5 @@ def with_ptxas_notes(hazards: tuple[Hazard, ...], usage: Usage, frontend: str | 
     message = f"ptxas {number} serialized every wgmma{reason}"
     return (
         *others,
-        replace(seen, message=message, remedy=remedy(_SERIALIZED, frontend, tensor.causes_in(note))),
+        replace(seen, message=message, remedy=remedy(_SERIALIZED, origin, tensor.causes_in(note))),
     )

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 
 from xbackend.model.code.profile import Profile, Symptom
+from xbackend.model.frontend import frontends
 
+# The frontends' own hints go where the braces are.
 _REMEDIES = {
-    "small-grid": "launch more blocks: split the work finer (Triton: a smaller BLOCK)",
+    "small-grid": "launch more blocks: split the work finer{}",
     "uncoalesced": "coalesce: give neighbouring lanes neighbouring addresses, if need be via a shared tile",
     "bank-conflict": "pad each shared row by the width of one access (16 bytes for ldmatrix), "
-    "or swizzle the column (Triton: another tile)",
+    "or swizzle the column{}",
     "local-memory": "keep fewer values live, raise the register cap, or index arrays with constants",
-    "low-occupancy": "change the block size (Triton: num_warps), or use fewer registers or shared bytes",
+    "low-occupancy": "change the block size{}, or use fewer registers or shared bytes",
     "divergence": "make the branch a select, group the data so that lanes agree, and launch whole warps",
     "atomics": "privatise: count in a shared copy for each block or warp, and add it to the result once",
     "bandwidth": "move fewer bytes: fuse kernels, narrow the type, or reuse data through shared tiles",
-    "memory-latency": "coarsen: give each thread several independent loads (Triton: BLOCK, num_stages)",
+    "memory-latency": "coarsen: give each thread several independent loads{}",
     "memory-queue": "use fewer and wider accesses, and keep reused values in a register tile",
     "short-latency": "interleave independent work with them, or keep reused values in a register tile",
     "dependency": "give each thread more independent accumulators, or each scheduler more warps",
@@ -39,8 +41,14 @@ _WASTE, _FEWEST_LANES = 1.4, 24
 def symptoms_of(profile: Profile) -> tuple[Symptom, ...]:
     remedies = _REMEDIES | (_AT_MOST_REGISTERS if profile.registers == _MOST_REGISTERS else {})
     return tuple(
-        Symptom(name, message, remedies[name]) for name, message in (*_waste(profile), *_limit(profile))
+        Symptom(name, message, remedies[name].format(_hints(name)))
+        for name, message in (*_waste(profile), *_limit(profile))
     )
+
+
+def _hints(symptom: str) -> str:
+    hints = [each.symptom_hints[symptom] for each in frontends().values() if symptom in each.symptom_hints]
+    return f" ({'; '.join(hints)})" if hints else ""
 
 
 def _waste(p: Profile) -> Iterator[tuple[str, str]]:
@@ -79,13 +87,13 @@ def _limit(p: Profile) -> Iterator[tuple[str, str]]:
             yield (
                 "low-occupancy",
                 f"a multiprocessor can hold {possible:.0f}% of its warps"
-                + f", and held {held or 0:.0f}%" * bool(held),
+                + (f", and held {held:.0f}%" if held else ""),
             )
         reason, share = next(iter(p.stalls.items()), ("", 0.0))
         if reason in _STALLS and share >= _LEADING_SHARE:
             name, awaited = _STALLS[reason]
             is_atomic = p.atomic_requests and reason in ("lg_throttle", "long_scoreboard", "mio_throttle")
-            cause = f", with {p.atomic_requests or 0:,} global atomic requests" * bool(is_atomic)
+            cause = f", with {p.atomic_requests:,} global atomic requests" if is_atomic else ""
             yield (
                 "atomics" if is_atomic else name,
                 f"warps spend {share:.0%} of their time waiting for {awaited}{cause}",

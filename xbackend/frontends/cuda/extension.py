@@ -19,17 +19,14 @@ from torch.utils import cpp_extension
 
 from xbackend.errors import ToolError, UsageError
 from xbackend.frontends.base import Request
+from xbackend.frontends.cuda.nvcc import headers_of
 from xbackend.frontends.cuda.source import link_source
 from xbackend.model.arch import arch_number, with_all_features
 from xbackend.model.launch import Scalar, Tensor
-from xbackend.toolchain.headers import headers_read, headers_sought
-from xbackend.toolchain.steering import with_ambient_nvcc_flags
 from xbackend.toolchain.tools import find_tool, package_folders
-from xbackend.toolchain.user_code import is_users
 
 ENTRY_SOURCE = "entry.cu"
 _LIBRARY = "extension.so"
-_SYSTEM_FOLDERS = (Path("/usr/include"), Path("/usr/lib"))
 _SCALARS: dict[str, tuple[str, Any]] = {
     "int32": ("int", ctypes.c_int32),
     "int64": ("long long", ctypes.c_int64),
@@ -81,23 +78,21 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
 
     Returns the PTX, and the cubin that nvcc embeds in the library.
     """
-    if not request.cuda_source.is_file():
-        raise UsageError(f"{request.cuda_source.name} is missing; it must define {request.launch.kernel}")
+    if not request.source.is_file():
+        raise UsageError(f"{request.source.name} is missing; it must define {request.launch.kernel}")
     parameters = "".join(
         f", {_SCALARS[argument.dtype][0] if isinstance(argument, Scalar) else 'void*'} a{index}"
         for index, argument in enumerate(request.launch.args)
     )
     entry = request.folder / ENTRY_SOURCE
-    entry.write_text(
-        _ENTRY.format(source=request.cuda_source.name, parameters=parameters, statements=statements)
-    )
+    entry.write_text(_ENTRY.format(source=request.source.name, parameters=parameters, statements=statements))
     home = find_tool("nvcc").parents[1]
     cpp_extension.CUDA_HOME = str(home)
     # cpp_extension looks for ninja on PATH, which lacks a virtual environment that was not activated.
     if (scripts := sysconfig.get_path("scripts")) not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join((*os.get_exec_path(), scripts))
     name = "xbackend_" + request.folder.name.replace("-", "_")
-    link_source(request.cuda_source, request.folder)
+    link_source(request.source, request.folder)
     (kept := request.folder / "kept").mkdir()
     built = cpp_extension.load(
         name=name,
@@ -111,7 +106,9 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
     )
     sys.stdout.flush()
     Path(built or request.folder / f"{name}.so").rename(request.folder / _LIBRARY)
-    _note_headers(request, kept, home)
+    read, sought = headers_of(request.source, request.folder, request.folder, nvcc_flags(request))
+    request.read.extend(read)
+    request.sought.extend(sought)
     ptx = _for_target(kept.glob("*.ptx"), request.arch).read_text()
     cubin = _for_target(kept.glob("*.cubin"), request.arch).read_bytes()
     shutil.rmtree(kept)
@@ -122,19 +119,6 @@ def _for_target(paths: Iterable[Path], arch: str) -> Path:
     """NVCC_APPEND_FLAGS may add other targets, and then each file's name has its own."""
     own = re.compile(rf"_{arch_number(arch)}[af]?\.")
     return max(paths, key=lambda path: (bool(own.search(path.name)), path.stat().st_size))
-
-
-def _note_headers(request: Request, kept: Path, toolkit: Path) -> None:
-    link, folder = request.folder / "source", request.cuda_source.parent
-    for path in headers_read(sorted(kept.glob("*.cpp?.ii")), request.folder):
-        request.read.append(folder / path.relative_to(link) if path.is_relative_to(link) else path)
-    own = [
-        path
-        for path in request.read
-        if path.is_relative_to(folder)
-        or (is_users(str(path)) and not any(map(path.is_relative_to, (toolkit, *_SYSTEM_FOLDERS))))
-    ]
-    request.sought.extend(headers_sought(own, with_ambient_nvcc_flags(nvcc_flags(request))))
 
 
 def _runtime_link_flags(home: Path, folder: Path) -> list[str]:

@@ -1,15 +1,17 @@
-"""Raw CUDA C++."""
+"""Compile and launch a probe's CUDA variant."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from xbackend.errors import UsageError
-from xbackend.frontends.base import Bound, Build, Request
+from xbackend.frontends.base import Bound, Request, integers
 from xbackend.frontends.cuda import extension
+from xbackend.frontends.cuda.flags import stated_nvcc_flags
 from xbackend.frontends.output import captured_output
 from xbackend.isa.cubin import code_sections
-from xbackend.toolchain.steering import stated_nvcc_flags
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import LaunchFacts
 from xbackend.toolchain.tools import find_tool, program_version
 
 _LAUNCH = """\
@@ -39,7 +41,7 @@ def compile(request: Request) -> tuple[Build]:
         tools={"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))},
         ptxas_log=log.text,
         dynamic_shared_bytes=request.launch.shared_bytes,
-        block=request.launch.block_dimensions,
+        launch=LaunchFacts(arguments=integers(request.launch.args)),
     )
     return (build,)
 

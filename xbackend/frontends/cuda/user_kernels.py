@@ -3,28 +3,32 @@
 import os
 import re
 import shlex
-import subprocess
 import sysconfig
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from xbackend.errors import UsageError, UserCodeError, unknown_choice
-from xbackend.frontends.base import Build, Candidate, block_of
+from xbackend.errors import UsageError, unknown_choice
+from xbackend.frontends.base import block_of, integers
+from xbackend.frontends.cuda.flags import stated_nvcc_flags
+from xbackend.frontends.cuda.nvcc import INCLUDE_SOURCE, compile_entry
 from xbackend.frontends.cuda.source import (
     Declaration,
     declarations,
-    link_source,
     source_text,
     without_comments,
 )
-from xbackend.isa.cubin import code_sections
+from xbackend.inputs.arguments import parameter_names, require_a_fit
+from xbackend.isa.cubin import code_sections, functions_in
 from xbackend.isa.ptx.parse import parse_ptx
 from xbackend.model.arch import with_all_features
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import LaunchFacts
+from xbackend.model.code.names import short_name
+from xbackend.model.given import Argument, Array, arguments_of, integers_of
 from xbackend.toolchain.demangle import demangle
-from xbackend.toolchain.steering import stated_nvcc_flags
 from xbackend.toolchain.tools import find_tool, package_folders, program_version
-from xbackend.toolchain.user_code import users_line
 
 _C_TYPES = {
     "float64": "double",
@@ -42,17 +46,18 @@ _OWN_TARGET = re.compile(r"--?(?:arch|gpu-architecture|gencode|generate-code)\b"
 # CUB's headers add this kernel to every file, to ask the driver about the architecture.
 _CUBS_OWN = re.compile(r"_ZN3cub.*11EmptyKernel")
 _TORCH_HEADER = re.compile(r'#\s*include\s*[<"](?:torch|ATen|c10|pybind11)/')
-_ERROR = re.compile(
-    r"^(.+?)(?:\((\d+)\)|:(\d+):\d+): (?:catastrophic |fatal )?error[^:]*: (.*)", re.MULTILINE
-)
 
 
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
-) -> list[Candidate]:
+) -> list[Build]:
     """`name` picks a kernel, `flags` go to nvcc, `block` is a launch's. The rest fill templates or macros."""
-    source = _source_file(kernel, folder)
-    text = without_comments(source_text(source))
+    source = _source(kernel)
+    text = without_comments(source if isinstance(source, str) else source_text(source))
+    # Arguments may be written as the command line takes them.
+    written = arguments_of(args) if any(isinstance(each, str) for each in args) else {}
+    if written:
+        args = [_example(written.get(position)) for position in range(len(written))]
     values = {
         key: _spelled(value) for key, value in constants.items() if key not in ("name", "flags", "block")
     }
@@ -70,41 +75,57 @@ def specialise(
     target = [] if any(map(_OWN_TARGET.match, own_flags)) else [f"-arch={with_all_features(arch)}"]
     flags = (*target, "-O3", "-lineinfo", "--expt-relaxed-constexpr", *own_flags)
     lines = [f"#define {key} {value}" for key, value in macros.items()]
-    lines += [f'#include "source/{source.name}"']
+    lines += [INCLUDE_SOURCE]
     lines += [f"void* xbackend_instance_{n} = (void*)&{each};" for n, each in enumerate(instances)]
-    (folder / "entry.cu").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    link_source(source, folder)
+    cubin, ptx, log = compile_entry(source, lines, (*flags, *_torch_flags(text)), folder)
     nvcc = find_tool("nvcc")
-    log = _compile(nvcc, (*flags, *_torch_flags(text)), folder)
-    cubin, ptx = (folder / "entry.cubin").read_bytes(), (folder / "entry.ptx").read_text(encoding="utf-8")
     kernels = [each.name for each in parse_ptx(ptx) if each.is_kernel and each.name in code_sections(cubin)]
     tools = {"nvcc": program_version(nvcc), "ptxas": program_version(nvcc.with_name("ptxas"))}
     chosen = _selected([each for each in kernels if not _CUBS_OWN.match(each)], name, unresolved)
-    # With several kernels, nothing says whose the arguments are.
-    integers = tuple(each if isinstance(each, int) else None for each in args) if len(chosen) == 1 else ()
-    return [
-        Candidate(
-            Build(
-                each,
-                cubin,
-                ptx,
-                stated_nvcc_flags(flags),
-                tools,
-                log,
-                arguments=integers,
-                block=block_of(constants),
-            ),
-            macros,
-        )
+    launch = LaunchFacts(block=block_of(constants))
+    builds = [
+        Build(each, cubin, ptx, stated_nvcc_flags(flags), tools, log, launch=launch, config=macros)
         for each in chosen
     ]
+    if written:
+        return _with_arguments(builds, written, text)
+    # With several kernels, nothing says whose the arguments are.
+    return (
+        [replace(builds[0], launch=replace(launch, arguments=integers(args)))] if len(builds) == 1 else builds
+    )
 
 
-def _source_file(kernel: Any, folder: Path) -> Path:
+def _example(argument: Argument | None) -> Array | None:
+    """A written argument as a value whose type may fill a template's parameter."""
+    value = argument.value if argument else None
+    return value if isinstance(value, Array) and value.dtype else None
+
+
+def _with_arguments(
+    builds: Sequence[Build], arguments: Mapping[int | str, Argument], text: str
+) -> list[Build]:
+    """Each build with the written arguments, if they fit it. They must fit one at least."""
+    readable = demangle(each.kernel for each in builds)
+    bound, misfits = [], []
+    for build in builds:
+        name, misfit = re.sub(r"<.*", "", short_name(readable[build.kernel])).rpartition("::")[2], ""
+        function = next(each for each in functions_in(build.cubin) if each.name == build.kernel)
+        try:
+            values = integers_of(
+                arguments, [each.size for each in function.parameters or ()], parameter_names(text, name)
+            )
+        except UsageError as error:
+            values, misfit = (), str(error)
+        bound.append(replace(build, launch=replace(build.launch, arguments=values)))
+        misfits.append((name, misfit))
+    require_a_fit(misfits)
+    return bound
+
+
+def _source(kernel: Any) -> Path | str:
+    """The file that the user named, or else their CUDA text."""
     if isinstance(kernel, str) and ("__global__" in kernel or "\n" in kernel):
-        (folder / "text").mkdir()
-        (folder / "text/kernel.cu").write_text(kernel, encoding="utf-8")
-        return folder / "text/kernel.cu"
+        return kernel
     path = Path(kernel).resolve()
     if not path.is_file() or not os.access(path, os.R_OK):
         raise UsageError(
@@ -164,33 +185,6 @@ def _torch_flags(text: str) -> list[str]:
     homes = [home / "include" for home in package_folders("torch")]
     folders = [*homes, *(home / "torch/csrc/api/include" for home in homes), sysconfig.get_path("include")]
     return ["-std=c++20", "-DTORCH_EXTENSION_NAME=extension", *(f"-I{folder}" for folder in folders)]
-
-
-def _compile(nvcc: Path, flags: Sequence[str], folder: Path) -> str:
-    # From the user's own directory, which relative paths among their flags start at.
-    line: list[str | Path] = [
-        nvcc,
-        "-cubin",
-        "--keep",
-        f"--keep-dir={folder}",
-        "-Xptxas=-v",
-        *flags,
-        folder / "entry.cu",
-    ]
-    done = subprocess.run(
-        [*line, "-o", folder / "entry.cubin"], capture_output=True, text=True, errors="replace"
-    )
-    log = done.stdout + done.stderr
-    if not done.returncode:
-        return log
-    if found := _ERROR.search(log):
-        place, text = users_line([(found[1], int(found[2] or found[3]))])
-        where = f"{place}: " if place and Path(found[1]) != folder / "entry.cu" else ""
-        error = UserCodeError(f"{where}{found[4]}" + f"\n    {text}" * bool(where and text))
-    else:
-        error = UserCodeError(f"nvcc failed: {' '.join(log.split())[:500]}")
-    error.add_note(log)
-    raise error
 
 
 def _selected(kernels: list[str], name: str | None, unresolved: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""torch.compile. A variant's kernel is a plain torch function, and Inductor writes the kernels."""
+"""Compile and launch a probe's function under torch.compile."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from xbackend.errors import Unsupported, UsageError
-from xbackend.frontends.base import Bound, Build, Request
+from xbackend.frontends.base import Bound, Request
 from xbackend.frontends.inductor import private
 from xbackend.model.arch import ARCHITECTURES
+from xbackend.model.code.build import Build
 from xbackend.model.launch import Scalar, Tensor
 
 
@@ -39,7 +40,7 @@ def compile(request: Request) -> list[Build]:
             *(each.value if isinstance(each, Scalar) else _fake(each) for each in request.launch.args)
         )
     autotuners = dict.fromkeys(each for run in watch.runs for each in run.graph.autotuners.values())
-    return [candidate.build for autotuner in autotuners for candidate in watch.candidates(autotuner)]
+    return [build for autotuner in autotuners for build in watch.candidates(autotuner)]
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:

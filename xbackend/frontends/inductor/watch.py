@@ -10,11 +10,11 @@ from unittest import mock
 import torch
 import triton
 
-from xbackend.frontends.base import Candidate
 from xbackend.frontends.inductor import private
 from xbackend.frontends.inductor.schedule import Scheduled, schedule_of
 from xbackend.frontends.triton.probes import build_of, reporting_resources
 from xbackend.isa.resources import resources_of
+from xbackend.model.code.build import Build
 from xbackend.model.runs.fusion import GraphBreak
 from xbackend.toolchain.user_code import users_place
 
@@ -40,7 +40,7 @@ class Watch:
     def __init__(self, launching: bool) -> None:
         self._launching = launching
         self._compiling: list[CompiledGraph] = []
-        self._candidates: dict[Any, list[tuple[Any, Candidate]]] = {}
+        self._candidates: dict[Any, list[tuple[Any, Build]]] = {}
         self._results: dict[int, tuple[int, str, Any]] = {}
         self.runs: list[GraphRun] = []
         self.breaks: dict[GraphBreak, None] = {}
@@ -48,7 +48,7 @@ class Watch:
         self.graphs_compiled = 0
         self._is_recording = False
 
-    def candidates(self, autotuner: Any) -> list[Candidate]:
+    def candidates(self, autotuner: Any) -> list[Build]:
         with private.reading_internals():
             chosen = private.chosen_config(autotuner) if self._launching else None
             return [
@@ -139,10 +139,12 @@ class Watch:
         with private.reading_internals():
             for build in builds:
                 source = Path(private.source_file_of(autotuner))
-                generated = replace(
-                    build, generated=source.read_text(encoding="utf-8"), generated_file=source.name
+                candidate = replace(
+                    build,
+                    generated=source.read_text(encoding="utf-8"),
+                    generated_file=source.name,
+                    config=private.config_values(config),
                 )
-                candidate = Candidate(generated, private.config_values(config))
                 self._candidates.setdefault(autotuner, []).append((config, candidate))
                 if not self._launching:
                     private.tell_registers(result, resources_of(build.kernel, build.ptxas_log).registers)

@@ -1,4 +1,4 @@
-"""Baselines: any torch callable, or a C++ host function such as a call of CUB."""
+"""Compile and launch a probe's baseline."""
 
 from collections.abc import Sequence
 from functools import partial

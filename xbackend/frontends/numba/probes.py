@@ -1,4 +1,4 @@
-"""Numba, through numba-cuda."""
+"""Compile and launch a probe's Numba variant."""
 
 import importlib.metadata
 import pickle
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from math import prod
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -21,8 +22,11 @@ from numba.cuda import codegen, dispatcher, serialize, types
 from numba.cuda.cudadrv import driver, nvvm
 
 from xbackend.errors import UsageError
-from xbackend.frontends.base import Bound, Build, Request
+from xbackend.frontends.base import Bound, Request, integers
+from xbackend.frontends.numba import FRONTEND
 from xbackend.model.arch import arch_number
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.launch import Launch, Scalar, Tensor
 from xbackend.toolchain.steering import stated_variables
 
@@ -45,6 +49,30 @@ def _signature(launch: Launch) -> tuple[Any, ...]:
         else getattr(types, each.dtype)
         for each in launch.args
     )
+
+
+def parameter_values(signature: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+    """The value of each parameter of the compiled kernel, up to the first argument of another kind."""
+    for kind, value in zip(signature, values, strict=True):
+        if isinstance(kind, types.Array):
+            item_bytes, strides = _layout(value)
+            # An array is its allocation, its parent, two sizes, its data, its shape and its strides.
+            yield from (None, None, prod(value.shape), item_bytes, None, *value.shape, *strides)
+        elif isinstance(kind, types.Integer | types.Float | types.Boolean):
+            yield value if isinstance(kind, types.Integer) else None
+        else:
+            return
+
+
+def _layout(array: Any) -> tuple[int, Sequence[int]]:
+    """The bytes of an element and of each stride, for a probe's, torch's or numpy's array."""
+    if isinstance(array, Tensor):
+        return array.item_bytes, [
+            array.item_bytes * prod(array.shape[axis + 1 :]) for axis in range(len(array.shape))
+        ]
+    if hasattr(array, "element_size"):
+        return array.element_size(), [step * array.element_size() for step in array.stride()]
+    return array.dtype.itemsize, array.strides
 
 
 def linkable_lines() -> Any:
@@ -136,7 +164,7 @@ def compile_kernel(
         kernel=kernel.entry_name,
         cubin=bytes(cubin.code),
         ptx=ptx,
-        flags=(*(f"{name}={value}" for name, value in flags.items()), *stated_variables("numba")),
+        flags=(*(f"{name}={value}" for name, value in flags.items()), *stated_variables(FRONTEND)),
         tools={
             "numba-cuda": importlib.metadata.version("numba-cuda"),
             "ptxas": "nvJitLink " + ".".join(map(str, nvjitlink.version())),
@@ -176,11 +204,9 @@ def compile(request: Request) -> tuple[Build]:
     # A kernel that links other files cannot be saved; binding then compiles it again.
     with suppress(RuntimeError, pickle.PicklingError):
         (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))
-    return (
-        replace(
-            build, dynamic_shared_bytes=request.launch.shared_bytes, block=request.launch.block_dimensions
-        ),
-    )
+    launch = request.launch
+    facts = LaunchFacts(arguments=integers(parameter_values(_signature(launch), launch.args)))
+    return (replace(build, launch=facts, dynamic_shared_bytes=launch.shared_bytes),)
 
 
 def _load_kernel(request: Request) -> Any:

@@ -1,10 +1,9 @@
 """A user's own Numba kernel."""
 
 import inspect
-import math
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,8 +15,10 @@ from numba.cuda import dispatcher, types
 from numba.cuda.np import numpy_support
 
 from xbackend.errors import UsageError
-from xbackend.frontends.base import Candidate, block_of
-from xbackend.frontends.numba.probes import compile_kernel, linkable_lines
+from xbackend.frontends.base import block_of, integers
+from xbackend.frontends.numba.probes import compile_kernel, linkable_lines, parameter_values
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import LaunchFacts
 from xbackend.toolchain.user_code import is_users
 
 _PLACE = re.compile(r'File "([^"\n]+)", line (\d+)')
@@ -26,7 +27,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
-) -> list[Candidate]:
+) -> list[Build]:
     if not isinstance(kernel, dispatcher.CUDADispatcher) or kernel.targetoptions.get("device"):
         raise UsageError(
             "pass a @cuda.jit kernel itself, without [grid, block]; a device function is not one"
@@ -45,22 +46,12 @@ def specialise(
     if not kernel._can_compile:
         signature = _declared(kernel, signature)
     build = compile_kernel(kernel, signature, arch, _with_lines(kernel), {})[1]
-    return [Candidate(replace(build, arguments=tuple(_integers(signature, bound.args)), block=block))]
-
-
-def _integers(signature: Sequence[Any], values: Sequence[Any]) -> Iterator[int | None]:
-    """One for each parameter of the compiled kernel, up to the first argument of another kind."""
-    for kind, value in zip(signature, values, strict=True):
-        if isinstance(kind, types.Array):
-            is_torch = hasattr(value, "element_size")
-            item_bytes = value.element_size() if is_torch else value.dtype.itemsize
-            strides = [step * item_bytes for step in value.stride()] if is_torch else value.strides
-            # An array is its allocation, its parent, two sizes, its data, its shape and its strides.
-            yield from (None, None, math.prod(value.shape), item_bytes, None, *value.shape, *strides)
-        elif isinstance(kind, types.Integer | types.Float | types.Boolean):
-            yield int(value) if isinstance(kind, types.Integer) else None
-        else:
-            return
+    return [
+        replace(
+            build,
+            launch=LaunchFacts(block=block, arguments=integers(parameter_values(signature, bound.args))),
+        )
+    ]
 
 
 def _with_lines(kernel: Any) -> dict[str, bool]:

@@ -1,8 +1,9 @@
-"""Triton."""
+"""Compile and launch a probe's Triton variant."""
 
+import itertools
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,11 +21,14 @@ from triton.runtime.errors import OutOfResources
 
 from xbackend.errors import UsageError
 from xbackend.frontends.absent_device import device_properties
-from xbackend.frontends.base import FIRST_VARIABLES, Bound, Build, Request
+from xbackend.frontends.base import FIRST_VARIABLES, Bound, Request, integers
 from xbackend.frontends.output import Captured, captured_output
+from xbackend.frontends.triton import FRONTEND
 from xbackend.isa.cubin import functions_in
 from xbackend.isa.ptx.inline_lines import without_inner_marks
 from xbackend.model.arch import ARCHITECTURES, arch_number
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.code.occupancy import occupancy
 from xbackend.model.launch import Scalar, Tensor
 from xbackend.model.options import changed
@@ -147,20 +151,41 @@ def check_fits(compiled: Any, arch: str, shared_bytes: int) -> None:
             raise OutOfResources(needed, most, resource)
 
 
-def build_of(compiled: Any, ptxas_log: str, constants: Mapping[str, Any] | None = None) -> Build:
+def build_of(
+    compiled: Any,
+    ptxas_log: str,
+    constants: Mapping[str, Any] | None = None,
+    arguments: Mapping[str, Any] | None = None,
+) -> Build:
+    """`constants` are stated among its flags. `arguments` are the launch's, by name."""
+    signature = compiled.src.signature if arguments else {}
     metadata = compiled.metadata
     options = {name: getattr(metadata, name) for name in _RECORDED_OPTIONS} | dict(constants or {})
     return Build(
         kernel=metadata.name,
         cubin=compiled.asm["cubin"],
         ptx=compiled.asm["ptx"],
-        flags=(*(f"{name}={value}" for name, value in options.items()), *stated_variables("triton")),
+        flags=(*(f"{name}={value}" for name, value in options.items()), *stated_variables(FRONTEND)),
         tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(metadata.target.arch).path)},
         ptxas_log=ptxas_log,
         ir=compiled.asm["ttgir"],
         dynamic_shared_bytes=metadata.shared,
-        block=(_WARP * metadata.num_warps, 1, 1),
+        launch=LaunchFacts(
+            block=(_WARP * metadata.num_warps, 1, 1),
+            arguments=integers(_parameters(signature.values(), map((arguments or {}).get, signature))),
+        ),
     )
+
+
+def _parameters(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[Any]:
+    """The value of each parameter of the compiled kernel, up to a descriptor, which is several."""
+    flat = itertools.takewhile(lambda pair: not pair[0].startswith("tensordesc"), _flattened(kinds, values))
+    return (value for kind, value in flat if kind != "constexpr")
+
+
+def _flattened(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    for kind, value in zip(kinds, values, strict=False):
+        yield from [(kind, value)] if isinstance(kind, str) else _flattened(kind, value or [None] * len(kind))
 
 
 def warm_up(kernel: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], arch: str) -> tuple[Any, str]:
@@ -212,26 +237,22 @@ def _knobs(request: Request) -> Iterator[None]:
         yield
 
 
-def _number(scalar: Scalar) -> int | float:
-    return float(scalar.value) if scalar.dtype.startswith("float") else int(scalar.value)
-
-
 def compile(request: Request) -> tuple[Build]:
     launch = request.launch
-    arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else _number(each) for each in launch.args]
+    arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else each.number for each in launch.args]
     with _knobs(request):
         compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
         # A probe's code is graded for a GPU with less shared memory too; its occupancy is then zero.
         check_fits(compiled, request.arch, shared_bytes=0)
-        return (build_of(compiled, log, {**launch.constants, **_switches(request)}),)
+        named = {**dict(zip(launch.kernel.arg_names, arguments, strict=False)), **launch.constants}
+        return (build_of(compiled, log, {**launch.constants, **_switches(request)}, named),)
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
     launch = request.launch
     grid, keywords = launch.grid_dimensions(multiprocessors), _keywords(request)
     values = [
-        _number(spec) if isinstance(spec, Scalar) else a
-        for spec, a in zip(launch.args, arguments, strict=True)
+        spec.number if isinstance(spec, Scalar) else a for spec, a in zip(launch.args, arguments, strict=True)
     ]
     with _knobs(request):
         compiled = launch.kernel.warmup(*values, grid=grid, **keywords)

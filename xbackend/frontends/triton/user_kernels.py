@@ -3,9 +3,9 @@
 import copy
 import gc
 import inspect
-import itertools
+import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,9 +21,9 @@ from triton.runtime.jit import JITCallable
 
 from xbackend.errors import UsageError
 from xbackend.frontends.absent_device import device_properties
-from xbackend.frontends.base import Build, Candidate
 from xbackend.frontends.triton.probes import build_of, check_fits, compiling_for, warm_up
 from xbackend.model.arch import ARCHITECTURES, arch_number
+from xbackend.model.code.build import Build
 from xbackend.model.runs.key import Value
 from xbackend.toolchain.user_code import is_users
 
@@ -35,7 +35,7 @@ Configured = tuple[Any, dict[str, Any], tuple[Any, ...], bool]
 
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
-) -> list[Candidate]:
+) -> list[Build]:
     with _seeing(arch):
         return _candidates(kernel, args, constants, arch)
 
@@ -66,7 +66,7 @@ def _is_this_gpu(torch: Any, arch: str) -> bool:
     return bool(torch.cuda.get_device_capability() == divmod(arch_number(arch), 10))
 
 
-def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str) -> list[Candidate]:
+def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str) -> list[Build]:
     configured = list(_configurations(kernel, args, dict(constants)))
     candidates, refusals = [], []
     for function, keywords, hooks, chosen in configured:
@@ -83,30 +83,14 @@ def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], 
             refusals.append(error)
             reason = getattr(error, "error_message", None) or str(error).strip().partition("\n")[0]
             candidates.append(
-                Candidate(Build(function.__name__, b""), config, refusal=f"it cannot run: {reason}")
+                Build(function.__name__, b"", config=config, refusal=f"it cannot run: {reason}")
             )
         else:
-            signature = compiled.src.signature
             given = dict(zip(function.arg_names, args, strict=False)) | keywords
-            build = replace(
-                build_of(compiled, log),
-                arguments=tuple(_integers(signature.values(), map(given.get, signature))),
-            )
-            candidates.append(Candidate(build, config, chosen))
+            candidates.append(replace(build_of(compiled, log, arguments=given), config=config, chosen=chosen))
     if len(refusals) == len(configured):
         raise refusals[0]
     return candidates
-
-
-def _integers(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[int | None]:
-    """One for each parameter of the compiled kernel, up to a descriptor, which stands for several."""
-    flat = itertools.takewhile(lambda pair: not pair[0].startswith("tensordesc"), _flattened(kinds, values))
-    return (value if isinstance(value, int) else None for kind, value in flat if kind != "constexpr")
-
-
-def _flattened(kinds: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    for kind, value in zip(kinds, values, strict=False):
-        yield from [(kind, value)] if isinstance(kind, str) else _flattened(kind, value or [None] * len(kind))
 
 
 def _configurations(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Iterator[Configured]:
@@ -174,7 +158,9 @@ def _stand_in(value: Any) -> Any:
 
 
 def _shown(value: Any) -> Value:
-    return value if isinstance(value, Value) else str(getattr(value, "__name__", value))
+    """A constant in a form that JSON can hold."""
+    is_finite = not isinstance(value, float) or math.isfinite(value)
+    return value if isinstance(value, Value) and is_finite else str(getattr(value, "__name__", value))
 
 
 def fault_of(error: BaseException) -> tuple[str, str, int] | None:

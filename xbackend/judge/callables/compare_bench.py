@@ -1,6 +1,6 @@
 """A `compare` job before the judge."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xbackend.frontends.failures import blaming_user
 from xbackend.judge.callables.bench import CallableBench
@@ -13,14 +13,16 @@ from xbackend.judge.tensors import Copy
 from xbackend.judge.trial import Trial
 from xbackend.model.runs.record import Work
 from xbackend.model.runs.roofline import memory_time_us
-from xbackend.workers.messages import CompareJob
+
+if TYPE_CHECKING:
+    from xbackend.workers.messages import CompareJob
 
 # The limits are measured too, and so carry noise.
 _SLACK = 1.02
 
 
 class CompareBench:
-    def __init__(self, job: CompareJob, contents: Any, observer: Observer) -> None:
+    def __init__(self, job: "CompareJob", contents: Any, observer: Observer) -> None:
         self._job = job
         with blaming_user():
             copy = Copy(contents, observer.device)

@@ -1,6 +1,6 @@
 """What `diff` finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from xbackend.model.code.verdict import Citation
@@ -46,8 +46,10 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Diff:
+class DiffFindings:
     comparisons: tuple[Comparison, ...]
+    # What a report calls it.
+    title: str = field(default="", compare=False)
 
     @property
     def same(self) -> bool:

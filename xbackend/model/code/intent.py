@@ -1,7 +1,7 @@
 """What the machine code should look like, as data."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Family, Operation, Space, Transfer
@@ -25,6 +25,10 @@ class Chains:
     def __post_init__(self) -> None:
         if self.opcode not in sass_opcodes.FAMILIES:
             raise unknown_choice("opcode", self.opcode, _USUAL_OPCODES)
+        for name in ("count", "depth", "step", "trips"):
+            # JSON takes no numpy integers.
+            if (number := getattr(self, name)) is not None:
+                object.__setattr__(self, name, int(number))
         if min(self.count, self.depth, self.step, 1 if self.trips is None else self.trips) < 1:
             raise UsageError("an expectation's chain count, depth, step and trips must each be at least 1")
 
@@ -72,6 +76,8 @@ class Has:
     min_bits: int = 0
     modifiers: tuple[str, ...] = ()
     branches_on_data: bool = False
+    # True in a `Lacks`, which JSON cannot tell by its class.
+    absent: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if self.family is not None and self.family not in list(Family):
@@ -82,6 +88,9 @@ class Has:
             raise UsageError(
                 f'modifiers cannot be {self.modifiers!r}; give a tuple of undotted names, as in ("EF", "cs")'
             )
+        object.__setattr__(self, "modifiers", tuple(self.modifiers))
+        object.__setattr__(self, "min_bits", int(self.min_bits))
+        object.__setattr__(self, "branches_on_data", bool(self.branches_on_data))
 
     def is_kind_of(self, op: Operation) -> bool:
         """Whether `op` matches, its width and the origin of its condition aside."""
@@ -98,6 +107,8 @@ class Has:
 class Lacks(Has):
     """The kernel holds no instruction that matches every field given."""
 
+    absent: bool = field(default=True, kw_only=True, repr=False)
+
 
 @dataclass(frozen=True)
 class Intent:
@@ -110,6 +121,10 @@ class Intent:
     def __post_init__(self) -> None:
         if not (self.loops or self.must or self.should):
             raise UsageError("an Intent needs at least one of loops, must and should")
+        object.__setattr__(self, "loops", tuple(self.loops))
+        for name in ("must", "should"):
+            wishes = (Lacks(**vars(each)) if each.absent else each for each in getattr(self, name))
+            object.__setattr__(self, name, tuple(wishes))
 
     def __str__(self) -> str:
         wishes = [
@@ -117,3 +132,8 @@ class Intent:
             for wish in (*self.must, *self.should)
         ]
         return ", ".join((*map(str, self.loops), *wishes))
+
+
+def intent_of(expect: str | None, step: int = 1, trips: int | None = None) -> Intent | None:
+    """The Intent that an expectation such as `FFMA:8x16` stands for."""
+    return None if expect is None else Intent(loops=(parse_chains(expect, step, trips),))

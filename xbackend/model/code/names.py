@@ -2,7 +2,7 @@
 
 import re
 
-from xbackend.model.runs.key import FRONTENDS, INDUCTOR
+from xbackend.model.frontend import INDUCTOR, frontends
 
 _WIDTH = 56
 _NAMESPACE = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
@@ -32,4 +32,4 @@ def short_name(demangled: str) -> str:
 
 def is_mendable(origin: str) -> bool:
     """Whether a kernel of this origin comes from the user's own code, not from a library."""
-    return origin in (*FRONTENDS, INDUCTOR, "extension")
+    return origin in (*frontends(), INDUCTOR, "extension")

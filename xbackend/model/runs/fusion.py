@@ -1,8 +1,9 @@
 """What torch.compile made of a function, beside what eager mode does."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 
-from xbackend.model.inspection import InspectedKernel
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.runs.record import KernelLaunch, Timing
 
 FORWARD, BACKWARD = "forward", "backward"
@@ -39,13 +40,13 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False)
-class FusedKernel(Step, InspectedKernel):
-    """Its code is the autotuner's choice, or the first candidate where nothing was launched."""
+class FusedKernel(Step, Kernel):
+    """A kernel that Inductor wrote. Its code is the autotuner's choice, or else the first candidate."""
 
-    candidates: tuple[InspectedKernel, ...] = ()
+    candidates: tuple[Kernel, ...] = ()
     time_us: float | None = None
 
-    __repr__ = InspectedKernel.__repr__
+    __repr__ = Kernel.__repr__
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,17 @@ class FusionFindings:
     # The judge's check that the compiled function failed, and how. It then has no time.
     failed_check: str = ""
     cause: str = ""
+
+    def for_json(self) -> "FusionFindings":
+        """The same with the largest float for an infinite difference, since JSON has no infinity."""
+        if self.difference is None:
+            return self
+        finite = (min(sys.float_info.max, each) for each in vars(self.difference).values())
+        return replace(self, difference=Difference(*finite))
+
+    @property
+    def title(self) -> str:
+        return self.function
 
     @property
     def fused(self) -> bool:

@@ -8,17 +8,13 @@ from dataclasses import asdict, dataclass, field
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import target_named
-from xbackend.model.options import DEFAULTS, changed
-from xbackend.model.options import Value as Value
+from xbackend.model.frontend import CALLABLE
+from xbackend.model.frontend import Value as Value
+from xbackend.model.options import changed, default_options
 from xbackend.model.typed import spelled_as, whole_number
 
 Parameters = Mapping[str, Value]
 
-FRONTENDS = ("cuda", "triton", "numba")
-INDUCTOR, LIBRARY = "inductor", "library"
-BACKENDS = (*FRONTENDS, INDUCTOR, LIBRARY)
-# The backend of the cells that `compare` makes. Their variants are the user's labels, and may be any text.
-CALLABLE = "callable"
 _LISTED_MATCHES = 12
 
 
@@ -80,7 +76,7 @@ class CellKey:
     @property
     def values(self) -> dict[str, Value]:
         """Every parameter and option, the defaults too. A parameter hides an option of the same name."""
-        return {**self.parameters, **DEFAULTS, **self.options, **self.parameters}
+        return {**self.parameters, **default_options(), **self.options, **self.parameters}
 
     @property
     def settings(self) -> dict[str, str]:

@@ -1,17 +1,16 @@
 """What is stored for one cell. docs/records.md describes the format."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from xbackend.model.code.kernel import Kernel
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from xbackend.isa.resources import Resources
+from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.code.occupancy import Occupancy
 from xbackend.model.code.profile import Profile
-from xbackend.model.code.shape import Shape
 from xbackend.model.code.verdict import Grade, Hazard, Verdict, worst
+from xbackend.model.frontend import frontends
 from xbackend.model.runs.key import CellKey
-
-STAGES = ("source", "generated", "ir", "ptx", "sass", "control")
 
 
 class Status(StrEnum):
@@ -53,42 +52,6 @@ class Failure:
     detail: str = ""
     # Which of the judge's checks a wrong result failed.
     check: str = ""
-
-
-@dataclass(frozen=True)
-class Reassembly:
-    """The same PTX through an assembler that all rivals share. It is graded and never timed."""
-
-    ptxas: str
-    # Why there is no result, such as an assembler too old for this PTX.
-    error: str = ""
-    code_sha256: str | None = None
-    resources: Resources | None = None
-    verdict: Verdict | None = None
-
-
-@dataclass(frozen=True)
-class Artifact:
-    """What a compiler produced for one kernel."""
-
-    kernel: str
-    code_sha256: str
-    flags: tuple[str, ...]
-    tools: Mapping[str, str]
-    resources: Resources
-    # ir, ptx, cubin and sass, each to its path relative to the run's folder.
-    files: Mapping[str, str]
-    shape: Shape
-    verdict: Verdict | None = None
-    ptx_shape: Shape | None = None
-    ptx_verdict: Verdict | None = None
-    hazards: tuple[Hazard, ...] = ()
-    control: Reassembly | None = None
-    # The frontend or library that it came from.
-    origin: str = ""
-    # The text of each source line that the code names, by `file:line`.
-    quoted_lines: Mapping[str, str] = field(default_factory=dict)
-    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True)
@@ -203,7 +166,7 @@ class Record:
     cached: bool = False
     # The variant's source files, main one first, relative to the run's folder.
     sources: tuple[str, ...] = ()
-    artifacts: tuple[Artifact, ...] = ()
+    artifacts: tuple[Kernel, ...] = ()
     launches: tuple[KernelLaunch, ...] = ()
     check: Check | None = None
     timing: Timing | None = None
@@ -240,9 +203,9 @@ class Record:
         return self.verdict.grade if self.verdict else None
 
     @property
-    def candidates(self) -> tuple[Artifact, ...]:
+    def candidates(self) -> tuple[Kernel, ...]:
         """Builds of one kernel, among which only a launch would let an autotuner choose."""
-        is_open = self.timing is None and len({each.kernel for each in self.artifacts}) == 1 < len(
+        is_open = self.timing is None and len({each.name for each in self.artifacts}) == 1 < len(
             self.artifacts
         )
         return self.artifacts if is_open else ()
@@ -252,13 +215,26 @@ class Record:
         return max(self.launches, key=lambda launch: launch.time_us, default=None)
 
     @property
-    def main_artifact(self) -> Artifact | None:
+    def main_artifact(self) -> Kernel | None:
         """The kernel that takes most of the time, or the first."""
 
-        def time_us(artifact: Artifact) -> float:
+        def time_us(artifact: Kernel) -> float:
             return sum(each.time_us for each in self.launches if each.code_sha256 == artifact.code_sha256)
 
         return max(self.artifacts, key=time_us, default=None)
+
+    def as_launched(self, kernel: Kernel) -> Kernel:
+        """One of its kernels, with what the GPU reported of its launch."""
+        kernel = replace(kernel, arch=kernel.arch or self.key.arch)
+        seen = next((each for each in self.launches if each.code_sha256 == kernel.code_sha256), None)
+        if seen is None:
+            return kernel
+        launch = replace(
+            kernel.launch or LaunchFacts(), grid=seen.grid, block=seen.block, shared_bytes=seen.shared_bytes
+        )
+        return replace(
+            kernel, demangled=seen.name, launch=launch, occupancy=seen.occupancy or kernel.occupancy
+        )
 
     @property
     def occupancy(self) -> Occupancy | None:
@@ -284,8 +260,17 @@ class Record:
         return self.work.bytes_moved / self.timing.median_us / 1e3
 
 
-def environment_names(records: Iterable[Record], first: Sequence[str] = ("triton",)) -> dict[str, str]:
-    """Just enough versions to tell each from the others, starting with `first`. A sole one needs no name."""
+def environment_names(records: Iterable[Record], frontend: str = "") -> dict[str, str]:
+    """A name for each environment's hash: just enough versions to tell it from the others.
+
+    Those that matter most to `frontend` are tried first. A sole environment gets an empty name.
+    """
+    if own_frontend := frontends().get(frontend):
+        first = list(own_frontend.main_versions)
+    else:
+        first = [
+            name for each in frontends().values() for name in each.main_versions if name in each.packages
+        ]
     facts = {
         each.key.environment: {**each.versions, "on": each.device.name if each.device else "no GPU"}
         for each in records
@@ -297,5 +282,5 @@ def environment_names(records: Iterable[Record], first: Sequence[str] = ("triton
             if any(other.get(name) != own[name] for other in others):
                 told.append(f"{name} {own[name]}")
                 others = [other for other in others if other.get(name) == own[name]]
-        names[environment] = ", ".join(told + [f"environment {environment}"] * bool(others))
+        names[environment] = ", ".join([*told, f"environment {environment}"] if others else told)
     return names

@@ -1,8 +1,8 @@
-"""Runs as one CSV table, with a row for each cell."""
+"""Rows as one CSV table."""
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from xbackend.report.export.frame import to_rows
 from xbackend.report.runs.stored import StoredRun
@@ -13,10 +13,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def render_csv(runs: Sequence[StoredRun]) -> str:
     rows = to_rows([(run.name, run.records) for run in runs])
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    # A probe's own column never changes its name.
-    first = "xbackend_run" if "xbackend_run" in columns else "run"
-    columns = list(dict.fromkeys((first, *columns)))
+    return csv_text(rows, ["run"])
+
+
+def csv_text(rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> str:
+    """The rows, under a header that starts with the `first` columns."""
+    columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_field, columns))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from xbackend.model.options import DEFAULTS
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.options import default_options
 from xbackend.model.runs.key import digest
 from xbackend.model.runs.ranking import fastest, median_interval, time_of
 from xbackend.model.runs.record import Record
@@ -13,9 +14,10 @@ from xbackend.report.runs.conditions import remarks
 if TYPE_CHECKING:
     import pandas
 
-# Each with its name.
+# Each run's name and records.
 Runs = Sequence[tuple[str, Sequence[Record]]]
 _MEASURES = ("time_us", "spread_us", "bandwidth_gb_s", "max_abs_error", "relative_l2_error")
+_OF_THE_RUN = ("run", "relative_time")
 _FIXED = ("probe", "backend", "variant", "arch", "status", "grade", "hazards", "time_us", "code_sha256")
 
 
@@ -58,17 +60,19 @@ def to_row(record: Record) -> dict[str, Any]:
         "environment": key.environment,
         "cell": str(key),
     }
+    explanations = _explanations(record)
+    taken = {*explanations, *_OF_THE_RUN}
     for prefix, values in (
         ("parameter", key.parameters),
         ("option", key.options),
         ("metric", record.metrics),
     ):
         # A probe may call its parameter `stage`, say.
-        row |= {f"{prefix}_{name}" if name in row else name: value for name, value in values.items()}
-    # These give way in turn, so that no probe's column ever changes its name.
-    return row | {
-        f"xbackend_{name}" if name in row else name: value for name, value in _explanations(record).items()
-    }
+        row |= {
+            f"{prefix}_{name}" if name in row or name in taken else name: value
+            for name, value in values.items()
+        }
+    return row | explanations
 
 
 def _explanations(record: Record) -> dict[str, Any]:
@@ -104,7 +108,7 @@ def _explanations(record: Record) -> dict[str, Any]:
 
 
 def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
-    """With the columns that depend on the other cells."""
+    """A row for each cell, with the columns that depend on its rivals."""
     cells = [(name, record) for name, records in runs for record in records]
 
     def contest(name: str, record: Record) -> str:
@@ -115,19 +119,38 @@ def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
     for cell in cells:
         contests.setdefault(contest(*cell), []).append(cell[1])
     best = {name: fastest(rivals) for name, rivals in contests.items()}
-    swept = {name: DEFAULTS.get(name) for _, record in cells for name in record.key.changed_options}
+    swept = {name: default_options().get(name) for _, record in cells for name in record.key.changed_options}
     rows = [to_row(record) for _, record in cells]
-    taken = {column for row in rows for column in row}
     for (name, record), row in zip(cells, rows, strict=True):
         winner = best[contest(name, record)]
         is_ranked = record.ranked and record.timing and winner
-        added = {
-            "run": name,
-            "relative_time": time_of(record) / time_of(winner) if is_ranked and winner else None,
-        }
-        row |= {f"xbackend_{column}" if column in taken else column: value for column, value in added.items()}
+        row["run"] = name
+        row["relative_time"] = time_of(record) / time_of(winner) if is_ranked and winner else None
         row |= {k: v for k, v in swept.items() if record.key.options and k not in row}
     return rows
+
+
+def kernel_rows(result: str, kernels: Sequence[Kernel]) -> list[dict[str, Any]]:
+    """A row for each kernel of a result that is no run."""
+    return [
+        {
+            "result": result,
+            "kernel": each.label,
+            "origin": each.origin,
+            "arch": each.arch,
+            "grade": each.verdict.grade.value if each.verdict else None,
+            "hazards": [hazard.rule for hazard in each.hazards],
+            "instructions": each.shape.instructions,
+            "registers": each.resources.registers,
+            "shared_bytes": each.resources.shared_bytes,
+            "spill_bytes": each.resources.spill_store_bytes,
+            "occupancy": each.occupancy.share if each.occupancy else None,
+            "launches": each.launch_count or None,
+            "total_us": each.total_us,
+            "code_sha256": each.code_sha256,
+        }
+        for each in kernels
+    ]
 
 
 def to_frame(runs: Runs, across_gpus: bool = False) -> "pandas.DataFrame":

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from xbackend.model.options import OPTIONS
-from xbackend.model.runs.key import CALLABLE, LIBRARY
+from xbackend.model.frontend import CALLABLE, LIBRARY
+from xbackend.model.options import all_options
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import lines_along, setting, varying_axes
@@ -107,7 +107,7 @@ def _inexpressible(records: Sequence[Record]) -> Iterator[str]:
 def _options(built: Sequence[Record]) -> Iterator[str]:
     for axis in varying_axes(built):
         lines = lines_along(axis, built)
-        if axis not in OPTIONS or axis in built[0].key.parameters or not lines:
+        if axis not in all_options() or axis in built[0].key.parameters or not lines:
             continue
         timed = [own for line in lines if len(own := _contenders(line)) > 1]
         is_same_code = all(

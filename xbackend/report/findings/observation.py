@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from xbackend.model.runs.key import LIBRARY
+from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of, sweeps, trends

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.code.shape import IdiomUse
 from xbackend.model.code.verdict import Grade, Verdict
-from xbackend.model.runs.key import LIBRARY
+from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.record import Record
 from xbackend.report.findings.wording import at_most, own_artifacts, written
 from xbackend.report.runs.cases import cases_of, grouped

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import is_mendable
-from xbackend.model.runs.key import LIBRARY
-from xbackend.model.runs.record import Artifact, Record
+from xbackend.model.frontend import LIBRARY
+from xbackend.model.runs.record import Record
 from xbackend.report.text import count
 
 
@@ -20,6 +21,6 @@ def written(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.artifacts and record.key.backend != LIBRARY]
 
 
-def own_artifacts(record: Record) -> list[Artifact]:
+def own_artifacts(record: Record) -> list[Kernel]:
     """Early records name no origin."""
     return [each for each in record.artifacts if not each.origin or is_mendable(each.origin)]

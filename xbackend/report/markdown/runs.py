@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from xbackend.model.runs.key import CALLABLE
+from xbackend.model.frontend import CALLABLE
 from xbackend.model.runs.ranking import fastest
 from xbackend.model.runs.record import Record, Status
 from xbackend.model.runs.roofline import roofline

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.code.verdict import Grade
-from xbackend.report.kernel_view import Row
+from xbackend.report.text import Row
 
 # JSON. Inline content is a string, one of the first few dictionaries here, or a list of those.
 Data = dict[str, Any]

@@ -1,21 +1,19 @@
 """The page of `diff`."""
 
-from xbackend.model.code.difference import Comparison, Diff
+from xbackend.model.code.difference import Comparison, DiffFindings
 from xbackend.model.code.verdict import Citation
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.document import HOME, Document
-from xbackend.report.text import count
+from xbackend.report.terminal.diff import tally
 
 _IGNORED = "Register names, addresses and labels are ignored."
 
 
-def render_diff(before: str, after: str, diff: Diff) -> str:
-    document = Document(f"{before} → {after}")
+def render_diff(diff: DiffFindings) -> str:
+    document = Document(diff.title)
     differing = [each for each in diff.comparisons if not each.same]
-    same = len(diff.comparisons) - len(differing)
-    tally = f"{same} the same, {len(differing)} different, {count(len(diff.regressions), 'regression')}."
-    home: list[Data | None] = [blocks.paragraph(tally, f"lead {'bad' if diff.regressions else 'good'}")]
+    home: list[Data | None] = [blocks.paragraph(tally(diff), f"lead {'bad' if diff.regressions else 'good'}")]
     if len(differing) == 1:
         home.append(blocks.section(_title(differing[0]), *_comparison(differing[0])))
     else:
@@ -37,8 +35,9 @@ def _title(comparison: Comparison) -> str:
 
 def _topics(comparison: Comparison, regressions: bool) -> Inline:
     topics = [each.topic for each in comparison.changes if each.regression == regressions]
-    topics += ["instructions"] * (bool(comparison.rows) and not regressions)
-    return blocks.toned(", ".join(dict.fromkeys(topics)), "bad" * regressions) if topics else ""
+    if comparison.rows and not regressions:
+        topics.append("instructions")
+    return blocks.toned(", ".join(dict.fromkeys(topics)), "bad" if regressions else "") if topics else ""
 
 
 def _comparison(comparison: Comparison) -> list[Data | None]:

@@ -1,60 +1,46 @@
 """The blocks about one kernel, wherever it came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from xbackend.isa.instruction import Language
-from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.occupancy import Occupancy
 from xbackend.model.code.shape import format_address
 from xbackend.model.code.verdict import Citation, Verdict
-from xbackend.report.kernel_view import (
-    Row,
-    note_rows,
-    occupancy_rows,
-    resource_rows,
-    shape_rows,
-    undecided_text,
-)
+from xbackend.report.kernel.findings import undecided_text
+from xbackend.report.kernel.view import KernelView
 from xbackend.report.page.blocks import Data, Inline, badge, beside, facts, paragraph, section, toned
-from xbackend.report.text import count, size
+from xbackend.report.text import count, plain, size
 
 Figure = tuple[str, Inline, str]
 
 
 def viewer(payload: str | None, peers: Sequence[Data] = ()) -> Data | None:
-    """`peers` are the same cell in each frontend, this one included."""
+    """The code viewer's block. `peers` are the same cell in each frontend, this one included."""
     return {"type": "code", "payload": payload, "peers": peers} if payload else None
 
 
-def kernel_blocks(
-    kernel: KernelReading,
-    code: Data | None,
-    why_no_code: str,
-    build_rows: Iterable[Row] = (),
-) -> list[Data | None]:
-    """`why_no_code` is empty if the viewer has instructions to show."""
-    notes = list(_callouts(kernel, is_linked=not why_no_code))
-    shape = [
-        *resource_rows(kernel.resources, kernel.shape),
-        *note_rows(kernel.ptxas_notes),
-        *shape_rows(kernel.shape, kernel.ptx_shape),
+def kernel_blocks(kernel: Kernel, code: Data | None, why_no_code: str) -> list[Data | None]:
+    """A kernel's findings, code and facts. `why_no_code` is empty if the viewer has instructions to show."""
+    view, notes = KernelView(kernel), list(_callouts(kernel, is_linked=not why_no_code))
+    identity = [
+        ("from", plain(view.subtitle)),
+        ("name", plain(kernel.demangled)),
+        ("code hash", plain((kernel.code_sha256 or "")[:16], "dim")),
     ]
+    build = facts([*view.occupancy(), *view.other_grades(), *view.build(), *identity])
     return [
         {"type": "callouts", "items": notes} if notes else None,
         paragraph(why_no_code, "dim") if why_no_code else None,
         code,
         beside(
-            section("Shape", facts(shape)),
-            section(
-                "Occupancy and build",
-                _warps(kernel.occupancy),
-                facts([*occupancy_rows(kernel.occupancy), *build_rows]),
-            ),
+            section("Shape", facts([*view.resources(), *view.shape()])),
+            section("Occupancy and build", _warps(kernel.occupancy), build),
         ),
     ]
 
 
-def kernel_figures(kernel: KernelReading) -> Iterator[Figure]:
+def kernel_figures(kernel: Kernel) -> Iterator[Figure]:
     used, shape, held = kernel.resources, kernel.shape, kernel.occupancy
     if shape.instructions:
         yield "instructions", f"{shape.instructions:,}", count(len(shape.loops), "loop")
@@ -76,7 +62,7 @@ def _warps(held: Occupancy | None) -> Data | None:
     return {"type": "warps", "slots": slots, "blocks": held.blocks, "each": held.warps // held.blocks}
 
 
-def _callouts(kernel: KernelReading, is_linked: bool) -> Iterator[Data]:
+def _callouts(kernel: Kernel, is_linked: bool) -> Iterator[Data]:
     language = kernel.shape.language
     if kernel.verdict:
         yield from _verdict(kernel.verdict, language, is_linked)
@@ -86,7 +72,10 @@ def _callouts(kernel: KernelReading, is_linked: bool) -> Iterator[Data]:
             "tone": "hazard",
             "head": toned(f"! {hazard.rule}", "bold warn"),
             "body": [f"{hazard.message}. ", toned("Remedy: ", "dim"), f"{hazard.remedy}."],
-            "sites": [*_sites(hazard.sites, language, is_linked), *[f"and {more} more"] * (more > 0)],
+            "sites": [
+                *_sites(hazard.sites, language, is_linked),
+                *([f"and {more} more"] if more > 0 else []),
+            ],
         }
     for each in kernel.shape.undecided:
         yield {

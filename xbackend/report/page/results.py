@@ -1,25 +1,22 @@
 """The pages of `analyze`, `inspect` and `fusion`: a list of kernels, and a view for each."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from xbackend.analysis.code import Code
-from xbackend.model.code.kernel import Analysis, KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import short_name
-from xbackend.model.inspection import InspectedKernel
-from xbackend.model.runs.fusion import BACKWARD, ExternCall, FusedKernel, FusionFindings
-from xbackend.report.kernel_view import Row, doubts, shape_summary
+from xbackend.model.runs.fusion import ExternCall, FusedKernel, FusionFindings
+from xbackend.model.runs.results import AnalysisFindings, InspectionFindings
+from xbackend.report.kernel.counters import profile_rows
+from xbackend.report.kernel.shape import shape_summary
+from xbackend.report.kernel.view import KernelView
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.code.sources import Source
-from xbackend.report.page.code.stages import Stages
+from xbackend.report.page.code.stages import Shown, Stages
 from xbackend.report.page.document import HOME, Document
 from xbackend.report.page.kernel import kernel_blocks, kernel_figures, viewer
-from xbackend.report.profile_view import profile_rows
-from xbackend.report.runs.conditions import timing_caveats
 from xbackend.report.terminal import fusion as fusion_view
-from xbackend.report.terminal.inspection import group_text
-from xbackend.report.text import count, microseconds, plain, size
+from xbackend.report.text import count, microseconds, size
 
 # A library has millions, and its page should still open.
 _MOST_INSTRUCTIONS = 500_000
@@ -36,26 +33,20 @@ class _Kernels:
         self._room = _MOST_INSTRUCTIONS
         self._added = 0
 
-    def fits(self, kernel: KernelReading) -> bool:
+    def view(self, kernel: Kernel, sources: Sequence[Source] = ()) -> list[Data | None]:
         self._room -= kernel.shape.instructions
-        return self._room >= 0
+        shown = self.stages.of_kernel(kernel, sources) if self._room >= 0 else Shown()
+        if shown.has_instructions or kernel.why_no_code:
+            why_not = f"No SASS: {kernel.why_no_code}." if kernel.why_no_code else ""
+        else:
+            why_not = _LEFT_OUT if kernel.shape.instructions else "The file holds no code for it."
+        return [
+            blocks.figures(kernel_figures(kernel)),
+            *kernel_blocks(kernel, viewer(shown.payload), why_not),
+        ]
 
-    def inspected(self, kernel: InspectedKernel, sources: Sequence[Source] = ()) -> list[Data | None]:
-        launched = (group.occupancy for group in kernel.launches)
-        kernel = replace(kernel, occupancy=kernel.occupancy or next(launched, None))
-        fits = self.fits(kernel)
-        payload = (
-            self.stages.of_texts(kernel, kernel.stages, sources, kernel.quoted_lines).payload
-            if fits
-            else None
-        )
-        why_not = f"No SASS: {kernel.why_no_code}." if kernel.why_no_code else "" if fits else _LEFT_OUT
-        return _kernel_view(kernel, payload, why_not, list(_build_rows(kernel)))
-
-    def listed(self, kernels: Sequence[KernelReading], views: Sequence[list[Data | None]]) -> Data | None:
-        longest = max(
-            (each.total_us or 0 for each in kernels if isinstance(each, InspectedKernel)), default=0
-        )
+    def listed(self, kernels: Sequence[Kernel], views: Sequence[list[Data | None]]) -> Data | None:
+        longest = max((each.total_us or 0 for each in kernels), default=0)
         rows = []
         for kernel, view in zip(kernels, views, strict=True):
             self._added += 1
@@ -66,12 +57,12 @@ class _Kernels:
 
     def html(
         self,
-        kernels: Sequence[KernelReading],
+        kernels: Sequence[Kernel],
         views: Sequence[list[Data | None]],
         about: str,
         *more: Data | None,
     ) -> str:
-        """A lone kernel needs no list."""
+        """The whole page. A lone kernel gets no list."""
         if len(kernels) == 1:
             about = " · ".join(filter(None, (self.document.title, about, kernels[0].arch)))
             self.document.add_view(HOME, _title(kernels[0]), [*views[0], *more], about)
@@ -80,14 +71,9 @@ class _Kernels:
         return self.document.html()
 
 
-def render_analysis(name: str, analysis: Analysis, codes: Sequence[Sequence[Code]]) -> str:
-    """`codes` holds each kernel's stages."""
-    page, views = _Kernels(name), []
-    for kernel, own in zip(analysis.kernels, codes, strict=True):
-        fits = page.fits(kernel)
-        payload = page.stages.of_code(kernel, own).payload if fits else None
-        why_not = "" if payload else "The file holds no code for it." if fits else _LEFT_OUT
-        views.append(_kernel_view(kernel, payload, why_not, [("name", plain(kernel.demangled))]))
+def render_analysis(analysis: AnalysisFindings) -> str:
+    page = _Kernels(analysis.title)
+    views = [page.view(kernel) for kernel in analysis.kernels]
     counters = (
         blocks.section(short_name(each.kernel), blocks.facts(profile_rows(each)))
         for each in analysis.profiles
@@ -95,33 +81,23 @@ def render_analysis(name: str, analysis: Analysis, codes: Sequence[Sequence[Code
     return page.html(analysis.kernels, views, analysis.kind, blocks.beside(*counters))
 
 
-def render_inspection(
-    name: str,
-    kernels: Sequence[InspectedKernel],
-    notes: Sequence[str] = (),
-    exit_status: int | None = None,
-    sources: Sequence[Source] = (),
-) -> str:
-    page = _Kernels(name)
-    remarks = [f"Note: {note}." for note in notes]
-    remarks += [f"The script ended with status {exit_status}."] * bool(exit_status)
-    views = [page.inspected(kernel, sources) for kernel in kernels]
-    return page.html(kernels, views, count(len(kernels), "kernel"), blocks.sentences(remarks, "warn"))
+def render_inspection(found: InspectionFindings) -> str:
+    page, remarks = _Kernels(found.title), [f"Note: {note}." for note in found.notes]
+    if found.exit_status:
+        remarks.append(f"The script ended with status {found.exit_status}.")
+    views = [page.view(kernel, found.sources) for kernel in found.kernels]
+    return page.html(found.kernels, views, count(len(views), "kernel"), blocks.sentences(remarks, "warn"))
 
 
 def render_fusion(fusion: FusionFindings) -> str:
     page, compiled = _Kernels(fusion.function), fusion.compiled
-    warnings = [f"Graph break at {line}" for line in fusion_view.break_lines(compiled)]
-    if compiled.uncompiled:
-        warnings.append(f"Not compiled: {fusion_view.operation_list(compiled.uncompiled)}")
-    warnings += timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each])
     home = [
         blocks.paragraph(
             fusion_view.answer(fusion),
             f"lead {'good' if fusion.fused and not fusion.failed_check else 'warn'}",
         ),
         blocks.from_terminal_table(fusion_view.sides_table(fusion)),
-        blocks.sentences(warnings, "warn"),
+        blocks.sentences(fusion_view.warnings_of(fusion), "warn"),
         *(_step(page, step, fusion) for step in compiled.steps),
         blocks.sentences(fusion_view.closing_remarks(fusion), "dim"),
     ]
@@ -130,54 +106,30 @@ def render_fusion(fusion: FusionFindings) -> str:
 
 
 def _step(page: _Kernels, step: FusedKernel | ExternCall, fusion: FusionFindings) -> Data | None:
-    is_kernel = isinstance(step, FusedKernel)
-    about = ["extern call"] * (not is_kernel) + [BACKWARD] * (step.phase == BACKWARD)
-    about.append(f"{size(step.bytes_moved)} moved")
-    builds: Sequence[InspectedKernel] = ()
-    if isinstance(step, FusedKernel):
-        about += [] if step.time_us is None else [f"{microseconds(step.time_us)} µs"]
-        builds = step.candidates or (step,)
+    builds: Sequence[Kernel] = (step.candidates or (step,)) if isinstance(step, FusedKernel) else ()
+    about = fusion_view.step_facts(step, f"{size(step.bytes_moved)} moved", "µs")
     rows = (row for row in fusion_view.step_rows(step, fusion.compiled, True) if row[0] != "code")
-    candidates = page.listed(builds, [page.inspected(each) for each in builds])
+    candidates = page.listed(builds, [page.view(each) for each in builds])
     body = blocks.facts(rows) or (None if candidates else blocks.paragraph(""))
-    return blocks.section(f"{step.number}. {step.name}", body, candidates, note=", ".join(about))
+    return blocks.section(f"{step.number}. {step.name}", body, candidates, note=about)
 
 
-def _kernel_view(
-    kernel: KernelReading, payload: str | None, why_not: str, rows: list[Row]
-) -> list[Data | None]:
-    return [blocks.figures(kernel_figures(kernel)), *kernel_blocks(kernel, viewer(payload), why_not, rows)]
+def _title(kernel: Kernel) -> Inline:
+    return [f"{kernel.label} ", blocks.badge(kernel.verdict.grade if kernel.verdict else None)]
 
 
-def _label(kernel: KernelReading) -> str:
-    return kernel.label if isinstance(kernel, InspectedKernel) else short_name(kernel.demangled)
-
-
-def _title(kernel: KernelReading) -> Inline:
-    return [f"{_label(kernel)} ", blocks.badge(kernel.verdict.grade if kernel.verdict else None)]
-
-
-def _build_rows(kernel: InspectedKernel) -> Iterator[Row]:
-    yield from (("launches", plain(group_text(group))) for group in kernel.launches)
-    yield "from", plain(kernel.origin + ", the autotuner's choice" * kernel.chosen)
-    yield "tools", plain(", ".join(f"{name} {version}" for name, version in kernel.tools.items()))
-    yield "name", plain(kernel.demangled)
-
-
-def _row(kernel: KernelReading, route: str, longest_us: float) -> list[Inline]:
-    own, used = kernel if isinstance(kernel, InspectedKernel) else None, kernel.resources
-    total = own.total_us if own else None
-    findings = [*(each.rule for each in kernel.hazards), *doubts(kernel.shape)]
-    findings += ["no SASS"] if own and own.why_no_code else []
+def _row(kernel: Kernel, route: str, longest_us: float) -> list[Inline]:
+    used, total = kernel.resources, kernel.total_us
+    warnings = ", ".join(each.plain for each in KernelView(kernel).warnings())
     return [
-        [blocks.link(_label(kernel), route), blocks.toned(" chosen" * bool(own and own.chosen), "good")],
-        own.origin if own else "",
+        [blocks.link(kernel.label, route), blocks.toned(" chosen" if kernel.chosen else "", "good")],
+        kernel.origin,
         kernel.arch or "",
         blocks.badge(kernel.verdict.grade if kernel.verdict else None),
         blocks.meter(total / longest_us, microseconds(total)) if total else "",
-        f"{own.launch_count:,}" if own and own.launches else "",
+        f"{kernel.launch_count:,}" if kernel.launches else "",
         str(used.registers or ""),
         size(used.shared_bytes) if used.shared_bytes else "",
         shape_summary(kernel.shape),
-        blocks.toned(", ".join(findings), "warn") if findings else "",
+        blocks.toned(warnings, "warn") if warnings else "",
     ]

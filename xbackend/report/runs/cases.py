@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from xbackend.model.runs.key import BACKENDS, Parameters
+from xbackend.model.frontend import in_column_order
+from xbackend.model.runs.key import Parameters
 from xbackend.model.runs.record import Record
 
 T = TypeVar("T")
@@ -22,9 +23,7 @@ def by_probe(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 
 def backends_of(records: Iterable[Record]) -> list[str]:
-    """Those present, in the usual order."""
-    present = dict.fromkeys(record.key.backend for record in records)
-    return sorted(present, key=lambda name: BACKENDS.index(name) if name in BACKENDS else len(BACKENDS))
+    return in_column_order(record.key.backend for record in records)
 
 
 def case_settings(record: Record) -> Parameters:

@@ -5,10 +5,11 @@ from collections import Counter
 
 from xbackend.isa.instruction import Family, Space
 from xbackend.isa.sass.pipes import pipe_of
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.shape import Loop, Shape
 from xbackend.model.code.verdict import Hazard
 from xbackend.model.runs.ranking import time_of
-from xbackend.model.runs.record import Artifact, Record
+from xbackend.model.runs.record import Record
 from xbackend.report.text import count, listed
 
 _MARKEDLY = 1.2
@@ -95,7 +96,7 @@ def _fp64(slow: Shape, fast: Shape) -> str | None:
     return count(here, "FP64 instruction") if here and Family.FP64 not in fast.families else None
 
 
-def _spills(slow: Artifact, fast: Artifact) -> str | None:
+def _spills(slow: Kernel, fast: Kernel) -> str | None:
     here, there = (each.resources.spill_store_bytes or 0 for each in (slow, fast))
     if here > _MARKEDLY * there:
         return f"{here:,} bytes of spilled registers against {f'{there:,}' if there else 'none'}"

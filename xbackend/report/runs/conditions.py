@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from xbackend.model.runs.key import CALLABLE
+from xbackend.model.frontend import CALLABLE
 from xbackend.model.runs.record import Limits, Record, Status, Timing
 from xbackend.model.runs.roofline import arithmetic_unit, peaks
 from xbackend.report.text import count, listed

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from xbackend.model.code.shape import fuses_more
-from xbackend.model.options import DEFAULTS
-from xbackend.model.runs.key import LIBRARY
+from xbackend.model.frontend import LIBRARY
+from xbackend.model.options import default_options
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record
 from xbackend.report.runs.cases import grouped
@@ -246,7 +246,7 @@ def _on_arithmetic(rivals: Sequence[Record]) -> Iterator[_Remark]:
             yield from _contraction(built)
     # A baseline's options are not known.
     ranked = [r for records in forms.values() for r in records if r.ranked and r.key.options]
-    modes = [{**DEFAULTS, **record.key.options} for record in ranked]
+    modes = [{**default_options(), **record.key.options} for record in ranked]
     if unequal := [name for name in _ARITHMETIC_OPTIONS if len({mode[name] for mode in modes}) > 1]:
         yield _Remark(f"Ranked rivals differ in {listed(unequal)}, so they may not do the same arithmetic.")
 

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from xbackend.model.runs.key import CALLABLE, CellKey
+from xbackend.model.frontend import CALLABLE
+from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Record
 from xbackend.report.text import count
 
@@ -51,5 +52,5 @@ def reproduce(record: Record) -> str:
 
 
 def _is_variable(name: str) -> bool:
-    """A record states the variables that steered its compilers among its versions. A path is not kept."""
-    return bool(re.fullmatch(r"(?:NVCC|PTXAS|DISABLE|TRITON|NUMBA|TORCHINDUCTOR)_[A-Z0-9_]+(?<!_PATH)", name))
+    """Whether this entry of a record's versions is a variable that can be set again. A path is not kept."""
+    return bool(re.fullmatch(r"[A-Z0-9]+_[A-Z0-9_]+(?<!_PATH)", name))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from xbackend.model.runs.key import CALLABLE, LIBRARY, Value
+from xbackend.model.frontend import CALLABLE, LIBRARY
+from xbackend.model.runs.key import Value
 from xbackend.model.runs.record import Record
 from xbackend.report.runs.cases import case_settings, grouped
 from xbackend.report.text import count, listed

@@ -8,21 +8,14 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from xbackend.model.code.kernel import Analysis, KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import short_name
 from xbackend.model.code.shape import format_address
-from xbackend.report.kernel_view import (
-    doubts,
-    grid,
-    hazard_rows,
-    note_rows,
-    occupancy_rows,
-    resource_rows,
-    shape_rows,
-    verdict_rows,
-)
-from xbackend.report.profile_view import profile_rows
-from xbackend.report.text import count, graded, plain
+from xbackend.model.runs.results import AnalysisFindings
+from xbackend.report.kernel.counters import profile_rows
+from xbackend.report.kernel.view import KernelView
+from xbackend.report.terminal.inspection import render_kernel
+from xbackend.report.text import count, grid, plain
 
 # More kernels than this get one row each.
 _MOST_IN_DETAIL = 8
@@ -30,7 +23,7 @@ _MOST_ROWS, _MOST_PROFILES = 200, 24
 _NAME_WIDTH = 400
 
 
-def render_analysis(analysis: Analysis) -> Iterator[RenderableType]:
+def render_analysis(analysis: AnalysisFindings) -> Iterator[RenderableType]:
     if analysis.kernels:
         yield from _kernels(analysis)
     else:
@@ -42,7 +35,7 @@ def render_analysis(analysis: Analysis) -> Iterator[RenderableType]:
         yield Text(f"These are the first {_MOST_PROFILES}; --kernel NAME selects, and --json has all.", "dim")
 
 
-def _kernels(analysis: Analysis) -> Iterator[RenderableType]:
+def _kernels(analysis: AnalysisFindings) -> Iterator[RenderableType]:
     kernels = analysis.kernels
     instructions = sum(kernel.shape.instructions for kernel in kernels)
     code = count(instructions, "instruction") if instructions else "no code"
@@ -53,25 +46,13 @@ def _kernels(analysis: Analysis) -> Iterator[RenderableType]:
     for kernel in kernels:
         yield Text()
         name = kernel.demangled[:_NAME_WIDTH] + ("..." if len(kernel.demangled) > _NAME_WIDTH else "")
-        yield Text.assemble(
-            plain(name, "bold"), plain(f"  {kernel.arch or 'architecture not stated'}", "dim")
-        )
-        language = kernel.shape.language
-        rows = [
-            *resource_rows(kernel.resources, kernel.shape),
-            *note_rows(kernel.ptxas_notes),
-            *occupancy_rows(kernel.occupancy),
-            *shape_rows(kernel.shape, kernel.ptx_shape),
-        ]
-        yield grid(
-            [*rows, *hazard_rows(kernel.hazards, kernel.shape), *verdict_rows(kernel.verdict, language)]
-        )
+        yield from render_kernel(kernel, name)
         if kernel.listing:
             yield _listing(kernel)
 
 
-def _overview(kernels: Sequence[KernelReading]) -> Iterator[RenderableType]:
-    def urgency(kernel: KernelReading) -> tuple[int, int]:
+def _overview(kernels: Sequence[Kernel]) -> Iterator[RenderableType]:
+    def urgency(kernel: Kernel) -> tuple[int, int]:
         return (
             kernel.verdict.grade.rank if kernel.verdict else 0,
             len(kernel.hazards) + len(kernel.shape.warnings),
@@ -86,9 +67,6 @@ def _overview(kernels: Sequence[KernelReading]) -> Iterator[RenderableType]:
         kernels if len(kernels) <= _MOST_ROWS else sorted(kernels, key=urgency, reverse=True)[:_MOST_ROWS]
     ):
         shape = kernel.shape
-        findings = [graded(kernel.verdict.grade)] if kernel.verdict else []
-        findings += [plain(hazard.rule, "yellow") for hazard in kernel.hazards]
-        findings += [plain(doubt, "magenta") for doubt in doubts(shape)]
         used = kernel.resources
         numbers = (
             kernel.arch,
@@ -99,7 +77,7 @@ def _overview(kernels: Sequence[KernelReading]) -> Iterator[RenderableType]:
             len(shape.loops),
         )
         name = kernel.demangled.removeprefix("void ").replace("\n", " ")[:200]
-        table.add_row(plain(name), *(plain(number or "") for number in numbers), Text(", ").join(findings))
+        table.add_row(plain(name), *(plain(number or "") for number in numbers), KernelView(kernel).summary())
     yield table
     if rules := Counter(hazard.rule for kernel in kernels for hazard in kernel.hazards):
         yield Text("Hazards: " + ", ".join(f"{rule} in {number}" for rule, number in rules.most_common()))
@@ -111,12 +89,14 @@ def _overview(kernels: Sequence[KernelReading]) -> Iterator[RenderableType]:
     yield Text(f"{cut}--kernel NAME and --arch show fewer, in detail.", "dim")
 
 
-def _listing(kernel: KernelReading) -> Text:
+def _listing(kernel: Kernel) -> Text:
     has_codes = any(line.control for line in kernel.listing)
-    lines = ["", *["  control codes are wait mask:read barrier:write barrier:yield:stall"] * has_codes]
+    lines = (
+        ["", "  control codes are wait mask:read barrier:write barrier:yield:stall"] if has_codes else [""]
+    )
     source = None
     for line in kernel.listing:
-        code = f"{line.control!s:<12}" if line.control else " " * 12 * has_codes
+        code = f"{line.control or ''!s:<12}" if has_codes else ""
         note = f"    // {line.source}" if line.source and line.source != source else ""
         address = format_address(kernel.shape.language, line.address)
         lines.append(f"  {address}  {code}{'| ' * line.loop_depth}{line.text}{note}")

@@ -3,25 +3,15 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.text import Text
 
-from xbackend.isa.instruction import Language
 from xbackend.model.code.names import short_name
 from xbackend.model.runs.ranking import median_interval
-from xbackend.model.runs.record import Artifact, Record
+from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
-from xbackend.report.kernel_view import (
-    Row,
-    grid,
-    hazard_rows,
-    occupancy_rows,
-    resource_rows,
-    shape_rows,
-    verdict_rows,
-)
-from xbackend.report.profile_view import profile_rows
+from xbackend.report.kernel.counters import profile_rows
+from xbackend.report.kernel.view import KernelView
 from xbackend.report.runs.conditions import caveats, extremes_text, remarks, status_text
-from xbackend.report.text import count, graded, microseconds, percent, plain
+from xbackend.report.text import Row, count, grid, microseconds, percent, plain
 
 
 def render_cell(record: Record) -> Iterator[RenderableType]:
@@ -51,9 +41,10 @@ def measurement_rows(record: Record) -> Iterator[Row]:
             timing.method,
             record.device.name if record.device else "",
         ]
-        how += [f"{timing.clock_mhz} MHz"] * bool(timing.clock_mhz) + ["out of budget"] * (
-            timing.converged is False
-        )
+        if timing.clock_mhz:
+            how.append(f"{timing.clock_mhz} MHz")
+        if timing.converged is False:
+            how.append("out of budget")
         spread = f"95% interval {low} to {high}, interquartile range {timing.spread_us:.2f}"
         yield f"{timing.l2} L2", plain(f"{microseconds(timing.median_us)} us, {spread} ({', '.join(how)})")
     if record.host_us is not None:
@@ -80,32 +71,10 @@ def measurement_rows(record: Record) -> Iterator[Row]:
 
 
 def _artifact_rows(record: Record) -> Iterator[Row]:
-    for artifact in record.artifacts:
-        if len(record.artifacts) > 1 or not artifact.tools:
-            name = next(
-                (each.name for each in record.launches if each.code_sha256 == artifact.code_sha256), None
-            )
-            yield "kernel", plain(f"{short_name(name or artifact.kernel)} ({artifact.origin})", "bold")
-        if artifact.tools:
-            yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
-            yield "flags", plain(" ".join(artifact.flags))
-        yield from resource_rows(artifact.resources, artifact.shape)
-        launched = (each.occupancy for each in record.launches if each.code_sha256 == artifact.code_sha256)
-        yield from occupancy_rows(next(launched, artifact.occupancy))
-        yield from shape_rows(artifact.shape, artifact.ptx_shape)
-        yield from hazard_rows(artifact.hazards, artifact.shape, artifact.quoted_lines)
-        yield from verdict_rows(artifact.verdict, Language.SASS, artifact.quoted_lines)
-        yield from other_verdict_rows(artifact)
-
-
-def other_verdict_rows(artifact: Artifact) -> Iterator[Row]:
-    if ptx := artifact.ptx_verdict:
-        yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
-    if (control := artifact.control) and control.verdict:
-        reason = plain(f" with ptxas {control.ptxas}: {control.verdict.reason}")
-        yield "control", Text.assemble(graded(control.verdict.grade), reason)
-    elif control:
-        yield "control", plain(control.error, "yellow")
+    for kernel in map(record.as_launched, record.artifacts):
+        if len(record.artifacts) > 1 or not kernel.tools:
+            yield "kernel", plain(f"{short_name(kernel.demangled)} ({kernel.origin})", "bold")
+        yield from KernelView(kernel).rows()
 
 
 def counter_rows(record: Record) -> Iterator[Row]:

@@ -11,7 +11,8 @@ from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.ranking import fastest
 from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
-from xbackend.report.kernel_view import hazard_notes, launch_summary
+from xbackend.report.kernel.findings import hazard_notes
+from xbackend.report.kernel.shape import launch_summary
 from xbackend.report.runs.conditions import (
     extremes_text,
     is_wrong_on_extremes,

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from xbackend.model.code.difference import Comparison, Diff, Relation, Row
+from xbackend.model.code.difference import Comparison, DiffFindings, Relation, Row
 from xbackend.report.text import count, plain
 
 _CONTEXT = 3
@@ -23,7 +23,7 @@ _MARKS = {
 }
 
 
-def render_diff(diff: Diff, full: bool = False) -> Iterator[RenderableType]:
+def render_diff(diff: DiffFindings, full: bool = False) -> Iterator[RenderableType]:
     differing = [comparison for comparison in diff.comparisons if not comparison.same]
     listed = [comparison for comparison in differing if comparison.rows]
     for comparison in differing:
@@ -37,12 +37,12 @@ def render_diff(diff: Diff, full: bool = False) -> Iterator[RenderableType]:
             yield Text()
     else:
         yield Text("For the listings, compare fewer kernels or cells, or add --full.", "dim")
-    same = len(diff.comparisons) - len(differing)
-    regressions = count(len(diff.regressions), "regression")
-    yield Text(
-        f"{same} the same, {len(differing)} different, {regressions}. "
-        "Register names, addresses and labels are ignored."
-    )
+    yield Text(f"{tally(diff)} Register names, addresses and labels are ignored.")
+
+
+def tally(diff: DiffFindings) -> str:
+    same = sum(each.same for each in diff.comparisons)
+    return f"{same} the same, {len(diff.comparisons) - same} different, {count(len(diff.regressions), 'regression')}."
 
 
 def _title(comparison: Comparison) -> Text:

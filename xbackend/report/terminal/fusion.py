@@ -18,10 +18,10 @@ from xbackend.model.runs.fusion import (
 )
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.record import KernelLaunch
-from xbackend.report.kernel_view import Row, grid, shape_summary
+from xbackend.report.kernel.shape import shape_summary
 from xbackend.report.runs.conditions import timing_caveats
 from xbackend.report.terminal.inspection import candidate_table, notes_on_hazards
-from xbackend.report.text import count, hanging, listed, microseconds, plain, size, table_of, times
+from xbackend.report.text import Row, count, grid, hanging, listed, microseconds, plain, size, table_of, times
 
 # Beyond this many steps, candidates and buffers are left to --kernel and --json.
 _MOST_IN_DETAIL = 6
@@ -37,7 +37,7 @@ def _what_fused(fusion: FusionFindings) -> str:
     compiled = fusion.compiled
     operations = count(len(fusion.eager.operations), "operation")
     if fusion.fused:
-        passes = " for each pass" * (len(compiled.kernels) > 1)
+        passes = " for each pass" if len(compiled.kernels) > 1 else ""
         return f"It fused: {operations} became one kernel{passes}."
     if not (compiled.steps or compiled.uncompiled):
         return "Nothing ran on the GPU, so there was nothing to fuse."
@@ -50,7 +50,7 @@ def _what_fused(fusion: FusionFindings) -> str:
         )
         if items
     ]
-    breaks = f", with {count(len(compiled.graph_breaks), 'graph break')}" * bool(compiled.graph_breaks)
+    breaks = f", with {count(len(compiled.graph_breaks), 'graph break')}" if compiled.graph_breaks else ""
     return f"It did not fuse into one kernel: {operations} became {listed(parts)}{breaks}."
 
 
@@ -73,6 +73,16 @@ def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
     yield from (plain(remark, "dim") for remark in closing_remarks(fusion))
 
 
+def warnings_of(fusion: FusionFindings) -> list[str]:
+    """A sentence for each graph break, for what was not compiled, and for each disturbed time."""
+    compiled = fusion.compiled
+    warnings = [f"Graph break at {line}" for line in break_lines(compiled)]
+    if compiled.uncompiled:
+        warnings.append(f"Not compiled: {operation_list(compiled.uncompiled)}")
+    warnings += timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each])
+    return warnings
+
+
 def closing_remarks(fusion: FusionFindings) -> Iterator[str]:
     if errors := fusion.difference:
         yield f"The results differ by at most {errors.max_abs:.2g}; relative L2 {errors.relative_l2:.2g}."
@@ -83,7 +93,7 @@ def closing_remarks(fusion: FusionFindings) -> Iterator[str]:
 
 def break_lines(compiled: Compiled) -> list[str]:
     return [
-        f"{each.source or 'in a library'}: {each.reason}" + f"\n    {each.text}" * bool(each.text)
+        f"{each.source or 'in a library'}: {each.reason}" + (f"\n    {each.text}" if each.text else "")
         for each in compiled.graph_breaks
     ]
 
@@ -120,12 +130,8 @@ def sides_table(fusion: FusionFindings) -> Table:
 
 def _launch_count(launches: Sequence[KernelLaunch]) -> str:
     copies = sum(not launch.grid for launch in launches)
-    return (
-        f"{len(launches) - copies}"
-        + f" and {count(copies, 'copy or fill', 'copies or fills')}" * bool(copies)
-        if launches
-        else ""
-    )
+    others = f" and {count(copies, 'copy or fill', 'copies or fills')}" if copies else ""
+    return f"{len(launches) - copies}{others}" if launches else ""
 
 
 def operation_list(operations: Sequence[AtenOperation]) -> str:
@@ -135,23 +141,26 @@ def operation_list(operations: Sequence[AtenOperation]) -> str:
         by_line.setdefault(operation.source, Counter())[operation.name] += 1
     return "; ".join(
         ", ".join(f"{n} x {name}" if n > 1 else name for name, n in names.items())
-        + f" ({source})" * bool(source)
+        + (f" ({source})" if source else "")
         for source, names in by_line.items()
     )
 
 
 def _step(step: FusedKernel | ExternCall, compiled: Compiled) -> Iterator[RenderableType]:
-    is_kernel = isinstance(step, FusedKernel)
-    facts = (
-        ["extern call"] * (not is_kernel) + [BACKWARD] * (step.phase == BACKWARD) + [size(step.bytes_moved)]
-    )
-    if isinstance(step, FusedKernel) and step.time_us is not None:
-        facts.append(f"{microseconds(step.time_us)} us")
-    yield Text.assemble(plain(f"{step.number}. {step.name}", "bold"), plain(f"  {', '.join(facts)}", "dim"))
+    facts = step_facts(step, size(step.bytes_moved), "us")
+    yield Text.assemble(plain(f"{step.number}. {step.name}", "bold"), plain(f"  {facts}", "dim"))
     in_detail = len(compiled.steps) <= _MOST_IN_DETAIL
     yield grid(step_rows(step, compiled, in_detail))
     if isinstance(step, FusedKernel) and in_detail and len(step.candidates) > 1:
         yield hanging(Text(" "), candidate_table(step.candidates, "candidate"))
+
+
+def step_facts(step: FusedKernel | ExternCall, moved: str, time_unit: str) -> str:
+    """What stands beside a step's name."""
+    kind = "" if isinstance(step, FusedKernel) else "extern call"
+    time_us = step.time_us if isinstance(step, FusedKernel) else None
+    time = "" if time_us is None else f"{microseconds(time_us)} {time_unit}"
+    return ", ".join(filter(None, (kind, BACKWARD if step.phase == BACKWARD else "", moved, time)))
 
 
 def step_rows(step: FusedKernel | ExternCall, compiled: Compiled, in_detail: bool) -> Iterator[Row]:
@@ -163,7 +172,7 @@ def step_rows(step: FusedKernel | ExternCall, compiled: Compiled, in_detail: boo
         shape, readers = "x".join(map(str, buffer.shape)), listed([str(each) for each in buffer.readers])
         yield "buffer", plain(f"{buffer.dtype}:{shape}, {size(buffer.bytes)}, read by {readers}")
     if isinstance(step, FusedKernel) and not (in_detail and len(step.candidates) > 1):
-        others = f"; {count(len(step.candidates) - 1, 'other candidate')}" * (len(step.candidates) > 1)
+        others = f"; {count(len(step.candidates) - 1, 'other candidate')}" if len(step.candidates) > 1 else ""
         facts = f"{step.resources.registers} regs, {shape_summary(step.shape)}"
         code = f"{format_settings(step.config)}: {facts}{others}"
         yield "code", plain(step.why_no_code or code)

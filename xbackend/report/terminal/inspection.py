@@ -7,32 +7,41 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from xbackend.isa.instruction import Language
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import is_mendable, short_name
-from xbackend.model.inspection import InspectedKernel, LaunchGroup
 from xbackend.model.runs.key import format_settings
-from xbackend.report.kernel_view import (
-    Row,
-    doubts,
-    grid,
-    hazard_notes,
-    hazard_rows,
+from xbackend.model.runs.results import InspectionFindings
+from xbackend.report.kernel.findings import hazard_notes
+from xbackend.report.kernel.shape import (
     launch_summary,
-    occupancy_rows,
-    resource_rows,
-    shape_rows,
     shape_summary,
-    verdict_rows,
 )
-from xbackend.report.text import count, dimensions, graded, hanging, microseconds, plain, size, table_of
+from xbackend.report.kernel.view import KernelView
+from xbackend.report.text import (
+    count,
+    grid,
+    hanging,
+    microseconds,
+    plain,
+    size,
+    table_of,
+)
 
-_MOST_IN_DETAIL, _MOST_GROUPS = 2, 6
+_MOST_IN_DETAIL = 2
 
 
-def render_kernels(kernels: Sequence[InspectedKernel], in_detail: bool = False) -> Iterator[RenderableType]:
+def render_inspection(found: InspectionFindings) -> Iterator[RenderableType]:
+    yield from render_kernels(found.kernels) if found.kernels else [plain("The script launched no kernel.")]
+    yield from (plain(f"Note: {note}.", "yellow") for note in found.notes)
+    if found.exit_status:
+        yield plain(f"The script ended with status {found.exit_status}; any error above is its own.", "red")
+
+
+def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterator[RenderableType]:
     if in_detail or (len(kernels) <= _MOST_IN_DETAIL and not any(kernel.launches for kernel in kernels)):
         for position, kernel in enumerate(kernels):
-            yield from [Text()] * bool(position)
+            if position:
+                yield Text()
             yield from render_kernel(kernel)
         return
     yield _launch_table(kernels) if kernels[0].launches else candidate_table(kernels)
@@ -44,58 +53,20 @@ def render_kernels(kernels: Sequence[InspectedKernel], in_detail: bool = False) 
         yield _totals(kernels)
 
 
-def notes_on_hazards(kernels: Sequence[InspectedKernel]) -> Iterator[RenderableType]:
+def notes_on_hazards(kernels: Sequence[Kernel]) -> Iterator[RenderableType]:
     own = (kernel for kernel in kernels if is_mendable(kernel.origin))
     return hazard_notes(
         (short_name(each.demangled), h, each.quoted_lines) for each in own for h in each.hazards
     )
 
 
-def render_kernel(kernel: InspectedKernel) -> Iterator[RenderableType]:
-    chosen = ", the autotuner's choice" * kernel.chosen
-    yield Text.assemble(
-        plain(kernel.label, "bold"), plain(f"  {kernel.origin}, {kernel.arch}{chosen}", "dim")
-    )
-    yield grid(_rows(kernel))
+def render_kernel(kernel: Kernel, title: str = "") -> Iterator[RenderableType]:
+    view = KernelView(kernel)
+    yield Text.assemble(plain(title or kernel.label, "bold"), plain(f"  {view.subtitle}", "dim"))
+    yield grid(view.rows())
 
 
-def _rows(kernel: InspectedKernel) -> Iterator[Row]:
-    for group in kernel.launches[:_MOST_GROUPS]:
-        yield "launches", plain(group_text(group))
-    if len(kernel.launches) > _MOST_GROUPS:
-        yield "", plain(f"and {count(len(kernel.launches) - _MOST_GROUPS, 'other configuration')}")
-    if kernel.why_no_code:
-        yield "no SASS", plain(kernel.why_no_code, "yellow")
-    yield from resource_rows(kernel.resources, kernel.shape)
-    yield from occupancy_rows(kernel.occupancy or next((group.occupancy for group in kernel.launches), None))
-    yield from shape_rows(kernel.shape, kernel.ptx_shape)
-    yield from hazard_rows(kernel.hazards, kernel.shape, kernel.quoted_lines)
-    yield from verdict_rows(kernel.verdict, Language.SASS, kernel.quoted_lines)
-
-
-def group_text(group: LaunchGroup) -> str:
-    time = "no time" if group.median_us is None else f"median {microseconds(group.median_us)} us"
-    shared = f", {size(group.shared_bytes)} shared" * bool(group.shared_bytes)
-    return (
-        f"{group.count:,} with grid {dimensions(group.grid)}, block {dimensions(group.block)}{shared}: {time}"
-    )
-
-
-def _findings(kernel: InspectedKernel) -> Text:
-    findings = [graded(kernel.verdict.grade)] if kernel.verdict else []
-    findings += [
-        plain(hazard.rule, "yellow" if is_mendable(kernel.origin) else "dim") for hazard in kernel.hazards
-    ]
-    findings += [
-        plain(doubt, "magenta" if is_mendable(kernel.origin) else "dim") for doubt in doubts(kernel.shape)
-    ]
-    findings += [Text("no SASS", "yellow")] * bool(kernel.why_no_code) + [
-        Text("chosen", "green")
-    ] * kernel.chosen
-    return Text(", ").join(findings)
-
-
-def candidate_table(kernels: Sequence[InspectedKernel], title: str = "") -> Table:
+def candidate_table(kernels: Sequence[Kernel], title: str = "") -> Table:
     names = {short_name(kernel.demangled) for kernel in kernels}
     heading = f"{names.pop()}, {kernels[0].arch}" if len(names) == 1 else ""
     numbers = ("regs", "shared", "occupancy")
@@ -112,11 +83,11 @@ def candidate_table(kernels: Sequence[InspectedKernel], title: str = "") -> Tabl
             f"{kernel.occupancy.share:.0%}" if kernel.occupancy else "",
             shape_summary(kernel.shape),
         )
-        table.add_row(*map(plain, cells), _findings(kernel))
+        table.add_row(*map(plain, cells), KernelView(kernel).summary())
     return table
 
 
-def _launch_table(kernels: Sequence[InspectedKernel]) -> Table:
+def _launch_table(kernels: Sequence[Kernel]) -> Table:
     table = table_of("total us", "calls", "from", "kernel", numbers=("total us", "calls"))
     for kernel in kernels:
         usual = kernel.launches[0]
@@ -124,12 +95,14 @@ def _launch_table(kernels: Sequence[InspectedKernel]) -> Table:
             usual.grid, usual.block, len(kernel.launches) - 1, kernel.resources, kernel.shape, usual.occupancy
         )
         total = "no time" if kernel.total_us is None else microseconds(kernel.total_us)
-        about = Text.assemble(plain(kernel.label), "  ", _findings(kernel), "\n", plain(facts, "dim"))
+        about = Text.assemble(
+            plain(kernel.label), "  ", KernelView(kernel).summary(), "\n", plain(facts, "dim")
+        )
         table.add_row(*map(plain, (total, f"{kernel.launch_count:,}", kernel.origin)), about)
     return table
 
 
-def _totals(kernels: Sequence[InspectedKernel]) -> Text:
+def _totals(kernels: Sequence[Kernel]) -> Text:
     origins = ", ".join(
         f"{number} {origin}" for origin, number in Counter(k.origin for k in kernels).most_common()
     )

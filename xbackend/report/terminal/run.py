@@ -8,12 +8,13 @@ from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.code.verdict import Hazard
-from xbackend.model.runs.key import CALLABLE, LIBRARY, short_names
+from xbackend.model.frontend import CALLABLE, LIBRARY
+from xbackend.model.runs.key import short_names
 from xbackend.model.runs.ranking import fastest
 from xbackend.model.runs.record import Record, Status, environment_names
 from xbackend.model.runs.roofline import roofline
-from xbackend.report.kernel_view import Quoted, hazard_notes
-from xbackend.report.profile_view import render_profiles
+from xbackend.report.kernel.counters import render_profiles
+from xbackend.report.kernel.findings import Quoted, hazard_notes
 from xbackend.report.runs.cases import by_probe, cases_of, common_settings, grouped, spelled
 from xbackend.report.runs.conditions import caveats, roofs_texts, spread_text, status_text, why_untimed
 from xbackend.report.runs.explain import explain, standing

@@ -13,11 +13,12 @@ from filelock import FileLock
 
 from xbackend.measure.device import find_device, gpu_uuid
 from xbackend.measure.driver import NoGpu
-from xbackend.model.runs.key import FRONTENDS, CellKey, digest
+from xbackend.model.frontend import backends, is_frontend
+from xbackend.model.runs.key import CellKey, digest
 from xbackend.model.runs.record import Failure, Status
-from xbackend.pipeline.store import restore
 from xbackend.suite.loader import builtin_root
 from xbackend.toolchain.cache import Bundle, Cache, cache_root
+from xbackend.toolchain.files import restore
 from xbackend.toolchain.versions import own_digest
 from xbackend.workers.compile_pool import COMPILE_SECONDS, compile_worker
 from xbackend.workers.gpu import Gpu
@@ -102,7 +103,7 @@ _gpus: _Spares[Gpu] = _Spares()
 
 def suite_files(root: Path) -> dict[str, bytes]:
     """The suite's own folders, without what else may lie beside them."""
-    folders = (root / name for name in ("probes", *FRONTENDS, "inductor", "library"))
+    folders = (root / name for name in ("probes", *backends()))
     paths = (*root.glob("*.*"), *(path for folder in folders for path in folder.rglob("*")))
     return {
         path.relative_to(root).as_posix(): path.read_bytes()
@@ -150,7 +151,7 @@ def measure(context: Context, job: MeasureJob, bundles: tuple[Bundle, ...]) -> M
         launched = (
             code
             for key, found in outcomes
-            if isinstance(found, Measured) and key.backend not in FRONTENDS
+            if isinstance(found, Measured) and not is_frontend(key.backend)
             for code in found.codes
         )
         paths = {code.cubin for code in launched if code and code.cubin}

@@ -26,9 +26,7 @@ class BuildKeys:
     def of(self, key: CellKey) -> str:
         if (place := (key.backend, key.probe)) not in self._contents:
             contents = [(path.name, _hash(path)) for path in self._suite.files(key)]
-            self._contents[place] = digest(
-                contents, self._folders.get(key.backend, self._folders.get("torch"))
-            )
+            self._contents[place] = digest(contents, self._folders.get(key.backend))
         parameters = self._suite.probe(key.probe).code_parameters(key.parameters)
         return digest(self._common, self._contents[place], key.name, key.arch, parameters, key.options)
 

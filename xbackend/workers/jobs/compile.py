@@ -5,17 +5,21 @@ import os
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from xbackend.errors import Unsupported
-from xbackend.frontends import load_backend
-from xbackend.frontends.base import FIRST_VARIABLES, Build, Request
+from xbackend.frontends.base import FIRST_VARIABLES, Request, probe_compiler
 from xbackend.frontends.failures import failure_from
 from xbackend.inputs.builds import capture
 from xbackend.inputs.text import decoded
 from xbackend.isa.cubin import line_table
-from xbackend.model.runs.record import Artifact, Failure, Status
+from xbackend.model.code.build import Build
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.frontend import is_frontend
+from xbackend.model.launch import Launch, PerSM
+from xbackend.model.runs.record import Failure, Status
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Provenance
 from xbackend.toolchain.user_code import is_users
@@ -32,16 +36,24 @@ def compile_cell(job: CompileJob) -> Built | Failure:
     def surroundings() -> Surroundings:
         return Surroundings(FIRST_VARIABLES, reads.import_path)
 
-    def make(folder: Path) -> tuple[Artifact, ...]:
+    def make(folder: Path) -> tuple[Kernel, ...]:
         nonlocal provenance
         started_ns = time.time_ns()
-        backend, probe = load_backend(key.backend), suite.probe(key.probe)
-        source = suite.cuda_source(key.backend, key.probe)
+        backend, probe = probe_compiler(key.backend), suite.probe(key.probe)
+        source = suite.kernel_source(key.backend, key.probe)
         request = Request(suite.launch(key), key.arch, source, folder, key.options)
         builds = backend.compile(request)
         intent = probe.intent_of(key)
         artifacts = tuple(
-            capture(build, intent, key.backend, folder / f"kernel-{number}", job.ptxas, job.cache)
+            capture(
+                _with_launch(build, request.launch) if is_frontend(key.backend) else build,
+                intent,
+                key.backend,
+                key.arch,
+                folder / f"kernel-{number}",
+                job.cache,
+                job.ptxas,
+            )
             for number, build in enumerate(builds)
         )
         used = max((each.resources.registers or 0 for each in artifacts), default=0)
@@ -57,6 +69,14 @@ def compile_cell(job: CompileJob) -> Built | Failure:
         return Built(*job.cache.build(job.build_key, make, holds, lambda: provenance))
     except Exception as error:
         return failure_from(error, Status.COMPILE_ERROR)
+
+
+def _with_launch(build: Build, launch: Launch) -> Build:
+    """The build with the variant's grid, and its block unless the compiler chose one."""
+    # A grid for each multiprocessor is known only on a GPU.
+    grid = () if isinstance(launch.grid, PerSM) else launch.grid_dimensions(multiprocessors=0)
+    facts = replace(build.launch, grid=grid, block=build.launch.block or launch.block_dimensions)
+    return replace(build, launch=facts)
 
 
 def _code_files(suite: Suite, request: Request, builds: Sequence[Build], used: Sequence[str]) -> list[Path]:
@@ -83,7 +103,7 @@ def _defining_file(kernel: Any) -> Path | None:
 
 
 def _copied(sources: Sequence[Path], folder: Path) -> tuple[str, ...]:
-    """Into the build's folder, so that a run keeps the very text that was compiled, on whichever machine."""
+    """Copy the sources into the build's folder, so that a run keeps the very text that was compiled."""
     names = []
     for number, path in enumerate({each.resolve(): each for each in sources}.values()):
         names.append(f"sources/{number}/{path.name}")

@@ -4,33 +4,20 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from xbackend.model.frontend import backends
 from xbackend.model.runs.key import digest
 from xbackend.model.runs.record import Device
-from xbackend.toolchain.steering import STEERING, steering
+from xbackend.toolchain.steering import is_among, steering
 from xbackend.toolchain.tools import package_folders
 from xbackend.toolchain.versions import versions
-
-_VARIABLES = (
-    "NVCC_",
-    "PYTORCH_NVCC",
-    "TRITON_",
-    "TORCHINDUCTOR_",
-    "NUMBA_",
-    "PTXAS_",
-    "DISABLE_",
-    "LLVM_",
-    "CUDA_HOME",
-    "CUDA_PATH",
-)
-_EXACT_VARIABLES = (*STEERING, "CC", "CXX", "CPATH", "CPLUS_INCLUDE_PATH", "INCLUDES", "SYSTEM_INCLUDES")
 
 
 @dataclass(frozen=True)
 class Environment:
-    # Of the tools. The variables that change their code are among them, so their cells replace no others.
+    # The tools' versions, and the variables that steer them, so that such cells replace no others.
     versions: Mapping[str, str]
     device: Device | None = None
-    # Those that compilers read.
+    # The environment variables that compilers read.
     variables: Mapping[str, str] = field(default_factory=dict)
     # Where each frontend is. Version numbers alone would miss one that another copy shadows.
     folders: Mapping[str, str] = field(default_factory=dict)
@@ -42,10 +29,18 @@ class Environment:
 
 
 def this_environment(device: Device | None = None) -> Environment:
-    """Imports no frontend."""
+    """This process's compilers. It imports none of them."""
+    read = [
+        pattern
+        for each in backends().values()
+        for pattern in (*each.variables, *each.steering, *each.program_variables)
+    ]
     return Environment(
         versions() | steering(os.environ),
         device,
-        {k: v for k, v in os.environ.items() if k.startswith(_VARIABLES) or k in _EXACT_VARIABLES},
-        {name: repr(package_folders(name)) for name in ("torch", "triton", "numba")},
+        {name: value for name, value in os.environ.items() if is_among(name, read)},
+        {
+            name: repr([package_folders(module) for module in each.modules or ("torch",)])
+            for name, each in backends().items()
+        },
     )

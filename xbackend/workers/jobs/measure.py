@@ -2,21 +2,19 @@
 
 import contextlib
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from xbackend.errors import ToolError, WrongResult, XbackendError
-from xbackend.frontends import load_backend
+from xbackend.frontends.base import probe_compiler
 from xbackend.frontends.failures import failure_from
 from xbackend.model.runs.record import Device, Failure, Limits, Status
 from xbackend.profiling.tracer import Tracer
-from xbackend.workers.messages import CompareJob, Failed, Measured, MeasureJob, Started, WarmUpJob
+from xbackend.workers.messages import CompareJob, Failed, Measured, MeasureJob, Send, Started, WarmUpJob
 
 _LIMITS: dict[Device, Limits] = {}
 
-Send = Callable[[object], None]
 _ILLEGAL = ("illegal", "misaligned address", "invalid address", "invalid program counter")
 
 
@@ -26,7 +24,7 @@ def warm_up(job: WarmUpJob) -> None:
         _require_torch()
     for backend in job.backends:
         with contextlib.suppress(ToolError):
-            load_backend(backend)
+            probe_compiler(backend)
 
 
 def _require_torch() -> None:

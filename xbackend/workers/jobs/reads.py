@@ -19,11 +19,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from xbackend.model.frontend import backends
 from xbackend.toolchain.tools import package_folders
-from xbackend.toolchain.uses import EVERY_VARIABLE, Uses
+from xbackend.toolchain.uses import EVERY_VARIABLE, Uses, changed_ns
 
-# Their versions and the compilers' variables stand for them in the cache key.
-_VERSIONED = ("torch", "triton", "numba", "numba_cuda", "llvmlite", "numpy", "cuda", "xbackend")
+# Like the frontends' own modules, these enter the cache key by their versions, and are not watched.
+_VERSIONED = ("torch", "numpy", "cuda", "xbackend")
 _NO_FILES = ("/dev/", "/proc/", "/sys/")
 _LISTINGS = ("os.listdir", "os.scandir")
 _PROGRAMS = ("subprocess.Popen", "os.system", "os.posix_spawn", "socket.connect")
@@ -48,7 +49,10 @@ class Reads:
         self._traced = _Noted()
         self._first_read_ns: dict[str, int] = {}
         self._standard = sysconfig.get_path("stdlib") + os.sep
-        self._versioned = tuple(f"{each}{os.sep}" for name in _VERSIONED for each in package_folders(name))
+        self._unwatched = (*_VERSIONED, *(name for each in backends().values() for name in each.modules))
+        self._versioned = tuple(
+            f"{each}{os.sep}" for name in self._unwatched for each in package_folders(name)
+        )
         self._kinds: dict[str, str] = {}
         self._watch_variables()
         self._watch_imports()
@@ -64,7 +68,7 @@ class Reads:
                 pending += self._noted[file].files if file in self._noted else ()
         noted = [self._traced, *(self._noted[file] for file in files if file in self._noted)]
         files.update(map(str, others))
-        is_steady = all(_changed_ns(file) < self._first_read_ns.get(file, since_ns) for file in files)
+        is_steady = all(changed_ns(file) < self._first_read_ns.get(file, since_ns) for file in files)
         return Uses(
             str(suite),
             tuple(sorted(files)),
@@ -172,7 +176,7 @@ class Reads:
     def _note_import(self, name: str, scope: Mapping[str, Any], members: Iterable[str]) -> None:
         importer, package = str(scope.get("__file__") or "<none>"), scope.get("__package__")
         top = name.partition(".")[0]
-        is_covered = top in sys.stdlib_module_names or top in _VERSIONED
+        is_covered = top in sys.stdlib_module_names or top in self._unwatched
         if self._kind(importer) != "own" or is_covered or not (top or package):
             return
         reader = self._noted[importer]
@@ -197,13 +201,6 @@ class Reads:
 def _source_of(file: str) -> str:
     is_bytecode = file.endswith(".pyc") and Path(file).parent.name == "__pycache__"
     return importlib.util.source_from_cache(file) if is_bytecode else file
-
-
-def _changed_ns(file: str) -> int:
-    try:
-        return Path(file).stat().st_ctime_ns
-    except (OSError, ValueError):
-        return 0
 
 
 @cache

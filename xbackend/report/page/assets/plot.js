@@ -1,15 +1,20 @@
 // Curves and the roofline. A backend has a colour and a marker, and a variant has a dash.
 
 const PLOT = { height: 280, left: 52, right: 18, top: 22, bottom: 38 };
-const MARKERS = {
-  cuda: "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
-  triton: "M0-5L5 4H-5Z",
-  numba: "M-3.6-3.6h7.2v7.2h-7.2Z",
-  inductor: "M0-5.5L5 0L0 5.5L-5 0Z",
-  other: "M0 5L5-4H-5Z",
-};
+const MARKERS = [
+  "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+  "M0-5L5 4H-5Z",
+  "M-3.6-3.6h7.2v7.2h-7.2Z",
+  "M0-5.5L5 0L0 5.5L-5 0Z",
+  "M-1.6-5h3.2v3.4H5v3.2H1.6V5h-3.2V1.6H-5v-3.2h3.4Z",
+  "M5 0L-4 5V-5Z",
+  "M-5 0L4 5V-5Z",
+  "M-4.5-4.5h9l-9 9h9Z",
+];
+const BASELINE_MARKER = "M0 5L5-4H-5Z";
 const DASHES = ["", "7 4", "2 3", "10 3 2 3", "14 5", "4 2 4 8", "1 6", "10 3 2 3 2 3"];
-const styleOf = (backend) => (Object.hasOwn(MARKERS, backend) ? backend : "other");
+const seriesClass = (style) => `series ${style === null ? "baseline" : `style-${style % MARKERS.length}`}`;
+const markerOf = (style) => (style === null ? BASELINE_MARKER : MARKERS[style % MARKERS.length]);
 
 function spelledNumber(value) {
   const size = Math.abs(value);
@@ -67,10 +72,10 @@ function drawPlot(block, measure, hidden, width) {
   const y = scale(ys, bottom, PLOT.top, { widest: roofs ? 1 : 40, round: true });
   const here = address().route;
 
-  const curve = ({ label, backend, dash, points }) =>
+  const curve = ({ label, style, dash, points }) =>
     svg(
       "g",
-      { class: `series ${styleOf(backend)}` },
+      { class: seriesClass(style) },
       !roofs && svg("path", { class: "curve", "stroke-dasharray": DASHES[dash % DASHES.length], d: `M${points.map((point) => `${x.at(point.x)} ${y.at(point.y)}`).join("L")}` }),
       points.map((point) => {
         const spread = point.spread ? ` ± ${spelledNumber(point.spread)}` : "";
@@ -81,7 +86,7 @@ function drawPlot(block, measure, hidden, width) {
           { href: hrefOf(point.route), tabindex: -1, "data-tip": tip, "aria-label": tip, transform: `translate(${x.at(point.x)} ${y.at(point.y)})` },
           point.spread > 0 && svg("path", { class: "curve", d: `M-4 ${reach(1)}h8m-4 0V${reach(-1)}m-4 0h8` }),
           point.route === here && svg("circle", { class: "here", r: 9 }),
-          svg("path", { class: "marker", d: MARKERS[styleOf(backend)] }),
+          svg("path", { class: "marker", d: markerOf(style) }),
         );
       }),
     );
@@ -119,7 +124,7 @@ function plotBlock(block) {
   let measure = block.measures[0];
   const draw = () => show(canvas, drawPlot(block, measure, hidden, Math.max(300, canvas.clientWidth)));
 
-  function key({ label, backend, dash }) {
+  function key({ label, style, dash }) {
     const toggle = ({ currentTarget }) => {
       if (!hidden.delete(label)) hidden.add(label);
       currentTarget.setAttribute("aria-pressed", !hidden.has(label));
@@ -127,9 +132,9 @@ function plotBlock(block) {
     };
     const sample = svg(
       "svg",
-      { class: `series ${styleOf(backend)}`, viewBox: "-18 -6 36 12", "aria-hidden": "true" },
+      { class: seriesClass(style), viewBox: "-18 -6 36 12", "aria-hidden": "true" },
       !block.roofs && svg("path", { class: "curve", d: "M-18 0H18", "stroke-dasharray": DASHES[dash % DASHES.length] }),
-      svg("path", { class: "marker", d: MARKERS[styleOf(backend)] }),
+      svg("path", { class: "marker", d: markerOf(style) }),
     );
     return el("button", { "aria-pressed": String(!hidden.has(label)), onclick: toggle }, sample, label);
   }

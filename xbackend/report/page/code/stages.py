@@ -1,18 +1,17 @@
 """A kernel's source, PTX and SASS in the page. Equal text is analysed and embedded once."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from xbackend.analysis.code import Code, study
+from xbackend.analysis.analyse import function_of
+from xbackend.analysis.code import study
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Language
-from xbackend.isa.ptx.parse import parse_ptx
-from xbackend.isa.sass.parse import parse_sass
 from xbackend.model.code.intent import Chains, parse_chains
-from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.report.page.blocks import Data
 from xbackend.report.page.code.listing import listing_data
 from xbackend.report.page.code.sources import Source, callers_in, highlighted, matching_source
@@ -42,53 +41,42 @@ class Stages:
         self._listings: dict[tuple[bytes, str, tuple[Chains, ...]], _Listing | None] = {}
         self._sources: dict[Source, str] = {}
 
-    def of_texts(
-        self,
-        kernel: KernelReading,
-        texts: Mapping[str, str],
-        sources: Sequence[Source],
-        quoted: Mapping[str, str],
-    ) -> Shown:
-        """`texts` are by stage, and the main source comes first."""
+    def of_kernel(self, kernel: Kernel, sources: Sequence[Source] = ()) -> Shown:
+        """Embed the kernel's stages. The main source comes first among `sources`."""
         listings = {
             language: listing
             for language in (Language.PTX, Language.SASS)
-            if language in texts and (listing := self._parsed(language, texts[language], kernel))
+            if (listing := self._parsed(language, kernel))
         }
-        generated = [(_GENERATED, texts["generated"])] if "generated" in texts else []
-        return self._kernel(kernel, listings, [*generated, *sources], quoted)
-
-    def of_code(self, kernel: KernelReading, codes: Iterable[Code]) -> Shown:
-        listings = {
-            code.function.language: self._listing(code, _wishes(kernel), {})
-            for code in codes
-            if code.function.instructions
-        }
-        return self._kernel(kernel, listings, (), {})
+        generated = [(_GENERATED, kernel.stages["generated"])] if "generated" in kernel.stages else []
+        return self._kernel(kernel, listings, [*generated, *sources], kernel.quoted_lines)
 
     def of_source(self, source: Source) -> str:
-        """For a cell that has no machine code."""
+        """Embed the source of a cell that has no machine code."""
         return self._document.embed({"sources": [self._main_source(*source)], "marks": []})
 
-    def _parsed(self, language: Language, text: str, kernel: KernelReading) -> _Listing | None:
-        wishes = _wishes(kernel)
-        key = (hashlib.sha256(text.encode(errors="replace")).digest(), kernel.name, wishes)
+    def _parsed(self, language: Language, kernel: Kernel) -> _Listing | None:
+        if language not in kernel.stages:
+            return self._listing(language, kernel, "")
+        text = kernel.stages[language]
+        key = (hashlib.sha256(text.encode(errors="replace")).digest(), kernel.name, _wishes(kernel))
         if key not in self._listings:
-            is_ptx = language is Language.PTX
-            functions = parse_ptx(text) if is_ptx else parse_sass(text.splitlines())
-            own = next((each for each in functions if each.name == kernel.name and each.instructions), None)
-            callers = callers_in(text) if is_ptx else {}
-            self._listings[key] = self._listing(study(own), wishes, callers) if own else None
+            self._listings[key] = self._listing(language, kernel, text)
         return self._listings[key]
 
-    def _listing(self, code: Code, wishes: Sequence[Chains], callers: Mapping[str, list[str]]) -> _Listing:
-        data = listing_data(code, wishes, callers)
+    def _listing(self, language: Language, kernel: Kernel, text: str) -> _Listing | None:
+        function = function_of(kernel, language)
+        if function is None or not function.instructions:
+            return None
+        data = listing_data(
+            study(function), _wishes(kernel), callers_in(text) if language is Language.PTX else {}
+        )
         files = dict.fromkeys(place.rpartition(":")[0] for frames in data["places"] for place in frames)
         return _Listing(self._document.embed(data), tuple(files))
 
     def _kernel(
         self,
-        kernel: KernelReading,
+        kernel: Kernel,
         listings: Mapping[Language, _Listing],
         sources: Sequence[Source],
         quoted: Mapping[str, str],
@@ -109,7 +97,7 @@ class Stages:
     def _files(
         self, named: list[str], sources: Sequence[Source], quoted: Mapping[str, str]
     ) -> Iterator[Data]:
-        """Whole if it is kept, and otherwise its quoted lines. Code that names none has the main one."""
+        """Each named file: whole if it is kept, or else its quoted lines. With none named, the main one."""
         excerpts: dict[str, dict[int, str]] = {}
         for place, text in quoted.items():
             name, _, number = place.rpartition(":")
@@ -138,8 +126,10 @@ class Stages:
         return {"name": name, "payload": self._sources[name, text]}
 
 
-def _wishes(kernel: KernelReading) -> tuple[Chains, ...]:
-    """A verdict keeps its intent as text, in which the chains stand among other wishes."""
+def _wishes(kernel: Kernel) -> tuple[Chains, ...]:
+    """The chains that were meant. Records of earlier releases have them only in their verdict's text."""
+    if kernel.intent:
+        return kernel.intent.loops
     found = []
     for wish in kernel.verdict.intent.split(", ") if kernel.verdict else ():
         with suppress(UsageError):

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from xbackend.model.code.kernel import KernelReading
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import short_name
-from xbackend.model.runs.key import FRONTENDS
+from xbackend.model.frontend import is_frontend
 from xbackend.model.runs.ranking import fastest
-from xbackend.model.runs.record import Artifact, Record
+from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
-from xbackend.report.kernel_view import Row
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data
 from xbackend.report.page.code.sources import Source
@@ -21,14 +20,14 @@ from xbackend.report.page.runs.names import Names
 from xbackend.report.runs.cases import grouped
 from xbackend.report.runs.conditions import spread_text, status_text, why_untimed
 from xbackend.report.runs.stored import StoredRun, reproduce
-from xbackend.report.terminal.cell import counter_rows, measurement_rows, other_verdict_rows
-from xbackend.report.text import microseconds, percent, plain
+from xbackend.report.terminal.cell import counter_rows, measurement_rows
+from xbackend.report.text import Row, microseconds, percent, plain
 
 _SHOWN_STAGES = ("generated", "ptx", "sass")
 
 
 class Cells:
-    """Of one run."""
+    """Makes the views of one run's cells."""
 
     def __init__(self, run: StoredRun, names: Names, stages: Stages) -> None:
         self._run, self._names, self._stages = run, names, stages
@@ -38,9 +37,10 @@ class Cells:
     def blocks(
         self, record: Record, rivals: Sequence[Record], comparisons: Sequence[Data | None]
     ) -> list[Data | None]:
-        """`comparisons` set it beside other cells."""
+        """One cell's view. `comparisons` are blocks that set it beside other cells."""
         cause = blocks.paragraph(
-            [blocks.toned(f"{status_text(record)}: ", "bold"), record.cause], "bad" * record.status.failed
+            [blocks.toned(f"{status_text(record)}: ", "bold"), record.cause],
+            "bad" if record.status.failed else "",
         )
         return [
             blocks.figures(_figures(record, fastest(rivals))),
@@ -66,18 +66,18 @@ class Cells:
             return viewer(self._stages.of_source(sources[0])) if sources else None
         main, choices = record.main_artifact, []
         for number, artifact in enumerate(sorted(record.artifacts, key=lambda each: each is not main), 1):
-            kernel = _reading(record, artifact)
+            kernel = record.as_launched(artifact)
             shown = self._shown(record, artifact)
             code = viewer(shown.payload, self._peers(record, rivals) if artifact is main else ())
             why_not = "" if shown.has_instructions else "The run does not keep this kernel's PTX and SASS."
             label = f"candidate {number}" if record.candidates else short_name(kernel.demangled)
-            choices.append((label, kernel_blocks(kernel, code, why_not, _build_rows(artifact))))
+            choices.append((label, kernel_blocks(kernel, code, why_not)))
         return blocks.tabs(choices)
 
     def _peers(self, record: Record, rivals: Sequence[Record]) -> list[Data]:
         """The same variant in each frontend. A baseline stands beside each frontend's fastest."""
-        coded = [each for each in rivals if each.artifacts and each.key.backend in FRONTENDS]
-        if record.key.backend in FRONTENDS:
+        coded = [each for each in rivals if each.artifacts and is_frontend(each.key.backend)]
+        if is_frontend(record.key.backend):
             peers = [each for each in coded if each.key.form == record.key.form]
         else:
             by_backend = grouped(coded, lambda each: each.key.backend)
@@ -94,14 +94,12 @@ class Cells:
         ]
         return found if len(found) > 1 else []
 
-    def _shown(self, record: Record, artifact: Artifact) -> Shown:
+    def _shown(self, record: Record, artifact: Kernel) -> Shown:
         key = id(record), id(artifact)
         if key not in self._code:
             kept = (stage for stage in _SHOWN_STAGES if stage in artifact.files)
             texts = {stage: text for stage in kept if (text := self._run.read(artifact.files[stage]))}
-            self._code[key] = self._stages.of_texts(
-                _reading(record, artifact), texts, self._sources(record), artifact.quoted_lines
-            )
+            self._code[key] = self._stages.of_kernel(replace(artifact, stages=texts), self._sources(record))
         return self._code[key]
 
     def _sources(self, record: Record) -> list[Source]:
@@ -109,26 +107,11 @@ class Cells:
         return [(name, text) for name in record.sources if (text := self._files[name]) is not None]
 
 
-def _reading(record: Record, artifact: Artifact) -> KernelReading:
-    launch = next((each for each in record.launches if each.code_sha256 == artifact.code_sha256), None)
-    return KernelReading(
-        name=artifact.kernel,
-        demangled=launch.name if launch else artifact.kernel,
-        arch=record.key.arch,
-        resources=artifact.resources,
-        shape=artifact.shape,
-        hazards=artifact.hazards,
-        verdict=artifact.verdict,
-        ptx_shape=artifact.ptx_shape,
-        occupancy=(launch and launch.occupancy) or artifact.occupancy,
-    )
-
-
 def _figures(record: Record, best: Record | None) -> Iterator[Figure]:
     if timing := record.timing:
         yield "median time", f"{microseconds(timing.median_us)} µs", f"{spread_text(timing)}, {timing.l2} L2"
         if best:
-            leader = f"{best.key.backend}/{best.key.form}" * (best is not record)
+            leader = f"{best.key.backend}/{best.key.form}" if best is not record else ""
             yield "against the best", rank_text(record, best), leader if record.ranked else "not ranked"
     else:
         yield "time", why_untimed(record), ""
@@ -140,7 +123,7 @@ def _figures(record: Record, best: Record | None) -> Iterator[Figure]:
     if measured is not None:
         yield "cycles a trip", f"{measured:,.0f}", model
     if record.main_artifact:
-        yield from kernel_figures(_reading(record, record.main_artifact))
+        yield from kernel_figures(record.as_launched(record.main_artifact))
 
 
 def _metrics(record: Record) -> Iterator[Data | None]:
@@ -159,13 +142,6 @@ def _metrics(record: Record) -> Iterator[Data | None]:
             for name, value in values.items()
         ]
         yield blocks.table([family or "metric", "value"], rows)
-
-
-def _build_rows(artifact: Artifact) -> Iterator[Row]:
-    yield from other_verdict_rows(artifact)
-    yield "flags", plain(" ".join(artifact.flags), "code")
-    yield "tools", plain(", ".join(f"{name} {version}" for name, version in artifact.tools.items()))
-    yield "code hash", plain(artifact.code_sha256[:16], "dim")
 
 
 def _setting(record: Record) -> Iterator[Row]:

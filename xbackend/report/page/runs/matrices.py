@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xbackend.model.runs.key import FRONTENDS, INDUCTOR, LIBRARY
+from xbackend.model.frontend import INDUCTOR, LIBRARY, is_frontend
 from xbackend.model.runs.ranking import fastest, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.page.blocks import Data, Inline, link, table, toned
@@ -99,7 +99,7 @@ def _cell(record: Record, best: Record | None, names: Names) -> Data:
 def all_cells(records: Sequence[Record], names: Names) -> Data | None:
     """Of one probe. Beside frontends, the baselines share a row."""
     backends = backends_of(records)
-    beside = [each for each in backends if each in (INDUCTOR, LIBRARY) and set(FRONTENDS) & set(backends)]
+    beside = [each for each in backends if each in (INDUCTOR, LIBRARY) and any(map(is_frontend, backends))]
     columns = [each for each in backends if each not in beside]
     common = list(common_settings(records))
     rows: list[list[Inline]] = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from xbackend.model.frontend import CALLABLE, LIBRARY, backends
 from xbackend.model.runs.key import digest, file_name_part, format_settings
 from xbackend.model.runs.record import Record, environment_names
 from xbackend.report.runs.cases import case_settings, spelled
@@ -34,3 +35,13 @@ class Names:
         """All that may change a variant's code besides its parameters."""
         parts = (record.key.arch, format_settings(record.key.changed_options), self.environment(record))
         return "\n".join(filter(None, parts))
+
+
+def series_style(backend: str) -> int | None:
+    """The number of a backend's colour and marker, the same on every plot. None is grey, for baselines."""
+    if backend in (LIBRARY, CALLABLE):
+        return None
+    drawn = sorted(
+        (each for each in backends().values() if each.name != LIBRARY), key=lambda each: each.position
+    )
+    return next((number for number, each in enumerate(drawn) if each.name == backend), len(drawn))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.record import Record
 from xbackend.report.page.blocks import Data
-from xbackend.report.page.runs.names import Names
+from xbackend.report.page.runs.names import Names, series_style
 from xbackend.report.runs.cases import common_settings, grouped
 
 _FEWEST_VALUES = 3
@@ -100,7 +100,7 @@ def _plot(axis: str, held: str, curves: dict[tuple[str, str], list[Record]], nam
             if own := list(points(curve, measure)):
                 yield {
                     "label": f"{backend}/{form}",
-                    "backend": backend,
+                    "style": series_style(backend),
                     "dash": forms.index(form),
                     "points": own,
                 }

@@ -7,7 +7,7 @@ from xbackend.model.runs.record import Limits, Record, Timing
 from xbackend.model.runs.roofline import FP32, arithmetic_unit, peaks, roofline
 from xbackend.report.page.blocks import Data, Inline, badge, link, meter, table, toned
 from xbackend.report.page.runs.matrices import rank_text
-from xbackend.report.page.runs.names import Names
+from xbackend.report.page.runs.names import Names, series_style
 from xbackend.report.runs.cases import grouped
 from xbackend.report.runs.conditions import limits_text, spread_text
 from xbackend.report.text import microseconds, percent
@@ -70,7 +70,7 @@ def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
     units = {FP32, *map(arithmetic_unit, records)}
     drawn = {unit: peak for unit, peak in peaks(limits).items() if unit in units}
     series = [
-        {"label": backend, "backend": backend, "points": [_point(each, names) for each in own]}
+        {"label": backend, "style": series_style(backend), "points": [_point(each, names) for each in own]}
         for backend, own in grouped(records, lambda record: record.key.backend).items()
     ]
     return {

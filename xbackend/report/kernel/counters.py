@@ -8,8 +8,7 @@ from rich.text import Text
 from xbackend.model.code.profile import Profile
 from xbackend.model.runs.key import short_names
 from xbackend.model.runs.record import Record
-from xbackend.report.kernel_view import Row
-from xbackend.report.text import hanging, listed, microseconds, plain, table_of
+from xbackend.report.text import Row, hanging, listed, microseconds, plain, table_of
 
 _MOST_STALLS, _MOST_PIPES = 4, 3
 

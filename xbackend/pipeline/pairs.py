@@ -1,0 +1,182 @@
+"""Pair the kernels or cells of a diff's two sides, and compare each pair."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from xbackend.analysis.analyse import analyse, code_of, function_of, with_usage
+from xbackend.analysis.code import Code
+from xbackend.analysis.diff.align import align
+from xbackend.analysis.diff.changes import (
+    gains_overlap,
+    inferred_change,
+    kernel_changes,
+    overlap_changes,
+    record_changes,
+)
+from xbackend.errors import UsageError
+from xbackend.inputs.arguments import with_parameters
+from xbackend.inputs.query import Query
+from xbackend.isa.instruction import Language
+from xbackend.isa.resources import Usage
+from xbackend.model.code.difference import Change, Comparison
+from xbackend.model.code.kernel import Kernel, LaunchFacts
+from xbackend.model.given import integers_of
+from xbackend.model.runs.key import format_settings
+from xbackend.model.runs.record import Record
+from xbackend.toolchain.calibrations import calibration_for
+
+
+@dataclass(frozen=True)
+class Item:
+    """A kernel, or a cell with its main kernel. A failed cell has none."""
+
+    label: str
+    # From the strictest way of finding its counterpart to the loosest.
+    identities: tuple[Hashable, ...]
+    kernel: Kernel | None
+    record: Record | None = None
+    # Whether it was read with the diff's own arguments, so that they need not be applied again.
+    has_arguments: bool = False
+
+    @classmethod
+    def of_kernel(cls, kernel: Kernel, has_arguments: bool = False) -> "Item":
+        plain = kernel.demangled.replace("(anonymous namespace)", "").partition("(")[0]
+        config = format_settings(kernel.config)
+        identities = (
+            (kernel.name, config, kernel.arch),
+            (kernel.name, config),
+            (plain, config),
+            kernel.name,
+            plain,
+        )
+        return cls(
+            " ".join(filter(None, (kernel.demangled, config, kernel.arch))),
+            identities,
+            kernel,
+            has_arguments=has_arguments,
+        )
+
+    @classmethod
+    def of_cell(cls, record: Record, label: str) -> "Item":
+        key = record.key
+        case = (key.probe, key.variant, repr(sorted(key.parameters.items())))
+        options = repr(sorted(key.changed_options.items()))
+        identities = (
+            (*case, key.backend, key.arch, options),
+            (*case, key.backend, options),
+            (*case, key.arch, options),
+            (*case, key.backend, key.arch),
+            (*case, key.backend),
+            (*case, key.arch),
+        )
+        kernel = record.main_artifact and record.as_launched(record.main_artifact)
+        return cls(label, identities, kernel, record)
+
+
+def compare_sides(
+    left: Sequence[Item], right: Sequence[Item], query: Query, stage: Language
+) -> list[Comparison]:
+    """`stage` applies to kernels that have both. The query's Intent and launch replace a kernel's own."""
+    return [_compare(a, b, query, stage) for a, b in _pairs(left, right)]
+
+
+def _pairs(left: Sequence[Item], right: Sequence[Item]) -> list[tuple[Item | None, Item | None]]:
+    if len(left) == len(right) == 1:
+        return [(left[0], right[0])]
+    partner: dict[int, int] = {}
+    for level in range(min((len(item.identities) for item in (*left, *right)), default=0)):
+        free: dict[Hashable, list[int]] = {}
+        for index in sorted(set(range(len(right))) - set(partner.values())):
+            free.setdefault(right[index].identities[level], []).append(index)
+        for index, item in enumerate(left):
+            if index not in partner and free.get(item.identities[level]):
+                partner[index] = free[item.identities[level]].pop(0)
+        # Looser pairings are for sides that differ throughout, in architecture, backend or options.
+        if partner and left[0].record:
+            break
+    if left and left[0].record is None:
+        partner |= _renamed(left, right, partner)
+    if not partner:
+        raise UsageError(
+            f"the two sides ({len(left)} and {len(right)}) have no kernel or cell in common; "
+            "select one on each side with --kernel and --arch, or as RUN:CELL"
+        )
+    added = sorted(set(range(len(right))) - set(partner.values()))
+    paired = [(item, right[partner[index]] if index in partner else None) for index, item in enumerate(left)]
+    return [*paired, *((None, right[index]) for index in added)]
+
+
+def _renamed(left: Sequence[Item], right: Sequence[Item], partner: dict[int, int]) -> dict[int, int]:
+    """Pair each kernel that is gone with a new one that has the very same code."""
+
+    def mix(kernel: Kernel) -> Hashable:
+        return frozenset(kernel.shape.opcodes.items())
+
+    added: dict[Hashable, dict[int, Code]] = {}
+    for index in sorted(set(range(len(right))) - set(partner.values())):
+        if (new := right[index].kernel) and new.shape.instructions and (code := code_of(new)):
+            added.setdefault(mix(new), {})[index] = code
+    renamed = {}
+    for index, item in enumerate(left):
+        if index not in partner and item.kernel and (code := code_of(item.kernel)):
+            alike = added.get(mix(item.kernel), {})
+            if (twin := next((each for each in alike if not align(code, alike[each])), None)) is not None:
+                renamed[index] = twin
+                del alike[twin]
+    return renamed
+
+
+def _compare(a: Item | None, b: Item | None, query: Query, stage: Language) -> Comparison:
+    if a is None or b is None:
+        presence = Change("presence", "there" if a else "missing", "there" if b else "missing", b is None)
+        return Comparison(a.label if a else None, b.label if b else None, (presence,))
+    changes = list(record_changes(a.record, b.record)) if a.record and b.record else []
+    # A record of an earlier release states no arguments and no Intent, so the other side's go unused.
+    is_old = any(kernel.launch is None for each in (a, b) if each.record for kernel in each.record.artifacts)
+    before, after = (_afresh(each, query, stage, is_old) for each in (a, b))
+    old, new = before and code_of(before), after and code_of(after)
+    if not (before and after and old and new):
+        reasons = [each.kernel.why_no_code if each.kernel else "" for each in (a, b)]
+        if reasons[0] != reasons[1]:
+            changes.append(Change("code", reasons[0] or "there", reasons[1] or "there", not reasons[0]))
+        return Comparison(a.label, b.label, tuple(changes))
+    if old.is_ptx != new.is_ptx:
+        raise UsageError("one side is PTX and the other SASS; give both at the same stage")
+    if not (before.verdict and after.verdict):
+        changes += inferred_change(old, before.shape, new)
+    changes += kernel_changes(before, after, gains_overlap(old, new))
+    changes += overlap_changes(old, new)
+    return Comparison(a.label, b.label, tuple(changes), align(old, new))
+
+
+def _afresh(item: Item, query: Query, stage: Language, is_old: bool) -> Kernel | None:
+    """The item's kernel analysed again, so that a newer analysis is never mistaken for a change."""
+    kernel = item.kernel
+    if kernel is None:
+        return None
+    # A file was analysed just now.
+    if item.has_arguments and kernel.functions and stage is Language.SASS:
+        return kernel
+    function = function_of(kernel, stage) or function_of(kernel, kernel.shape.language)
+    if function is None:
+        if item.record or kernel.why_no_code:
+            return None
+        raise UsageError(
+            f"the code of {kernel.label} was not kept; give its file, or read it alone with kernel="
+        )
+    launch = kernel.launch or LaunchFacts()
+    if is_old:
+        launch = LaunchFacts(block=launch.block if item.record and item.record.launches else ())
+    if query.arguments and not item.has_arguments:
+        function = with_parameters(function, query.arguments)
+        sizes = [each.size for each in function.parameters or ()]
+        try:
+            launch = replace(launch, arguments=integers_of(query.arguments, sizes))
+        except UsageError as error:
+            raise UsageError(f"the arguments do not fit {item.label[:200]}: {error}") from None
+    launch = replace(launch, block=query.block or launch.block)
+    intent = query.intent or (None if is_old else kernel.intent)
+    fresh = analyse(function, launch, intent, kernel.origin, kernel.resources, calibration_for(function.arch))
+    fresh = with_usage(fresh, Usage(kernel.name, kernel.arch, kernel.resources, kernel.ptxas_notes))
+    stored = kernel.verdict if function.language is kernel.shape.language else kernel.ptx_verdict
+    return replace(fresh, verdict=fresh.verdict or stored, occupancy=fresh.occupancy or kernel.occupancy)

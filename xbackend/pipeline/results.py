@@ -1,0 +1,76 @@
+"""A result of `inspect` or `fusion` in a folder: each kernel's stages as plain files, and one JSON file."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from xbackend.errors import UsageError
+from xbackend.model import codec
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.runs.fusion import FusionFindings
+from xbackend.model.runs.key import file_name_part
+from xbackend.model.runs.results import InspectionFindings
+from xbackend.pipeline.store import Store
+from xbackend.toolchain.files import why_unreadable
+from xbackend.toolchain.outputs import CODE, RESULT, write_into
+
+Findings = InspectionFindings | FusionFindings
+_INDEX = "xbackend-result.json"
+_SUFFIXES = {"generated": "py"}
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """One of the two is there."""
+
+    inspection: InspectionFindings | None
+    fusion: FusionFindings | None
+
+
+def save_result(findings: Findings, kernels: Sequence[Kernel], folder: str | os.PathLike[str]) -> list[Path]:
+    """Store the findings, with files for these distinct kernels of theirs. Returns the files of code."""
+    texts, names = {}, dict[object, dict[str, str]]()
+    for number, kernel in enumerate(kernels, 1):
+        stem = f"{number:03}-{file_name_part(kernel.label).strip('_')}"
+        files = {stage: f"{stem}.{_SUFFIXES.get(stage, stage)}" for stage in kernel.stages}
+        names[id(kernel)] = names[kernel.name, kernel.code_sha256] = files
+        texts |= {name: (kernel.stages[stage], CODE[stage]) for stage, name in files.items()}
+    findings = _with_each_kernel(
+        findings, lambda each: replace(each, files=names.get(id(each)) or names[each.name, each.code_sha256])
+    )
+    stored = (
+        _Stored(findings, None)
+        if isinstance(findings, InspectionFindings)
+        else _Stored(None, findings.for_json())
+    )
+    return write_into(folder, texts | {_INDEX: (codec.dumps(stored), RESULT)})[:-1]
+
+
+def holds_result(folder: str | os.PathLike[str]) -> bool:
+    """Whether the folder holds such a result, and no run of cells."""
+    return os.path.isfile(Path(folder, _INDEX)) and not Path(folder, "cells").is_dir()  # noqa: PTH113
+
+
+def open_result(folder: str | os.PathLike[str]) -> Findings:
+    path = Path(folder, _INDEX)
+    try:
+        stored = codec.loads(_Stored, path.read_bytes())
+        if (findings := stored.inspection or stored.fusion) is None:
+            raise ValueError("it holds no result")
+    except codec.NewerFormat as error:
+        raise UsageError(f"cannot read {path}: {error}") from error
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {why_unreadable(error)}; store the result again") from error
+    return _with_each_kernel(findings, Store(Path(folder)).with_stages)
+
+
+def _with_each_kernel(findings: Findings, change: Callable[[Any], Any]) -> Findings:
+    if isinstance(findings, InspectionFindings):
+        return replace(findings, kernels=tuple(map(change, findings.kernels)))
+    steps = (
+        replace(change(step), candidates=tuple(map(change, step.candidates)))
+        for step in findings.compiled.kernels
+    )
+    return replace(findings, compiled=replace(findings.compiled, kernels=tuple(steps)))

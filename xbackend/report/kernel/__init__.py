@@ -1,0 +1,1 @@
+"""What every format says about one kernel."""

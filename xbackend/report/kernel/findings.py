@@ -1,0 +1,96 @@
+"""A kernel's hazards and grade in words, with the instructions that show them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from xbackend.isa.instruction import Language
+from xbackend.model.code.shape import (
+    Missing,
+    Shape,
+    Undecided,
+    format_address,
+)
+from xbackend.model.code.verdict import Citation, Hazard, Verdict
+from xbackend.report.text import Row, graded, hanging, plain
+
+# The text of source lines, by `file:line`.
+Quoted = Mapping[str, str]
+_NONE: Quoted = {}
+_MOST_SITES, _MOST_UNDECIDED = 4, 2
+_WAYS_TO_GIVE = {
+    Missing.BLOCK: "; inspect, analyze and diff take it as --block or block=",
+    Missing.ARGUMENT: "; inspect, analyze and diff take it as --arg",
+}
+
+
+def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NONE) -> Iterator[Row]:
+    for hazard in hazards:
+        yield "hazard", Text.assemble(plain(hazard.rule, "bold yellow"), plain(f": {hazard.message}"))
+        if hazard.sites:
+            yield "", site_text(hazard.sites, shape.language, hazard.count, quoted)
+        yield "remedy", plain(hazard.remedy)
+    for each in shape.undecided:
+        yield "undecided", plain(undecided_text(each), "magenta")
+        yield "", site_text(each.sites[:_MOST_UNDECIDED], shape.language, each.count, quoted)
+    if not hazards and shape.instructions and not shape.undecided:
+        unread = shape.warnings or shape.unknown_opcodes
+        yield "hazards", Text("unknown, since not all of the code could be read" if unread else "none found")
+
+
+def undecided_text(undecided: Undecided) -> str:
+    return undecided.message + _WAYS_TO_GIVE.get(undecided.missing, "")
+
+
+def doubts(shape: Shape) -> list[str]:
+    """Why a row of a list with no hazard in it may still not be clean."""
+    found = list(shape.warnings) if shape.instructions or shape.truncated else []
+    found += [f"unknown {opcode} x{number}" for opcode, number in shape.unknown_opcodes.items()]
+    lacking = ", ".join(each.missing for each in shape.undecided)
+    return [*found, f"undecided ({lacking})"] if lacking else found
+
+
+def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]:
+    """Each rule once, with a line and a remedy for everyone who has it."""
+    by_rule: dict[str, dict[str, tuple[Hazard, Quoted]]] = {}
+    for whose, hazard, quoted in found:
+        by_rule.setdefault(hazard.rule, {}).setdefault(whose, (hazard, quoted))
+    for rule, owners in by_rule.items():
+        lines = [f"{rule}: {next(iter(owners.values()))[0].message}."]
+        for whose, (hazard, quoted) in owners.items():
+            source = next((site.source for site in hazard.sites if site.source), "")
+            lines.append(f"{whose} ({source}): {hazard.remedy}." if source else f"{whose}: {hazard.remedy}.")
+            lines += [f"    {quoted[source]}"] if source in quoted else []
+        yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
+
+
+def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _NONE) -> Iterator[Row]:
+    if verdict is None:
+        return
+    stage = (
+        f", changed by {'the frontend' if verdict.stage == 'frontend' else verdict.stage}"
+        if verdict.stage
+        else ""
+    )
+    yield "grade", Text.assemble(graded(verdict.grade), plain(f"{stage}; meant: {verdict.intent}"))
+    for evidence in verdict.evidence:
+        yield "", Text.assemble(graded(evidence.grade), plain(f": {evidence.reason}"))
+        if evidence.grade.rank and evidence.sites:
+            yield "", site_text(evidence.sites, language, quoted=quoted)
+    for note in verdict.notes:
+        yield "", plain(note, "dim")
+
+
+def site_text(sites: Sequence[Citation], language: Language, total: int = 0, quoted: Quoted = _NONE) -> Text:
+    return plain("\n".join(site_lines(sites, language, total, quoted)), "dim")
+
+
+def site_lines(sites: Sequence[Citation], language: Language, total: int, quoted: Quoted) -> list[str]:
+    """The first few instructions, and then the source lines that they came from."""
+    shown = sites[:_MOST_SITES]
+    rows = ((format_address(language, s.address), s.control, s.text[:120], s.source) for s in shown)
+    lines = ["  " + "  ".join(filter(None, row)) for row in rows]
+    more = [f"  and {total - len(shown)} more"] if total > len(shown) else []
+    places = dict.fromkeys(site.source for site in shown if site.source in quoted)
+    return [*lines, *more, *(f"  {place}  {quoted[place or '']}" for place in places)]

@@ -1,0 +1,102 @@
+"""The one view of a kernel. The terminal, Markdown and the page each lay out its parts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from xbackend.model.code.kernel import Kernel, LaunchGroup
+from xbackend.model.code.names import is_mendable
+from xbackend.report.kernel.findings import doubts, hazard_rows, verdict_rows
+from xbackend.report.kernel.shape import occupancy_rows, resource_rows, shape_rows
+from xbackend.report.text import Row, count, dimensions, graded, microseconds, plain, size
+
+_MOST_GROUPS = 6
+
+
+@dataclass(frozen=True)
+class KernelView:
+    kernel: Kernel
+
+    @property
+    def subtitle(self) -> str:
+        kernel = self.kernel
+        arch, chosen = (
+            kernel.arch or "architecture not stated",
+            "the autotuner's choice" if kernel.chosen else "",
+        )
+        return ", ".join(filter(None, (kernel.origin, arch, chosen)))
+
+    def rows(self) -> list[Row]:
+        """Everything, in the order of a format with one column."""
+        parts = (
+            self.build(),
+            self.resources(),
+            self.occupancy(),
+            self.shape(),
+            self.findings(),
+            self.other_grades(),
+        )
+        return [row for part in parts for row in part]
+
+    def build(self) -> Iterator[Row]:
+        """How it was launched and built."""
+        kernel = self.kernel
+        yield from (("launches", plain(_group_text(group))) for group in kernel.launches[:_MOST_GROUPS])
+        if len(kernel.launches) > _MOST_GROUPS:
+            yield "", plain(f"and {count(len(kernel.launches) - _MOST_GROUPS, 'other configuration')}")
+        if kernel.why_no_code:
+            yield "no SASS", plain(kernel.why_no_code, "yellow")
+        if kernel.tools:
+            yield "tools", plain(", ".join(f"{name} {version}" for name, version in kernel.tools.items()))
+        if kernel.flags:
+            yield "flags", plain(" ".join(kernel.flags), "code")
+
+    def resources(self) -> Iterator[Row]:
+        yield from resource_rows(self.kernel.resources, self.kernel.shape)
+        yield from (("ptxas", plain(note, "yellow")) for note in self.kernel.ptxas_notes)
+
+    def occupancy(self) -> Iterator[Row]:
+        return occupancy_rows(self.kernel.occupancy)
+
+    def shape(self) -> Iterator[Row]:
+        return shape_rows(self.kernel.shape, self.kernel.ptx_shape)
+
+    def findings(self) -> Iterator[Row]:
+        """Its hazards and its grade, with their instructions and source lines."""
+        kernel = self.kernel
+        yield from hazard_rows(kernel.hazards, kernel.shape, kernel.quoted_lines)
+        yield from verdict_rows(kernel.verdict, kernel.shape.language, kernel.quoted_lines)
+
+    def other_grades(self) -> Iterator[Row]:
+        """The grade of its PTX, and of that PTX through the control's assembler."""
+        kernel = self.kernel
+        if ptx := kernel.ptx_verdict:
+            yield "in PTX", Text.assemble(graded(ptx.grade), plain(f": {ptx.reason}"))
+        if (control := kernel.control) and control.verdict:
+            reason = plain(f" with ptxas {control.ptxas}: {control.verdict.reason}")
+            yield "control", Text.assemble(graded(control.verdict.grade), reason)
+        elif control:
+            yield "control", plain(control.error, "yellow")
+
+    def warnings(self) -> list[Text]:
+        """A word or two for each reason why its row in a list is not clean. A library's are dim."""
+        kernel = self.kernel
+        is_own = not kernel.origin or is_mendable(kernel.origin)
+        words = [plain(hazard.rule, "yellow" if is_own else "dim") for hazard in kernel.hazards]
+        words += [plain(doubt, "magenta" if is_own else "dim") for doubt in doubts(kernel.shape)]
+        return [*words, Text("no SASS", "yellow")] if kernel.why_no_code else words
+
+    def summary(self) -> Text:
+        """Its grade and its warnings, for its row in a list."""
+        grade = [graded(self.kernel.verdict.grade)] if self.kernel.verdict else []
+        chosen = [Text("chosen", "green")] if self.kernel.chosen else []
+        return Text(", ").join([*grade, *self.warnings(), *chosen])
+
+
+def _group_text(group: LaunchGroup) -> str:
+    time = "no time" if group.median_us is None else f"median {microseconds(group.median_us)} us"
+    shared = f", {size(group.shared_bytes)} shared" if group.shared_bytes else ""
+    return (
+        f"{group.count:,} with grid {dimensions(group.grid)}, block {dimensions(group.block)}{shared}: {time}"
+    )

@@ -1,0 +1,85 @@
+"""The results of `analyze`, `inspect`, `fusion` and `diff` as Markdown."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from xbackend.model.code.difference import DiffFindings
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.code.names import short_name
+from xbackend.model.runs.fusion import FusedKernel, FusionFindings
+from xbackend.model.runs.results import AnalysisFindings, InspectionFindings
+from xbackend.report.kernel.counters import profile_rows
+from xbackend.report.kernel.view import KernelView
+from xbackend.report.markdown.markup import bullets, escaped, table
+from xbackend.report.terminal import fusion as fusion_view
+from xbackend.report.terminal.diff import tally
+from xbackend.report.text import Row, count, size
+
+
+def render_analysis(found: AnalysisFindings) -> str:
+    counters = (
+        block
+        for each in found.profiles
+        for block in (f"## {escaped(short_name(each.kernel))}", _facts(profile_rows(each)))
+    )
+    return _document(found.title, count(len(found.kernels), "kernel"), [*_kernels(found.kernels), *counters])
+
+
+def render_inspection(found: InspectionFindings) -> str:
+    notes = [f"Note: {note}." for note in found.notes]
+    if found.exit_status:
+        notes.append(f"The script ended with status {found.exit_status}.")
+    return _document(
+        found.title, count(len(found.kernels), "kernel"), [bullets(notes), *_kernels(found.kernels)]
+    )
+
+
+def render_fusion(found: FusionFindings) -> str:
+    compiled, sides = found.compiled, fusion_view.sides_table(found)
+    rows = zip(*(map(escaped, column.cells) for column in sides.columns), strict=True)
+    blocks = [
+        escaped(fusion_view.answer(found)),
+        table([str(column.header) for column in sides.columns], rows),
+        bullets(fusion_view.warnings_of(found)),
+    ]
+    for step in compiled.steps:
+        blocks += [
+            f"## {step.number}. {escaped(step.name)}",
+            escaped(fusion_view.step_facts(step, f"{size(step.bytes_moved)} moved", "us")),
+        ]
+        blocks.append(_facts(fusion_view.step_rows(step, compiled, in_detail=True)))
+        blocks += _kernels(step.candidates, "###") if isinstance(step, FusedKernel) else ()
+    blocks.append(bullets(fusion_view.closing_remarks(found)))
+    return _document(found.title, count(len(compiled.kernels), "kernel"), blocks)
+
+
+def render_diff(found: DiffFindings) -> str:
+    blocks = [tally(found)]
+    for pair in (each for each in found.comparisons if not each.same):
+        names = dict.fromkeys(filter(None, (pair.before, pair.after)))
+        rows = [
+            [*map(escaped, (each.topic, each.before, each.after)), "regression" if each.regression else ""]
+            for each in pair.changes
+        ]
+        blocks.append(f"## {escaped(' → '.join(names))}")
+        blocks.append(
+            table(("change", "before", "after", "verdict"), rows) if rows else "Only its instructions differ."
+        )
+    return _document(found.title, count(len(found.comparisons), "pair"), blocks)
+
+
+def _document(title: str, holds: str, blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, (f"# xbackend report: {escaped(title)}", f"{holds}.", *blocks))) + "\n"
+
+
+def _kernels(kernels: Sequence[Kernel], level: str = "##") -> Iterator[str]:
+    for view in map(KernelView, kernels):
+        yield from (f"{level} {escaped(view.kernel.label)}", escaped(view.subtitle), _facts(view.rows()))
+
+
+def _facts(rows: Iterable[Row]) -> str:
+    cells = [
+        [escaped(label), "<br>".join(escaped(line.strip()) for line in text.plain.split("\n"))]
+        for label, text in rows
+        if text
+    ]
+    return table(("", ""), cells) if cells else ""
