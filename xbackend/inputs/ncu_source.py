@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from xbackend.analysis.timing.labels import label
 from xbackend.inputs import ncu_table
-from xbackend.inputs.ncu_table import FILE, KERNEL, UNNAMED, Header, Row, Title, cell, header_of, label
+from xbackend.inputs.ncu_table import FILE, KERNEL, UNNAMED, Header, Row, Title, cell, header_of
 from xbackend.isa.instruction import Function
 from xbackend.isa.sass.draft import Draft
 from xbackend.isa.sass.operation import decode

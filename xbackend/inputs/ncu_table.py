@@ -2,10 +2,10 @@
 
 import csv
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+
+from xbackend.analysis.timing.labels import label
 
 SOURCE, DETAILS, RAW = "Nsight Compute source page", "Nsight Compute details page", "Nsight Compute raw page"
 KERNEL, FUNCTION, FILE = "kernel name", "function name", "file path"
@@ -22,12 +22,6 @@ _METRIC = re.compile(r"[\w. ]+\.(?:sum|avg|min|max|ratio|pct)\b")
 _WITH_UNIT = re.compile(r"(.*?) *\[([^\[\]]*)\]")
 # pandas numbers the rows, and names a column that has no name.
 _FILLER = re.compile(r"[\d.]*|Unnamed: \d+")
-
-
-@lru_cache(maxsize=8192)
-def label(name: str) -> str:
-    """A column's or metric's name in one spelling: lower case, with single spaces between its words."""
-    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 @dataclass(frozen=True)

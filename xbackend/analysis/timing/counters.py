@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from xbackend.analysis.timing.labels import label
 from xbackend.analysis.timing.symptoms import symptoms_of
-from xbackend.inputs.ncu_table import label
 from xbackend.model.arch import arch_number
 from xbackend.model.code.profile import Profile
 
