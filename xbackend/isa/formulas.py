@@ -10,6 +10,10 @@ from typing import NamedTuple, TypeAlias
 WARP = 32
 
 
+class NoFormula(Exception):
+    """Raised for an operand that no formula can express."""
+
+
 class Unknown(NamedTuple):
     """The same for every lane, but not known: a kernel parameter, or the address of a variable."""
 

@@ -40,10 +40,6 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 }
 
 
-class _Unsupported(Exception):
-    pass
-
-
 def _value(op: Operation, operand: str) -> Formula:
     operand = operand.strip()
     if operand.startswith("!") and not operand.startswith("!!"):
@@ -59,13 +55,13 @@ def _value(op: Operation, operand: str) -> Formula:
         return 0
     if operand.startswith(("%ntid.", "%nctaid.")) or _SYMBOL.fullmatch(operand):
         return Unknown(operand)
-    raise _Unsupported
+    raise f.NoFormula
 
 
 def address_of(op: Operation, operand: str) -> Formula | None:
     try:
         return Sum(tuple(_value(op, term) for term in operand.strip("[] ").split("+")))
-    except _Unsupported:
+    except f.NoFormula:
         return None
 
 
@@ -77,7 +73,7 @@ def formula_of(op: Operation, register: str) -> Formula | None:
         if op.space is Space.CONSTANT and "param" in op.modifiers and not op.uses:
             return Unknown(op.sources[0])
         return _formula(op, [_value(op, source) for source in op.sources]) if op.space is None else None
-    except (_Unsupported, IndexError, ValueError, KeyError):
+    except (f.NoFormula, IndexError, ValueError, KeyError):
         return None
 
 

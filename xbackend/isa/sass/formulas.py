@@ -21,10 +21,6 @@ _LANE_REGISTERS = {"SR_LANEID": f.LANE_ID} | {
 _ZERO_REGISTERS = ("SR_CTAID.", "SR_CgaCtaId")
 
 
-class _Unsupported(Exception):
-    pass
-
-
 @lru_cache(maxsize=1 << 14)
 def _value(operand: str) -> Formula:
     if operand in ZEROS or operand in ("!PT", "!UPT"):
@@ -47,7 +43,7 @@ def _value(operand: str) -> Formula:
         return 0
     if operand == "SR_SWINLO" or operand == "SR_SWINHI":
         return Unknown(operand)
-    raise _Unsupported
+    raise f.NoFormula
 
 
 def _upper(operand: str) -> Formula:
@@ -58,7 +54,7 @@ def _upper(operand: str) -> Formula:
         return Unknown(f"c[{constant[1]}][{int(constant[2], 16) + 4:#x}]")
     if operand in ZEROS or INTEGER.fullmatch(operand):
         return signed(int(operand, 16) >> 32) if "x" in operand else 0
-    raise _Unsupported
+    raise f.NoFormula
 
 
 @lru_cache(maxsize=1 << 14)
@@ -83,7 +79,7 @@ def formula_of(op: Operation, register: str) -> Formula | None:
     rule = _RULES.get(op.name)
     try:
         return None if rule is None else rule(op, op.sources, op.defs.index(register))
-    except (_Unsupported, IndexError, ValueError, KeyError, OverflowError):
+    except (f.NoFormula, IndexError, ValueError, KeyError, OverflowError):
         return None
 
 
