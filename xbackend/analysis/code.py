@@ -30,7 +30,7 @@ class Code:
     doubts: tuple[str, ...]
     # False for an architecture outside the tables, whose code is only counted.
     understood: bool
-    # Of a known launch: each parameter's value if it is an integer, and the block's three sizes.
+    # From the launch, if it is known: each integer parameter's value, and the block's three sizes.
     arguments: tuple[int | None, ...] = ()
     block: tuple[int, ...] = ()
     # If not empty, the only accesses that `memory` holds.
@@ -59,12 +59,15 @@ class Code:
 
     @cached_property
     def lanes(self) -> Lanes:
-        """Without a block, threadIdx.x runs through the whole warp."""
+        """The values in each lane.
+
+        If the block's shape is unknown, threadIdx.x runs through the whole warp.
+        """
         return self._lanes_in(self.block or _ONE_ROW)
 
     @cached_property
     def symbolic_lanes(self) -> Lanes:
-        """With every parameter a symbol, even one whose value was given."""
+        """Like `lanes`, but every parameter stays a symbol, even one whose value was given."""
         return Lanes(self.definitions, self.flow, {}, _ONE_ROW) if self.arguments else self.lanes
 
     def _lanes_in(self, block: Sequence[int]) -> Lanes:
@@ -84,7 +87,7 @@ class Code:
 
     @property
     def lacks_block(self) -> bool:
-        """Whether it takes a block's shape to tell which threads form a warp, and none was given."""
+        """Whether the code reads threadIdx.y or z and the block's shape, which it then needs, is unknown."""
         return bool(self.higher_axes) and not self.block
 
     def at_width(self, width: int, focus: frozenset[int] = frozenset()) -> "Code":
@@ -135,6 +138,7 @@ class Code:
 
 
 def study(function: Function, arguments: Sequence[int | None] = (), block: Sequence[int] = ()) -> Code:
+    """Find a function's control flow and loops, and any reasons to doubt its listing."""
     flow, arch = control_flow(function), function.arch
     understood = function.language is Language.PTX or not arch or arch_number(arch) in KNOWN_ARCHITECTURES
     loops = tuple(loop_region(function, flow, loop) for loop in flow.loops) if understood else ()

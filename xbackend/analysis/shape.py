@@ -1,4 +1,4 @@
-"""From studied code to its Shape."""
+"""Summarise a kernel's code as a Shape."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ from xbackend.model.code.verdict import site_of
 _PTX_ROUNDING = ("approx", "full", "rn", "rz", "rm", "rp")
 _PATH_SITES, _BARRIERS = 6, 16
 
-# An operation that stands for all with its mnemonic and meaning, and how many those are.
+# One example of each distinct kind of operation, and how often that kind occurs.
 Kinds = list[tuple[Operation, int]]
 
 
@@ -60,7 +60,7 @@ def shape_of(code: Code, calibration: Calibration | None = None) -> Shape:
 
 
 def _barriers(code: Code) -> int:
-    """One more than the highest that it names, or all of them if a register names one."""
+    """How many barriers the code uses: one more than the highest named, or all if a register names one."""
     ops = (code.ops[position] for position in code.positions(Family.SYNC))
     names = [op.sources[0] for op in ops if op.opcode == "BAR" and op.sources]
     return max(
@@ -168,7 +168,10 @@ def accumulators(region: Region, chain: Recurrence) -> list[str]:
 
 
 def _outside_subroutines(code: Code, kinds: Kinds) -> Iterable[Operation]:
-    """The slow path of an exact division approximates and flushes on its way to the exact answer."""
+    """The kinds of operation that occur outside subroutines.
+
+    The slow path of an exact division approximates and flushes, which says nothing about the math mode.
+    """
     flow = code.flow
     inside = Counter(code.ops[p].mnemonic for block in flow.subroutine_blocks for p in flow.blocks[block])
     return (op for op, count in kinds if count > inside[op.mnemonic])

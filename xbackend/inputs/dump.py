@@ -23,7 +23,7 @@ _REGISTER_COUNT = re.compile(
 
 
 class Dump:
-    """Iterate over it for its functions. After that, `usages` holds what its reports said."""
+    """The functions in such text, as an iterable. After iterating, `usages` holds the resource reports."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class Dump:
         wanted: Wanted = lambda name, arch: True,
         name_of: Callable[[str], str] = name_alone,
     ) -> None:
-        """`wanted` only saves work; functions that it refuses may still come."""
+        """`wanted` only saves work: a function that it rejects may still be yielded."""
         self._kind, self._batches, self._wanted = kind, batches, wanted
         self._name_of = name_of
         self._modules: list[tuple[int, list[str]]] = []
@@ -52,7 +52,7 @@ class Dump:
             yield from parse_ptx("\n".join(lines), first_line)
 
     def _sass_batches(self) -> Iterator[list[str]]:
-        """Pass SASS on, and keep the rest for later."""
+        """Yield the SASS lines, and set PTX modules and resource reports aside for later."""
         ptx: list[str] | None = None
         number = 1
         if self._kind == kinds.PTX:

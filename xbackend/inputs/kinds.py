@@ -75,12 +75,12 @@ def binary_kind(head: bytes) -> str | None:
 
 
 def other_binary(head: bytes) -> tuple[str, str] | None:
-    """What a file that holds no readable code is, and what to do instead."""
+    """For a known binary format that holds no readable code, its description and what to do instead."""
     return next((what for magic, what in _OTHER_BINARIES.items() if head.startswith(magic)), None)
 
 
 def text_kind(pieces: Iterable[str]) -> str:
-    """Pieces of whole lines are read until one tells. Text of no other kind may be a fragment of SASS."""
+    """The kind of a text, from as many pieces of whole lines as it takes. The default is a SASS fragment."""
     likely = None
     for text in pieces:
         if page := ncu_table.page_of(lines := text.split("\n")):
@@ -98,4 +98,5 @@ def _first_match(patterns: dict[str, re.Pattern[str]], text: str) -> str | None:
 
 
 def other_text(head: str) -> tuple[str, str] | None:
+    """For a known kind of text that xbackend cannot read, its description and what to do instead."""
     return next(((what, remedy) for pattern, what, remedy in _OTHER_TEXTS if pattern.search(head)), None)

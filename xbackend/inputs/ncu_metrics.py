@@ -22,7 +22,7 @@ _DECIMAL = {
 _COUNT_UNIT = re.compile(r"([KMGT]?)(?:byte|sector|request|inst|cycle|warp)")
 _TIME_UNIT = re.compile(r"([numµμ]?)s(?:ec(?:onds?)?)?", re.IGNORECASE)
 _PREFIXES = {"n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
-# Labels, with those of pandas' index.
+# The labels of columns that hold no metric, including the index that pandas adds.
 _NOT_METRIC = re.compile(
     r"id|process id|host name|cc|device|context|stream|address|source|line no|index|(?:unnamed: )?[\d.#]*"
 )
@@ -30,13 +30,13 @@ _ID = re.compile(r"\d+(?:[.,]0+)?")
 _LETTER = re.compile(r"[^\W\d]")
 _DURATIONS = ("gpu time duration.sum", "duration")
 _CYCLES = re.compile(r"(?:gpc|sm) cycles elapsed\.(?:max|avg)|elapsed cycles")
-# Narrower than the step from one unit of time to the next.
+# Plausible GPU clocks. The range is under a factor of 1000, so only one unit of time can fit.
 _SLOWEST_HZ, _FASTEST_HZ = 1e8, 5e9
 
 
 @dataclass
 class CountedLaunch:
-    """`values` are by metric name or label, in seconds, bytes and plain counts."""
+    """One profiled launch. `values` are by metric name or label, in seconds, bytes and plain counts."""
 
     kernel: str
     # The row's other texts, such as its NVTX ranges.
@@ -55,7 +55,7 @@ class _Cell:
 
 
 def parse_metrics(lines: Sequence[str]) -> list[CountedLaunch]:
-    """A source page gives each column's sum over a kernel's instructions."""
+    """The launches on a page, with their metrics. A source page's columns are summed over each kernel."""
     rows = list(ncu_table.rows(lines))
     is_source = next((row.page for row in rows if isinstance(row, Header)), None) == ncu_table.SOURCE
     cells = [
@@ -86,7 +86,7 @@ def parse_metrics(lines: Sequence[str]) -> list[CountedLaunch]:
 
 
 def _decimal_mark(text: str) -> str:
-    """The mark that this number's own digits prove, if any."""
+    """The decimal mark that this number's own digits prove, or "" if it could be either."""
     return next((mark for mark, pattern in _DECIMAL.items() if pattern.search(text)), "")
 
 
@@ -105,7 +105,7 @@ def _scale(unit: str) -> float | None:
 
 
 def _add_duration(launch: CountedLaunch, name: str, number: float) -> None:
-    """Nsight Compute picks the unit by the size of the number. Only one of them fits the elapsed cycles."""
+    """Add a duration that has no unit, in the one unit of time that fits the launch's elapsed cycles."""
     cycles = next((value for each, value in launch.values.items() if _CYCLES.fullmatch(label(each))), 0)
     for seconds in (number * _PREFIXES[prefix] for prefix in ("n", "u", "m", "")):
         if seconds * _SLOWEST_HZ < cycles < seconds * _FASTEST_HZ:
@@ -154,7 +154,7 @@ def _raw_cells(header: Header, body: Sequence[list[str]]) -> Iterator[_Cell]:
 
 
 def _launch_of(header: Header, row: Sequence[str]) -> CountedLaunch | None:
-    """None for a row of units or totals, and for what the program printed."""
+    """The launch that a row describes; None for a row of units or totals, or the program's own output."""
     kernel = UNNAMED if header.kernel_column is None else cell(row, header.kernel_column)
     number = header.column("id")
     is_row = len(row) >= len(header.names) if number is None else _ID.fullmatch(cell(row, number))

@@ -15,7 +15,7 @@ _TITLES = {KERNEL: KERNEL, FUNCTION: FUNCTION, FILE: FILE, "file name": FILE}
 _KERNEL_COLUMNS = (KERNEL, FUNCTION, "demangled name")
 _DELIMITERS = ",;\t|"
 # Only a line with one of these can be a header or a title.
-_TELLING = re.compile(
+_HEADER_OR_TITLE = re.compile(
     r"(?:kernel|function|demangled|file|metric)[ _](?:name|path)|address|\.(?:sum|avg)\b", re.IGNORECASE
 )
 _METRIC = re.compile(r"[\w. ]+\.(?:sum|avg|min|max|ratio|pct)\b")
@@ -26,7 +26,7 @@ _FILLER = re.compile(r"[\d.]*|Unnamed: \d+")
 
 @dataclass(frozen=True)
 class Header:
-    """The columns of the rows that follow: as they are spelled, as labels, and any unit in brackets."""
+    """A table's header row: each column's name as written, its label, and any unit in brackets."""
 
     page: str
     names: tuple[str, ...]
@@ -34,7 +34,7 @@ class Header:
     units: tuple[str, ...]
 
     def column(self, *labels: str) -> int | None:
-        """The position of the first of these that there is."""
+        """The index of the first of these labels that the header has, or None."""
         return next((self.labels.index(each) for each in labels if each in self.labels), None)
 
     @property
@@ -74,7 +74,7 @@ def header_of(cells: Sequence[str]) -> Header | None:
 
 
 def page_of(lines: Iterable[str]) -> str | None:
-    """The page whose header comes first, if there is one."""
+    """The kind of page that the first header belongs to, or None if there is no header."""
     return next((row.page for row in rows(lines) if isinstance(row, Header)), None)
 
 
@@ -82,7 +82,7 @@ def rows(lines: Iterable[str]) -> Iterator[Row]:
     """Every header and title, and the cells of the other lines below a header."""
     delimiter = None
     for line in lines:
-        if _TELLING.search(line):
+        if _HEADER_OR_TITLE.search(line):
             readings = {each: _cells(line, each) for each in _DELIMITERS if each in line}
             headers = {each: header for each, cells in readings.items() if (header := header_of(cells))}
             if headers:
@@ -97,7 +97,10 @@ def rows(lines: Iterable[str]) -> Iterator[Row]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    """Line by line, since Nsight Compute does not escape the quotes in source text."""
+    """The cells of one line.
+
+    Lines are parsed singly, since Nsight Compute does not escape quotes in source.
+    """
     try:
         cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:

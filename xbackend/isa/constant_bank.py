@@ -1,4 +1,4 @@
-"""What a launch hands to a kernel, under the operands by which its code reads that."""
+"""The operands through which a kernel reads its parameters and its block and grid sizes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ class _Layout(NamedTuple):
     parameters: int
 
 
-# By the first architecture that has each.
+# Keyed by the first architecture that has each layout.
 _LAYOUTS = {100: _Layout(0x360, 0x380), 90: _Layout(0, 0x210), 0: _Layout(0, 0x160)}
 
 
@@ -33,7 +33,7 @@ def _operand(offset: int) -> str:
 
 
 def size_operands(function: Function) -> tuple[list[str], list[str]]:
-    """Those of blockDim, and those of gridDim."""
+    """The operands that hold blockDim, and those that hold gridDim."""
     if function.language is Language.PTX:
         return [f"%ntid.{axis}" for axis in _AXES], [f"%nctaid.{axis}" for axis in _AXES]
     operands = [_operand(_layout(function).block + 4 * index) for index in range(6)]
@@ -51,7 +51,7 @@ def is_parameter(function: Function, operand: str) -> bool:
 
 
 def parameter_number(function: Function, operand: str) -> int | None:
-    """Which of the parameters that the function states this operand reads."""
+    """The index of the parameter that this operand reads, or None if it is none of the declared ones."""
     offset, name = parameter_offset(function, operand), _PTX_PARAMETER.match(operand)
     for number, each in enumerate(function.parameters or ()):
         if (name and name[1] == each.name) or (offset is not None and 0 <= offset - each.offset < each.size):
@@ -60,7 +60,7 @@ def parameter_number(function: Function, operand: str) -> int | None:
 
 
 def laid_out(function: Function, sizes: Iterable[int]) -> tuple[KernelParameter, ...]:
-    """Scalars and pointers of these sizes, each at its natural alignment."""
+    """Parameters of these sizes, laid out in the constant bank at their natural alignment."""
     parameters, offset = [], _layout(function).parameters
     for size in sizes:
         offset += -offset % size
@@ -72,7 +72,7 @@ def laid_out(function: Function, sizes: Iterable[int]) -> tuple[KernelParameter,
 def launch_constants(
     function: Function, arguments: Sequence[int | None], block: Sequence[int]
 ) -> dict[str, int]:
-    """By operand. An argument that is None, as a pointer is, stays unknown."""
+    """The known values of a launch, by operand. An argument that is None, as a pointer is, stays unknown."""
     constants = dict(zip(size_operands(function)[0], block, strict=False))
     for (size, offset, name), value in zip(function.parameters or (), arguments, strict=False):
         if value is None or size not in (4, 8):

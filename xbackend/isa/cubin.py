@@ -29,7 +29,10 @@ class CubinFunction:
 
 
 def arch_of(cubin: bytes) -> str | None:
-    """Without the "a" of sm_90a. From version 8 of the format on, the number stands one byte higher."""
+    """The cubin's architecture, without the "a" of sm_90a.
+
+    From ELF ABI version 8 on, it lies a byte later.
+    """
     return f"sm_{cubin[0x31] if cubin[8] >= 8 else cubin[0x30]}" if len(cubin) > 0x31 else None
 
 
@@ -45,7 +48,7 @@ def _text_at(cubin: bytes, offset: int) -> str:
 
 
 def _sections(cubin: bytes) -> dict[str, tuple[int, int]]:
-    """Each one's offset and size."""
+    """Each ELF section's offset and size, by name."""
     (table_offset,) = struct.unpack_from("<Q", cubin, 0x28)
     entry_size, count, names_index = struct.unpack_from("<HHH", cubin, 0x3A)
     headers = [struct.unpack_from("<I20xQQ", cubin, table_offset + i * entry_size) for i in range(count)]
@@ -123,12 +126,12 @@ def code_sha256(cubin: bytes, kernel: str) -> str:
 
 
 def line_table(cubin: bytes) -> bytes:
-    """What maps its instructions to files and lines."""
+    """The section that maps instructions to files and lines."""
     offset, size = _sections(cubin).get(".debug_line", (0, 0))
     return cubin[offset : offset + size]
 
 
 def embedded_ptx(cubin: bytes) -> str | None:
-    """With line information, ptxas keeps the PTX beside the code, without its comments and directives."""
+    """The PTX that ptxas keeps in a cubin with line information. It lacks comments and directives."""
     offset, size = _sections(cubin).get(".nv_debug_ptx_txt", (0, 0))
     return cubin[offset : offset + size].replace(b"\0", b"\n").decode(errors="replace") or None

@@ -15,7 +15,7 @@ class NoFormula(Exception):
 
 
 class Unknown(NamedTuple):
-    """The same for every lane, but not known: a kernel parameter, or the address of a variable."""
+    """A value that all lanes share but that is not known: a kernel parameter, or a variable's address."""
 
     name: str
 

@@ -69,7 +69,7 @@ class Lane(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """What an instruction does, wherever it stands. Equal texts share one object."""
+    """What an instruction does, apart from its address. Equal texts share one object."""
 
     text: str
     mnemonic: str
@@ -106,7 +106,7 @@ class Instruction(NamedTuple):
     address: int
     op: Operation
     source: str | None = None
-    # The scheduling bits of its encoding; isa.control decodes them.
+    # The scheduling bits of its encoding; isa.sass.control decodes them.
     control: int | None = None
 
 
@@ -141,7 +141,7 @@ class Function:
 
     @property
     def looks_like_code(self) -> bool:
-        """Other languages have words and semicolons too, so most of a fragment must be known instructions."""
+        """Whether known instructions make up most of it. Other languages have words and semicolons too."""
         ops = [instruction.op for instruction in self.instructions]
         known = sum(op.family is not Family.UNKNOWN and bool(op.operands) for op in ops)
         return known > 0 and known >= sum(op.family is Family.UNKNOWN for op in ops) + len(self.unparsed)

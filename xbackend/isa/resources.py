@@ -30,12 +30,12 @@ class Usage:
     resources: Resources
     # What ptxas remarked on it, such as that it serialized its wgmma instructions.
     notes: tuple[str, ...] = ()
-    # cuobjdump's figure, to which `without_reserved` applies once the architecture is known.
+    # Whether `shared_bytes` is cuobjdump's, and so needs `without_reserved` once the architecture is known.
     counts_reserved: bool = False
 
 
 def without_reserved(shared_bytes: int | None, arch: str | None) -> int | None:
-    """From sm_90 on, a linked cubin counts the driver's shared memory as the kernel's. ptxas does not."""
+    """Shared bytes without the driver's reserve, which a linked cubin includes from sm_90 on."""
     has_reserve = int(re.sub(r"\D", "", arch or "") or 0) >= 90
     if has_reserve and shared_bytes and shared_bytes >= _RESERVED_SHARED_BYTES:
         return shared_bytes - _RESERVED_SHARED_BYTES
@@ -69,17 +69,19 @@ def parse_usage(lines: Iterable[str]) -> list[Usage]:
     facts: dict[tuple[str, str | None], dict[str, int]] = {}
     notes: dict[tuple[str, str | None], list[str]] = {}
     # Notes come before their function's report. One that names no function is the next entry's.
-    early: dict[str | None, list[str]] = {}
+    pending_notes: dict[str | None, list[str]] = {}
     dumped = set()
     entry = subject = arch = None
     for line in map(str.strip, lines):
         if note := _NOTE.search(line):
-            early.setdefault(note[2] or note[3], []).append(" ".join(note[1].split()))
+            pending_notes.setdefault(note[2] or note[3], []).append(" ".join(note[1].split()))
         elif named := _SUBJECT.search(line):
             arch = named[2] or arch
             subject = (named[1] or named[3] or named[4], arch)
             entry = subject if named[1] else entry
-            notes.setdefault(subject, []).extend([*early.pop(subject[0], ()), *early.pop(None, ())])
+            notes.setdefault(subject, []).extend(
+                [*pending_notes.pop(subject[0], ()), *pending_notes.pop(None, ())]
+            )
             dumped |= {subject} if named[4] else set()
         elif stated := _ARCH.match(line):
             arch = stated[1]
@@ -89,7 +91,7 @@ def parse_usage(lines: Iterable[str]) -> list[Usage]:
             is_entry_summary = "registers" in found and "REG:" not in line
             owner = (entry or subject) if is_entry_summary else subject
             facts.setdefault(owner, {}).update({"shared_bytes": 0} | found if is_entry_summary else found)
-    for name, own in early.items():
+    for name, own in pending_notes.items():
         if name:
             key = next((key for key in reversed(facts) if key[0] == name), (name, None))
             facts.setdefault(key, {})

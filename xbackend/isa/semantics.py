@@ -1,4 +1,4 @@
-"""Questions about an operation that have one answer in SASS and another spelling in PTX."""
+"""Questions about an operation, answered alike for SASS and PTX."""
 
 import re
 import struct
@@ -27,7 +27,7 @@ def formula_of(op: Operation, register: str) -> Formula | None:
 
 
 def address_of(op: Operation) -> Formula | None:
-    """For an asynchronous copy, the address that it reads."""
+    """The formula of the address that `op` accesses; for an asynchronous copy, of the one that it reads."""
     for operand in reversed(op.operands):
         if operand.endswith("]"):
             return ptx_formulas.address_of(op, operand) if is_ptx(op) else sass_formulas.address_of(operand)
@@ -84,7 +84,7 @@ def float_limit(op: Operation) -> float | None:
 
 
 def cache_hint(modifiers: tuple[str, ...]) -> str:
-    """A strong access's scope belongs to it, since that tells which cache may serve it."""
+    """The modifiers that affect caching. A strong access's scope is one: it decides which cache may serve."""
     scopes = _SCOPES if "STRONG" in modifiers or "relaxed" in modifiers or "acquire" in modifiers else ()
     return ".".join(
         each

@@ -1,4 +1,4 @@
-"""How many lanes of a shared access want different words of one bank."""
+"""Bank conflicts: how many lanes of a shared-memory access want different words of one bank."""
 
 from collections import Counter
 from functools import lru_cache
@@ -31,7 +31,10 @@ def _addressing_lanes(use: MemoryUse) -> int:
 
 @lru_cache(maxsize=1 << 10)
 def _degree(offsets: Offsets, size: int) -> int:
-    """Wide accesses are served in phases of 128 bytes, and only lanes of one phase can conflict."""
+    """The worst n-way conflict among lanes that each access `size` bytes at these offsets.
+
+    Wide accesses are served in phases of 128 bytes, and only lanes of one phase can conflict.
+    """
     words = max(1, min(size, _WIDEST_BYTES) // _BANK_BYTES)
     degree = 1
     for first in range(0, len(offsets), _BANKS // words):

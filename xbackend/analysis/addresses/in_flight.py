@@ -1,4 +1,4 @@
-"""How many global loads a thread has under way at once. That is what hides their latency."""
+"""How many global loads a thread has in flight at once, which is what hides their latency."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class InFlight(NamedTuple):
 
 
 def in_flight(code: Code) -> list[InFlight]:
-    """The most for each set of arrays that a loop reads, and then for the code outside loops."""
+    """The peak loads in flight for each set of arrays that a loop reads, then for the code outside loops."""
     flow = code.flow
     loads = {use.position: use for use in code.memory if use.op.family is Family.LOAD and is_global(use)}
     # An unrolled loop and its remainders read the same arrays.
@@ -29,18 +29,22 @@ def in_flight(code: Code) -> list[InFlight]:
         ]
         if own := [loads[position] for position in body if position in loads]:
             arrays = tuple(sorted({b for use in own for b in bases(use) if is_parameter(code.function, b)}))
-            most = InFlight(*_most(code, body, loads.keys()), in_loop=True)
+            most = InFlight(*_peak_in_flight(code, body, loads.keys()), in_loop=True)
             by_arrays[arrays] = max(most, by_arrays.get(arrays, most))
     found = [by_arrays[arrays] for arrays in sorted(by_arrays)]
     rest = [p for block in flow.order if block not in flow.innermost_loop for p in flow.blocks[block]]
     if total := len(loads.keys() & rest):
-        count, size = _most(code, rest, loads.keys())
+        count, size = _peak_in_flight(code, rest, loads.keys())
         found.append(InFlight(count, size, False, total > count))
     return found
 
 
-def _most(code: Code, positions: Sequence[int], loads: Iterable[int]) -> tuple[int, int]:
-    """A load is under way until its result, or a later load's, is first used. PTX is not scheduled yet."""
+def _peak_in_flight(code: Code, positions: Sequence[int], loads: Iterable[int]) -> tuple[int, int]:
+    """The most loads that are in flight at once, and their bytes.
+
+    A load counts until its result, or a later load's, is first used. PTX is not scheduled yet, so there all
+    count.
+    """
     wanted, most = set(loads), (0, 0)
     pending: list[int] = []
     loader: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""What each lane of a warp holds, for the first warp of the first block on each loop's first trip.
+"""The value of each register in each lane, for the first warp of the first block on a loop's first trip.
 
 That is a real execution, so what it shows does happen. Thread indices are numbers there, and so are a
 launch's integer arguments where they are known. Pointers and loaded values stay symbols.
@@ -52,7 +52,7 @@ class Value(NamedTuple):
 
     @property
     def spread(self) -> Spread:
-        """Of its symbols; they are sorted, so the last is the widest."""
+        """The widest spread among its symbols, which is the last one's since they are sorted."""
         return self.terms[-1][0].spread if self.terms else Spread.UNIFORM
 
     @property
@@ -98,12 +98,15 @@ def _symbol(origin: str, spread: Spread, needs: tuple[str, ...] = ()) -> Value:
 
 
 def _opaque(origin: str, inputs: Sequence[Value]) -> Value:
+    """A new symbol for a result that cannot be computed. It varies between lanes as much as its inputs."""
     spreads = (max(each.spread, Spread.VARYING) if each.lanes else each.spread for each in inputs)
     needs = {name for each in inputs for symbol, _ in each.terms for name in symbol.needs}
     return _symbol(origin, max(spreads, default=Spread.UNIFORM), tuple(sorted(needs)))
 
 
 class Lanes:
+    """Evaluates registers and predicates for the 32 lanes of one warp, on demand."""
+
     def __init__(
         self, definitions: Definitions, flow: ControlFlow, constants: Mapping[str, int], block: Sequence[int]
     ) -> None:
@@ -133,17 +136,19 @@ class Lanes:
     def _read_afresh(self, register: str, position: int) -> Value:
         writers = self._first_trip_writers(register, position)
         if len(writers) == 1:
-            return self._written.get((writers[0], register)) or self._write(writers[0], register)
+            return self._written.get((writers[0], register)) or self._value_written(writers[0], register)
         if not writers:
             return _symbol(register, Spread.UNIFORM if register.startswith("U") else Spread.UNSURE)
         if (writers, register) not in self._merged:
-            values = [self._written.get((each, register)) or self._write(each, register) for each in writers]
-            self._merged[writers, register] = _either(f"{writers}{register}", values)
+            values = [
+                self._written.get((each, register)) or self._value_written(each, register) for each in writers
+            ]
+            self._merged[writers, register] = _any_of(f"{writers}{register}", values)
         merged = self._merged[writers, register]
-        return (merged.terms and self._predicated(writers[-1], register, position)) or merged
+        return (merged.terms and self._after_predicated_write(writers[-1], register, position)) or merged
 
-    def _predicated(self, writer: int, register: str, reader: int) -> Value | None:
-        """What a predicated write on every path to the reader leaves, if each lane's predicate is known."""
+    def _after_predicated_write(self, writer: int, register: str, reader: int) -> Value | None:
+        """A register's value after a predicated write, or None unless it is a known number in each lane."""
         op, block_of = self._ops[writer], self._flow.block_of
         if not op.guard or self._depth >= _MOST_DEPTH:
             return None
@@ -152,7 +157,7 @@ class Lanes:
         self._depth += 1
         test, value = self.read(op.guard, writer), None
         if not test.terms:
-            written = self._written.get((writer, register)) or self._write(writer, register)
+            written = self._written.get((writer, register)) or self._value_written(writer, register)
             arms = [written, self.read(register, writer)]
             value = _choose(f"{writer}{register}?", test, *(arms[::-1] if op.guard_negated else arms))
         self._depth -= 1
@@ -166,7 +171,7 @@ class Lanes:
         here = (self._rank.get(block, -1), position)
         return tuple([each for each in writers if (self._rank.get(block_of[each], -1), each) < here])
 
-    def _write(self, position: int, register: str) -> Value:
+    def _value_written(self, position: int, register: str) -> Value:
         origin, op = f"{position}{register}", self._ops[position]
         if self._depth >= _MOST_DEPTH:
             return _symbol(origin, Spread.UNIFORM if register.startswith("U") else Spread.UNSURE)
@@ -186,6 +191,7 @@ class Lanes:
         return value
 
     def _without_formula(self, position: int, op: Operation, origin: str) -> Value:
+        """A symbol for the result of an instruction that has no formula, such as a load."""
         if (
             op.family in (Family.ATOMIC, Family.WARP, Family.TENSOR, Family.UNKNOWN)
             or op.space is Space.LOCAL
@@ -201,15 +207,15 @@ class Lanes:
             and op.sources[-1].startswith(("%", "SR_"))
         ):
             return _symbol(origin, Spread.UNSURE)
-        # A 64-bit PTX value is whole in its low name.
+        # The low name of a 64-bit PTX register stands for the whole value.
         uses = (register for register in self._definitions.uses(position) if not register.endswith(".hi"))
         value = _opaque(origin, [self.read(register, position) for register in uses])
         if op.transfer is Transfer.CALL:
-            # A call reads whatever its subroutine might, so a loaded value among that may be a stale one.
+            # A call counts as reading all that its subroutine might, so a loaded input proves no gather.
             return _symbol(origin, min(value.spread, Spread.VARYING))
         if op.family is not Family.LOAD:
             return value
-        # Whatever its address needs, no argument would tell what was loaded.
+        # The symbol has no `needs`: no launch argument would tell what was loaded.
         is_gathered = op.space in (Space.GLOBAL, Space.GENERIC) and value.spread >= Spread.VARYING
         return _symbol(origin, Spread.LOADED if is_gathered else value.spread)
 
@@ -261,7 +267,7 @@ class Lanes:
             return mask
         view = (self._definitions.viewpoint(op.guard, position), op.guard_negated)
         if view not in self._masks:
-            self._masks[view] = self._may_be(op.guard, not op.guard_negated, position)
+            self._masks[view] = self._lanes_where(op.guard, not op.guard_negated, position)
         return mask & self._masks[view]
 
     def _entering_lanes(self, block: int) -> int:
@@ -272,16 +278,16 @@ class Lanes:
                 break
             unknown.append(dominator)
         for dominator in reversed(unknown):
-            mask &= self._taking_edge(dominator)
+            mask &= self._lanes_passing_entry_condition(dominator)
             self._active[dominator] = mask
         return mask
 
-    def _taking_edge(self, block: int) -> int:
+    def _lanes_passing_entry_condition(self, block: int) -> int:
         condition = self.entry_condition(block)
-        return ALL_LANES if condition is None else self._may_be(*condition)
+        return ALL_LANES if condition is None else self._lanes_where(*condition)
 
     def entry_condition(self, block: int) -> tuple[str, bool, int] | None:
-        """The predicate that alone lets lanes into a block, the value that it needs, and its test's place."""
+        """The predicate of the one branch that leads into a block, its needed value, and its position."""
         earlier = [b for b in self._flow.predecessors[block] if self._rank[b] < self._rank[block]]
         if len(earlier) != 1:
             return None
@@ -291,19 +297,21 @@ class Lanes:
             return None
         return op.guard, (block != earlier[0] + 1) != op.guard_negated, position
 
-    def _may_be(self, formula: f.Formula, wanted: bool, position: int, depth: int = 0) -> int:
-        """Lanes in which a predicate may have this value. One that all lanes share excludes none: it only
-        tells this warp from others."""
+    def _lanes_where(self, formula: f.Formula, wanted: bool, position: int, depth: int = 0) -> int:
+        """A mask of the lanes in which a predicate may have the `wanted` value.
+
+        A predicate that all lanes share excludes none, since it only tells this warp from others.
+        """
         if isinstance(formula, str) and depth < 8:
             writers = self._first_trip_writers(formula, position)
             own = formula_of(self._ops[writers[0]], formula) if len(writers) == 1 else None
-            return ALL_LANES if own is None else self._may_be(own, wanted, writers[0], depth + 1)
+            return ALL_LANES if own is None else self._lanes_where(own, wanted, writers[0], depth + 1)
         if isinstance(formula, f.Not):
-            return self._may_be(formula.term, not wanted, position, depth)
+            return self._lanes_where(formula.term, not wanted, position, depth)
         if isinstance(formula, f.Logic) and (formula.combine is all) == wanted:
             mask = ALL_LANES
             for term in formula.terms:
-                mask &= self._may_be(term, wanted, position, depth)
+                mask &= self._lanes_where(term, wanted, position, depth)
             return mask
         value = self.evaluate(formula, position)
         if value.terms or value.lanes is None:
@@ -315,7 +323,8 @@ def _is_huge(value: Value) -> bool:
     return abs(value.offset) > _LARGEST or (value.lanes is not None and abs(value.lanes[-1]) > _LARGEST)
 
 
-def _either(origin: str, values: list[Value]) -> Value:
+def _any_of(origin: str, values: list[Value]) -> Value:
+    """A value that stands for whichever of these the register holds."""
     first = values[0]
     differences = [plus(other, scaled(first, -1)) for other in values[1:] if other != first]
     if not differences:
@@ -336,12 +345,12 @@ def _choose(origin: str, condition: Value, if_true: Value, if_false: Value) -> V
     if not condition.terms and condition.lanes is None:
         return if_true if condition.offset else if_false
     if condition.is_uniform or if_true == if_false:
-        return _either(origin, [if_true, if_false])
+        return _any_of(origin, [if_true, if_false])
     return _apply(origin, lambda test, a, b: a if test else b, [condition, if_true, if_false])
 
 
 def _bitwise(origin: str, function: Callable[..., int], arguments: list[Value]) -> Value:
-    """A mask may make the one unknown argument irrelevant, or let it through unchanged."""
+    """Apply a bitwise function, where a mask may clear the one unknown argument or pass it unchanged."""
     unknown = [argument for argument in arguments if argument.terms]
     if len(unknown) != 1:
         return _apply(origin, function, arguments)

@@ -22,14 +22,17 @@ class MemoryUse(NamedTuple):
     lane_stride: int | None
     # Bytes from lane 0's address to each lane's; None for a lane that is not known to take part.
     offsets: tuple[int | None, ...]
-    # None if every lane's address is known. Else the launch's constants that would tell, if any.
+    # None if every lane's address is known. Otherwise the launch constants that it depends on, if any.
     needs: tuple[str, ...] | None = None
 
 
 def memory_uses(
     definitions: Definitions, flow: ControlFlow, lanes: Lanes, width: int, only: frozenset[int]
 ) -> list[MemoryUse]:
-    """Global, shared and generic accesses, as the first `width` lanes make them; all, if `only` is empty."""
+    """The global, shared and generic accesses, as the first `width` lanes make them.
+
+    If `only` is not empty, just the accesses at those positions.
+    """
     ops = definitions.ops
     uses = (
         memory_use(position, ops[position], lanes, width)

@@ -1,4 +1,4 @@
-"""The accesses whose lanes cannot be judged, and what it would take."""
+"""The accesses whose coalescing or bank conflicts cannot be judged, and the fact that is missing."""
 
 from collections.abc import Iterator
 
@@ -20,24 +20,27 @@ _REASONS = {
 
 def undecided(code: Code) -> Iterator[Undecided]:
     uses = [use for use in code.memory if use.op.space is Space.SHARED or is_global(use)]
-    shaped = _made_from_higher_axes(code, uses) if code.lacks_block else set()
-    uses = [use for use in uses if use.needs is not None or use.position in shaped]
+    needing_block = _using_thread_y_or_z(code, uses) if code.lacks_block else set()
+    uses = [use for use in uses if use.needs is not None or use.position in needing_block]
     slow = slow_path_blocks(code) if uses else set()
     found: dict[Missing, list[MemoryUse]] = {missing: [] for missing in Missing}
     for use in uses:
-        for missing in () if code.flow.block_of[use.position] in slow else _lacks(code, use, shaped):
+        for missing in (
+            () if code.flow.block_of[use.position] in slow else _missing_facts(code, use, needing_block)
+        ):
             found[missing].append(use)
     for missing, own in found.items():
         if own:
             spaces = {use.op.space is Space.SHARED for use in own}
             question = " or ".join("conflict" if shared else "coalesce" for shared in sorted(spaces))
             accesses = "1 access" if len(own) == 1 else f"{len(own)} accesses"
-            reason = _REASONS[missing].format(_arguments(code, own))
+            reason = _REASONS[missing].format(_argument_names(code, own))
             message = f"whether the lanes of {accesses} {question} rests on {reason}"
             yield Undecided(missing, message, len(own), cite(code.at(use.position for use in own)))
 
 
-def _made_from_higher_axes(code: Code, uses: list[MemoryUse]) -> set[int]:
+def _using_thread_y_or_z(code: Code, uses: list[MemoryUse]) -> set[int]:
+    """The positions of the accesses whose address depends on threadIdx.y or z."""
     positions = [use.position for use in uses if use.pattern is not Pattern.GATHER]
     readers: dict[int, list[int]] = {}
     for position in address_arithmetic(code, positions):
@@ -51,17 +54,17 @@ def _made_from_higher_axes(code: Code, uses: list[MemoryUse]) -> set[int]:
     return {position for position in positions if not made.isdisjoint(address_makers(code, position))}
 
 
-def _lacks(code: Code, use: MemoryUse, shaped: set[int]) -> list[Missing]:
+def _missing_facts(code: Code, use: MemoryUse, needing_block: set[int]) -> list[Missing]:
     needs, (block, grid) = set(use.needs or ()), size_operands(code.function)
     lacks = {
-        Missing.BLOCK: use.position in shaped or not needs.isdisjoint(block),
+        Missing.BLOCK: use.position in needing_block or not needs.isdisjoint(block),
         Missing.ARGUMENT: any(is_parameter(code.function, name) for name in needs),
         Missing.GRID: not needs.isdisjoint(grid),
     }
     return [missing for missing, is_lacking in lacks.items() if is_lacking] or [Missing.ADDRESS]
 
 
-def _arguments(code: Code, uses: list[MemoryUse]) -> str:
+def _argument_names(code: Code, uses: list[MemoryUse]) -> str:
     names = {name for use in uses for name in use.needs or ()}
     found = (parameter_number(code.function, name) for name in names)
     numbers = sorted({number for number in found if number is not None})

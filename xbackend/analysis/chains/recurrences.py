@@ -1,4 +1,4 @@
-"""What goes round a loop: its chains, its counters and its control."""
+"""A loop's recurrences, sorted into chains of work, counters and loop control."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,18 +19,20 @@ _FACTORS = {"IADD3": 0, "LEA": 1, "IMAD": 2}
 
 @dataclass(frozen=True)
 class Recurrence:
-    """Nodes that a value passes through, in order."""
+    """The nodes that one value passes through, in order. In a loop they form a cycle from trip to trip."""
 
     members: tuple[int, ...]
     # The most frequent operation besides copies.
     operation: str
+    # The members that perform `operation`.
     links: tuple[int, ...]
+    # Whether it is one path, with no fork or join.
     simple: bool
 
 
 @dataclass(frozen=True)
 class Region:
-    """A loop's body, or straight code."""
+    """A loop's body, or straight code, with its dependency graph and chains."""
 
     graph: Dependencies
     # The nodes that lie in the region, and those among them that lie in no inner loop.
@@ -70,7 +72,7 @@ def loop_region(function: Function, flow: ControlFlow, loop: NaturalLoop) -> Reg
     control = set(deciding)
     chains, steps = [], []
     for cycle in cycles:
-        if deciding.issuperset(cycle.members) and _counts(cycle):
+        if deciding.issuperset(cycle.members) and _is_plain_counter(cycle):
             increments = [increment_of(nodes[link].op) for link in cycle.links]
             if all(increments) and not any(nodes[link].op.guard for link in cycle.links):
                 steps.append(abs(sum(filter(None, increments))))
@@ -109,7 +111,7 @@ def _cycles(graph: Dependencies) -> list[Recurrence]:
     cycles: list[Recurrence] = []
     for component in cyclic_components({number: nodes[number].sources & candidates for number in candidates}):
         if any((nodes[member].sources - nodes[member].kept) & component for member in component):
-            cycles.extend(_unwind(graph, component))
+            cycles.extend(_split_by_trip(graph, component))
     return sorted(cycles, key=lambda cycle: cycle.members)
 
 
@@ -127,8 +129,11 @@ def _between_carries(nodes: tuple[Node, ...]) -> set[int]:
     return fed & feeding
 
 
-def _unwind(graph: Dependencies, component: set[int]) -> Iterator[Recurrence]:
-    """Chains that swap registers on each trip form one long cycle; cut it where it crosses a trip."""
+def _split_by_trip(graph: Dependencies, component: set[int]) -> Iterator[Recurrence]:
+    """The recurrences in one strongly connected component.
+
+    Chains that swap registers on each trip form one long cycle, which is cut where it crosses a trip.
+    """
     nodes = graph.nodes
     if all(len(nodes[member].sources & component) == 1 for member in component):
         first_of: dict[int, int] = {}
@@ -170,12 +175,12 @@ def _exit_condition(graph: Dependencies, flow: ControlFlow, loop: NaturalLoop) -
     return found
 
 
-def _counts(cycle: Recurrence) -> bool:
+def _is_plain_counter(cycle: Recurrence) -> bool:
     return cycle.simple and cycle.operation == "IADD3"
 
 
 def _is_induction(cycle: Recurrence, graph: Dependencies, control: set[int]) -> bool:
-    """One addition of something that the loop does not change, or of another counter's carry."""
+    """Whether the cycle only adds a loop-invariant value, or another counter's carry, once a trip."""
     if not cycle.simple or len(cycle.links) != 1 or cycle.operation not in _FACTORS:
         return False
     nodes = graph.nodes

@@ -1,4 +1,4 @@
-"""What each instruction is there for: a chain, the loop's control, or nothing that the source asked for."""
+"""The role of each instruction: a link of a chain, loop control, or overhead that the compiler added."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,21 +17,21 @@ _LEAST_MAIN_SHARE = 0.2
 class Role(StrEnum):
     LINK = "link"
     CONTROL = "control"
-    # Beside the chains that were meant; the grade counts the same ones.
+    # Any other instruction beside the intended chains. The grade counts the same ones.
     INSERTED = "inserted"
-    # These two are the compiler's own, whatever was meant.
+    # The compiler adds these two, whatever the intent.
     COPY = "copy"
     SPILL = "spill"
 
 
 @dataclass(frozen=True)
 class Roles:
-    """By position in the function. Ordinary work has no role."""
+    """The role of each instruction, by its position in the function. Ordinary work has none."""
 
     roles: Mapping[int, Role]
-    # Numbered within their loop. A packed instruction lies on two.
+    # The chains that each link lies on, numbered within their loop. A packed instruction lies on two.
     chains: Mapping[int, tuple[int, ...]]
-    # The code that the first wish is graded on, or else the busiest loop.
+    # The region that the intent's first chains are graded on, or else the busiest loop.
     main: Region | None
 
 
@@ -41,14 +41,14 @@ def roles_of(code: Code, wishes: Sequence[Chains] = ()) -> Roles:
     graded = _graded_regions(code, wishes)
     roles: dict[int, Role] = {}
     chains: dict[int, tuple[int, ...]] = {}
-    # An inner loop has the last word on its own instructions.
+    # Outer loops first, so that an inner loop overwrites the roles of its own instructions.
     for loop in sorted(code.loops, key=lambda each: each.nesting):
         if not any(loop is region for region, _ in graded):
-            roles |= dict.fromkeys(_positions(loop, () if code.is_ptx else _copies(loop)), Role.COPY)
-            _mark(loop, loop.chains, roles, chains)
+            roles |= dict.fromkeys(_positions(loop, () if code.is_ptx else _register_copies(loop)), Role.COPY)
+            _mark_links_and_control(loop, loop.chains, roles, chains)
     for region, wanted in graded:
         meant = intended_chains(region, wanted)
-        _mark(region, meant or region.chains, roles, chains)
+        _mark_links_and_control(region, meant or region.chains, roles, chains)
         nodes = region.graph.nodes
         # A copy in PTX only names a value.
         others = (m for m in region.besides(meant) if not (code.is_ptx and nodes[m].op.name == COPY))
@@ -58,7 +58,10 @@ def roles_of(code: Code, wishes: Sequence[Chains] = ()) -> Roles:
 
 
 def _busiest(code: Code) -> Region | None:
-    """A short loop without chains is likely a tail, beside work that is straight code."""
+    """The loop with the most links, or else the largest one.
+
+    None if that is short: it is then likely a tail, and the real work is straight code.
+    """
     if any(loop.chains for loop in code.loops):
         return max(code.loops, key=lambda loop: sum(len(chain.links) for chain in loop.chains))
     largest = max(code.loops, key=lambda loop: len(loop.own), default=None)
@@ -73,7 +76,7 @@ def _graded_regions(code: Code, wishes: Sequence[Chains]) -> list[tuple[Region, 
     return [(region, wanted) for region, wanted in zip(regions, wishes, strict=True) if region]
 
 
-def _mark(
+def _mark_links_and_control(
     region: Region, found: Sequence[Recurrence], roles: dict[int, Role], chains: dict[int, tuple[int, ...]]
 ) -> None:
     roles |= dict.fromkeys(_positions(region, region.control & region.own), Role.CONTROL)
@@ -85,8 +88,7 @@ def _mark(
     chains |= own
 
 
-def _copies(loop: Region) -> list[int]:
-    """From one register to another."""
+def _register_copies(loop: Region) -> list[int]:
     nodes = loop.graph.nodes
     return [member for member in loop.own if nodes[member].op.name == COPY and nodes[member].op.uses]
 

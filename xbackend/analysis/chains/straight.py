@@ -7,7 +7,10 @@ from xbackend.isa.instruction import Family, Function
 
 
 def straight_region(function: Function, flow: ControlFlow, operation: str, count: int) -> Region | None:
-    """The `count` longest runs of `operation`, and whatever is as long. Clock reads bound the search."""
+    """The region around the `count` longest chains of `operation`, and any others that are as long.
+
+    With two or more clock reads, only the code between the first and the last is searched.
+    """
     graph = dependencies(function, flow, flow.order)
     nodes = graph.nodes
     clocks = [number for number, node in enumerate(nodes) if node.op.family is Family.CLOCK]

@@ -1,4 +1,4 @@
-"""The cycles that instructions beside a loop's chains add to a trip, at the least."""
+"""A lower bound on the cycles that strays, the instructions beside a loop's chains, add to a trip."""
 
 from collections.abc import Collection, Sequence
 
@@ -15,18 +15,18 @@ _HALTS = frozenset(("BAR", "MEMBAR", "NANOSLEEP", "UCGABAR_WAIT"))
 
 
 def link_cycles(chains: Sequence[Recurrence]) -> int:
-    """Links issue one a cycle, and the longest chain's wait for each other."""
+    """The cycles of a trip for the links alone: one issues a cycle, and each waits for the one before."""
     lengths = [len(chain.links) for chain in chains]
     return max(sum(lengths), _LINK_CYCLES * max(lengths))
 
 
 def stray_cycles(region: Region, strays: Collection[int]) -> int:
-    """Each one's issue, and the part of its latency that is left when its result is first needed."""
+    """The cycles that strays add: their issue, and the latency left when a result is first needed."""
     nodes = region.graph.nodes
     slow = {member for member in strays if least_latency(nodes[member].op)}
     ready: dict[int, int] = {}
     now = waited = 0
-    # A second trip also waits for what the first left under way.
+    # In a loop, measure the second trip, which also waits for what the first left in flight.
     for _ in range((2 if region.nesting else 1) if slow else 0):
         waited = 0
         for member in region.members:

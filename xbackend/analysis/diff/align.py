@@ -1,4 +1,4 @@
-"""Two listings side by side. Register names, addresses and labels are no differences; dependencies are."""
+"""Align two listings. Register names, addresses and labels are ignored, but dependencies are compared."""
 
 import re
 from collections.abc import Iterator
@@ -22,12 +22,12 @@ _Texts = list[str] | dict[int, str]
 
 
 def align(before: Code, after: Code) -> tuple[Row, ...]:
-    """Empty if the two are the same."""
+    """The rows of a side-by-side diff, or none if the two are the same."""
     left, right = _skeletons(before), _skeletons(after)
     pairs = list(_pairs(left, right))
     # A changed instruction still stands for its counterpart, so that its readers do not all differ too.
     partner = {a: b for a, b in pairs if a is not None and b is not None}
-    links = _Links(before, after, left, right, partner)
+    matcher = _DependencyMatcher(before, after, left, right, partner)
     rows = []
     for a, b in pairs:
         if a is None or b is None:
@@ -35,7 +35,7 @@ def align(before: Code, after: Code) -> tuple[Row, ...]:
         elif left[a] != right[b]:
             relation = Relation.CHANGED
         else:
-            relation = Relation.SAME if links.agree(a, b) else Relation.DEPENDENCY
+            relation = Relation.SAME if matcher.agree(a, b) else Relation.DEPENDENCY
         sites = (
             None if p is None else site_of(code.function.instructions[p])
             for code, p in ((before, a), (after, b))
@@ -81,15 +81,17 @@ def _pairs(left: list[str], right: list[str]) -> Iterator[Pair]:
     head = next((index for index in range(shortest) if left[index] != right[index]), shortest)
     tail = next((n for n in range(shortest - head) if left[-1 - n] != right[-1 - n]), shortest - head)
     yield from ((index, index) for index in range(head))
-    for ours, theirs in _blocks(left, right, range(head, len(left) - tail), range(head, len(right) - tail)):
+    for ours, theirs in _matching_spans(
+        left, right, range(head, len(left) - tail), range(head, len(right) - tail)
+    ):
         # Among instructions that differ, those with the same opcode belong side by side.
         opcodes = [{i: texts[i].split()[2] for i in span} for texts, span in ((left, ours), (right, theirs))]
-        for a, b in _blocks(opcodes[0], opcodes[1], ours, theirs):
+        for a, b in _matching_spans(opcodes[0], opcodes[1], ours, theirs):
             yield from zip_longest(a, b)
     yield from zip(range(len(left) - tail, len(left)), range(len(right) - tail, len(right)), strict=True)
 
 
-def _blocks(left: _Texts, right: _Texts, ours: range, theirs: range) -> Iterator[tuple[range, range]]:
+def _matching_spans(left: _Texts, right: _Texts, ours: range, theirs: range) -> Iterator[tuple[range, range]]:
     """The two spans, cut where they start and stop matching."""
     a, b = [left[index] for index in ours], [right[index] for index in theirs]
     if a == b:
@@ -101,7 +103,9 @@ def _blocks(left: _Texts, right: _Texts, ours: range, theirs: range) -> Iterator
         yield ours[a_start:a_stop], theirs[b_start:b_stop]
 
 
-class _Links:
+class _DependencyMatcher:
+    """Tells whether two aligned instructions read corresponding values and branch to the same places."""
+
     def __init__(
         self, before: Code, after: Code, left: list[str], right: list[str], partner: dict[int, int]
     ) -> None:
@@ -130,7 +134,7 @@ class _Links:
         if not ours and not theirs:
             return self._renamed.setdefault(x, y) == y and self._renamed_back.setdefault(y, x) == x
         parts = [
-            sorted(_part(code.ops[writer], register) for writer in writers)
+            sorted(_result_index(code.ops[writer], register) for writer in writers)
             for code, register, writers in ((self._before, x, ours), (self._after, y, theirs))
         ]
         return parts[0] == parts[1] and self._same_places(ours, theirs)
@@ -148,7 +152,7 @@ class _Links:
 
 
 def _reads(op: Operation) -> tuple[str, ...]:
-    """In operand order, with repeats, so that `a * b + a` differs from `a * b + b`."""
+    """The registers read, in operand order and with repeats, so that `a * b + a` differs from `a * b + b`."""
     named = {register.partition("#")[0]: register for register in op.uses}
     words = re.findall(r"[%\w$]+", " ".join(op.sources))
     spelled = [named[word] for word in words if word in named]
@@ -159,7 +163,7 @@ def _reads(op: Operation) -> tuple[str, ...]:
     )
 
 
-def _part(op: Operation, register: str) -> int:
+def _result_index(op: Operation, register: str) -> int:
     return op.defs.index(register) if register in op.defs else -1
 
 

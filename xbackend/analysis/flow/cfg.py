@@ -36,9 +36,9 @@ class ControlFlow:
     called_blocks: dict[int, list[int]]
     immediate_dominators: dict[int, int]
     loops: tuple[NaturalLoop, ...]
-    # For each instruction.
+    # Each instruction's block.
     block_of: list[int]
-    # For each block that lies in a loop.
+    # By block. A block outside all loops has no entry.
     innermost_loop: dict[int, NaturalLoop]
 
     def dominators(self, block: int) -> Iterator[int]:
@@ -90,9 +90,9 @@ def _immediate_dominators(
 def _blocks(function: Function) -> tuple[range, ...]:
     count = len(function.instructions)
     leaders = {0, count}
-    goes_on = Transfer.NEXT
+    falls_through = Transfer.NEXT
     for index, instruction in enumerate(function.instructions):
-        if instruction.op.transfer is not goes_on:
+        if instruction.op.transfer is not falls_through:
             leaders.add(index + 1)
             leaders.update(function.labels[t] for t in instruction.op.targets if t in function.labels)
     starts = sorted(leaders)
@@ -117,12 +117,14 @@ def _edges(function: Function, blocks: Sequence[range]) -> tuple[list[list[int]]
         successors.append(list(dict.fromkeys(following + targets)))
 
     # Without a list of targets, an indirect branch may reach any later code that nothing else does.
-    blind = [number for number, op in enumerate(ends) if op.transfer is Transfer.INDIRECT and not op.targets]
-    if blind:
+    without_targets = [
+        number for number, op in enumerate(ends) if op.transfer is Transfer.INDIRECT and not op.targets
+    ]
+    if without_targets:
         reached = {0, *callees.values(), *(target for targets in successors for target in targets)}
         for number, op in enumerate(ends):
-            if number > blind[0] and number not in reached and op.family is not Family.NOP:
-                successors[blind[bisect_right(blind, number - 1) - 1]].append(number)
+            if number > without_targets[0] and number not in reached and op.family is not Family.NOP:
+                successors[without_targets[bisect_right(without_targets, number - 1) - 1]].append(number)
 
     # ptxas leaves some long loops through a CALL that never returns.
     returns = {

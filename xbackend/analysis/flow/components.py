@@ -1,5 +1,7 @@
-"""Strongly connected components. networkx has them too, but building its graph for every loop was a
-seventh of a library's whole analysis."""
+"""Strongly connected components.
+
+networkx has them too, but building its graph for every loop took a seventh of a library's whole analysis.
+"""
 
 from collections.abc import Iterator, Mapping, Set
 

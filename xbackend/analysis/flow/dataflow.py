@@ -43,7 +43,10 @@ class Dependencies:
 def dependencies(
     function: Function, flow: ControlFlow, blocks: Sequence[int], latches: Sequence[int] = ()
 ) -> Dependencies:
-    """`blocks` are in reverse postorder. What reaches the end of a latch is carried to the next trip."""
+    """The dependency graph of these blocks, which must be in reverse postorder.
+
+    A value that reaches the end of a latch is carried to the next trip.
+    """
     nodes: list[Node] = []
     entry_reads: list[tuple[Node, str]] = []
     entry_keeps: list[tuple[Node, str]] = []

@@ -31,7 +31,7 @@ class Definitions:
         self._writers = writers
 
     def _call_effects(self) -> dict[int, tuple[str, ...]]:
-        """A call reads and writes what its subroutine does."""
+        """The registers that each call's subroutine writes. Those that it reads go to `_call_uses`."""
         flow, effects, written = self._flow, {}, {}
         for number, block in enumerate(flow.blocks):
             op = self.ops[block[-1]]
@@ -55,13 +55,13 @@ class Definitions:
         return self._call_uses.get(position) or self.ops[position].uses
 
     def viewpoint(self, register: str, position: int) -> object:
-        """Equal for positions that are sure to see the same value of the register."""
+        """A cache key that is equal for positions that are sure to see the same value of the register."""
         op = self.ops[position]
         earlier_writes = bisect_left(self._writers.get(register, ()), position)
         return register, self._flow.block_of[position], earlier_writes, op.guard, op.guard_negated
 
     def reaching(self, register: str, position: int) -> tuple[int, ...]:
-        """In order of position. Empty if the register is read before it is written."""
+        """The positions, in order, of the writes that may reach this read. Empty if there is none."""
         writers = self._writers.get(register)
         if not writers:
             return ()
@@ -76,11 +76,11 @@ class Definitions:
         found, is_complete = self._last_writers(writers, start, position)
         if is_complete:
             return tuple(reversed(found))
-        entering = self._entering(register, writers, block)
+        entering = self._writers_at_entry(register, writers, block)
         return tuple(sorted({*found, *entering})) if found else entering
 
     def _last_writers(self, writers: list[int], start: int, stop: int) -> tuple[list[int], bool]:
-        """Those in `start:stop` whose value may survive to `stop`, and whether nothing older does."""
+        """The writes in `start:stop` that may survive to `stop`, and whether they hide all older ones."""
         found: list[int] = []
         later = None
         for index in range(bisect_left(writers, stop) - 1, -1, -1):
@@ -100,7 +100,7 @@ class Definitions:
             later = op
         return found, False
 
-    def _entering(self, register: str, writers: list[int], block: int) -> tuple[int, ...]:
+    def _writers_at_entry(self, register: str, writers: list[int], block: int) -> tuple[int, ...]:
         known, flow = self._at_entry, self._flow
         if (register, block) in known:
             return known[register, block]

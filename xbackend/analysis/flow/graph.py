@@ -11,10 +11,10 @@ from xbackend.isa.instruction import Family
 
 @dataclass(frozen=True)
 class Vertex:
-    """An instruction, or one lane of a packed one. It names others by their place in the graph."""
+    """An instruction, or one lane of a packed one. It refers to other vertices by their index."""
 
     position: int
-    # Of the same trip, which all come before it; and of the trip before.
+    # The vertices that it reads: from the same trip, which all precede it, and from the trip before.
     inputs: tuple[int, ...]
     carried: tuple[int, ...]
 
@@ -28,10 +28,10 @@ class Graph:
 
 
 def dependency_graph(code: Code, loop: Region | None) -> Graph | None:
-    """Without a loop, that of the whole function, its slow paths aside."""
+    """The graph of a loop or, given none, of the whole function without its subroutines."""
     if not code.understood or not code.function.instructions:
         return None
-    region = loop or _whole(code)
+    region = loop or _whole_function(code)
     nodes, path = region.graph.nodes, critical_path(region)
     used = set(path).union(*(node.sources for node in nodes))
     idle = (Family.NOP, Family.CONTROL)
@@ -48,7 +48,7 @@ def dependency_graph(code: Code, loop: Region | None) -> Graph | None:
     return Graph(vertices, tuple(place[each] for each in path), bool(region.nesting))
 
 
-def _whole(code: Code) -> Region:
+def _whole_function(code: Code) -> Region:
     flow = code.flow
     blocks = [block for block in flow.order if not block or block not in flow.subroutine_blocks]
     graph = dependencies(code.function, flow, blocks)

@@ -1,4 +1,4 @@
-"""Grade one region of code against the chains that were meant."""
+"""Grade one region of code against the intended chains."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -54,7 +54,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _spellings(region: Region, members: Iterable[int]) -> str:
+def _opcode_counts(region: Region, members: Iterable[int]) -> str:
     tally = Counter(instruction.op.opcode for instruction in region.graph.instructions(members))
     return ", ".join(f"{count} {opcode}" for opcode, count in tally.most_common(4))
 
@@ -62,7 +62,7 @@ def _spellings(region: Region, members: Iterable[int]) -> str:
 def _unreadable(region: Region) -> Iterator[Evidence]:
     ops = {member: region.graph.nodes[member].op for member in region.members}
     if unknown := [member for member, op in ops.items() if op.family is Family.UNKNOWN]:
-        yield _evidence(Grade.UNKNOWN, f"unknown opcodes: {_spellings(region, unknown)}", region, unknown)
+        yield _evidence(Grade.UNKNOWN, f"unknown opcodes: {_opcode_counts(region, unknown)}", region, unknown)
     hidden = [
         member
         for member, op in ops.items()
@@ -82,7 +82,7 @@ def _losses(region: Region, chains: Sequence[Recurrence], wanted: Chains) -> Ite
                 f"the loop has {len(strays)} {wanted.opcode}, but no chain of them runs from trip to trip"
             )
         elif others:
-            reason = f"the loop carries {_spellings(region, others)} instead of {wanted.opcode}"
+            reason = f"the loop carries {_opcode_counts(region, others)} instead of {wanted.opcode}"
         else:
             reason = f"the loop has no {wanted.opcode}: it was folded or hoisted"
         yield _evidence(Grade.LOST, reason, region, strays or others or region.members)
@@ -93,7 +93,10 @@ def _losses(region: Region, chains: Sequence[Recurrence], wanted: Chains) -> Ite
     ]
     if foreign:
         yield _evidence(
-            Grade.LOST, f"another operation lies on the chain: {_spellings(region, foreign)}", region, foreign
+            Grade.LOST,
+            f"another operation lies on the chain: {_opcode_counts(region, foreign)}",
+            region,
+            foreign,
         )
     if joins := [*_joins(region, chains), *_crossings(region, chains)]:
         yield _evidence(Grade.LOST, "chains are merged, split or reassociated", region, joins)
@@ -109,6 +112,7 @@ def _losses(region: Region, chains: Sequence[Recurrence], wanted: Chains) -> Ite
 
 
 def _joins(region: Region, chains: Sequence[Recurrence]) -> Iterator[int]:
+    """The members at which a chain forks or merges."""
     for chain in chains:
         if not chain.simple:
             members = set(chain.members)
@@ -135,10 +139,10 @@ def _transformations(region: Region, chains: Sequence[Recurrence], is_ptx: bool)
     links = [link for chain in chains for link in chain.links]
     if packed := [link for link in links if nodes[link].op.lanes]:
         yield _evidence(
-            Grade.TRANSFORMED, f"links are packed in pairs: {_spellings(region, packed)}", region, packed
+            Grade.TRANSFORMED, f"links are packed in pairs: {_opcode_counts(region, packed)}", region, packed
         )
     if uniform := [link for link in links if nodes[link].op.uniform]:
-        reason = f"links moved to the uniform datapath: {_spellings(region, uniform)}"
+        reason = f"links moved to the uniform datapath: {_opcode_counts(region, uniform)}"
         yield _evidence(Grade.TRANSFORMED, reason, region, uniform)
     if guarded := [member for chain in chains for member in chain.members if nodes[member].op.guard]:
         reason = f"{_count(len(guarded), 'predicated write')} to the accumulator"
@@ -149,27 +153,27 @@ def _transformations(region: Region, chains: Sequence[Recurrence], is_ptx: bool)
     if count * _LINKS_FOR_EACH_STRAY > len(links):
         only_moves = all(nodes[member].op.name == COPY for member in others)
         kind = "operand set-up or copy instruction" if only_moves else "other instruction"
-        reason = f"{_count(count, kind)} for {len(links)} links: {_spellings(region, others)}"
+        reason = f"{_count(count, kind)} for {len(links)} links: {_opcode_counts(region, others)}"
         yield _evidence(Grade.TRANSFORMED, reason, region, others)
     elif not is_ptx:
         yield from _costly_strays(region, chains, others)
 
 
 def _costly_strays(region: Region, chains: Sequence[Recurrence], others: list[int]) -> Iterator[Evidence]:
-    """A few instructions can cost more than many, if the loop waits for them."""
+    """Evidence of a few other instructions that cost many cycles, because the loop waits for them."""
     nodes = region.graph.nodes
     operands = {source for chain in chains for link in chain.links for source in nodes[link].sources}
     # One load may fetch a link's operand together with the loop's bound.
     strays = others + [m for m in sorted(region.control & operands) if nodes[m].op.family is Family.LOAD]
     added, own = stray_cycles(region, strays), link_cycles(chains)
     if added * _LINKS_FOR_EACH_STRAY > own:
-        reason = (
-            f"the loop waits for {_spellings(region, strays)}: about {added} cycles beside the links' {own}"
-        )
+        opcodes = _opcode_counts(region, strays)
+        reason = f"the loop waits for {opcodes}: about {added} cycles beside the links' {own}"
         yield _evidence(Grade.TRANSFORMED, reason, region, strays)
 
 
 def _hops(region: Region, chains: Sequence[Recurrence]) -> Iterator[Evidence]:
+    """Evidence of accumulators that move between registers within a trip."""
     nodes = region.graph.nodes
     hopping = [chain for chain in chains if len(accumulators(region, chain)) > 1]
     if hopping:

@@ -1,4 +1,4 @@
-"""Code against an Intent."""
+"""Grade a kernel's code against an Intent."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,14 +22,14 @@ def grade(code: Code, intent: Intent) -> Verdict:
     mains = main_loops(code.loops, intent.loops)
     spare = [loop for loop in code.loops if not any(loop is main for main in mains)]
     for wanted, main in zip(intent.loops, mains, strict=True):
-        if main is None or (wanted.trips and not _work(main, wanted)):
+        if main is None or (wanted.trips and not _wanted_operation_count(main, wanted)):
             evidence.extend(_grade_without_loop(code, wanted, several=len(intent.loops) > 1))
             continue
         found = grade_region(main, wanted, code.is_ptx)
         evidence.extend(found)
         notes.extend(_loop_notes(code, wanted, main, worst(each.grade for each in found), spare))
-    evidence.extend(_expectation(code, wish, Grade.LOST) for wish in intent.must)
-    evidence.extend(_expectation(code, wish, Grade.TRANSFORMED) for wish in intent.should)
+    evidence.extend(_check_has_or_lacks(code, wish, Grade.LOST) for wish in intent.must)
+    evidence.extend(_check_has_or_lacks(code, wish, Grade.TRANSFORMED) for wish in intent.should)
     if code.gaps:
         evidence.append(
             Evidence(
@@ -41,7 +41,7 @@ def grade(code: Code, intent: Intent) -> Verdict:
 
 
 def blame(sass: Verdict, ptx: Verdict) -> Verdict:
-    """Name the stage that changed the shape: what is already wrong in the PTX is the frontend's doing."""
+    """The SASS verdict with the stage that changed the shape: the frontend if the PTX is as bad, or ptxas."""
     if sass.grade in (Grade.STABLE, Grade.UNKNOWN) or ptx.grade is Grade.UNKNOWN:
         return sass
     # Hops come from register allocation, whatever the PTX was like.
@@ -49,12 +49,15 @@ def blame(sass: Verdict, ptx: Verdict) -> Verdict:
     return replace(sass, stage="frontend" if in_ptx else "ptxas")
 
 
-def _work(loop: Region, wanted: Chains) -> int:
+def _wanted_operation_count(loop: Region, wanted: Chains) -> int:
     return sum(loop.graph.nodes[member].op.name == wanted.operation for member in loop.own - loop.control)
 
 
 def main_loops(loops: Sequence[Region], wanted_loops: Sequence[Chains]) -> list[Region | None]:
-    """For each wish, the loop with the most of its work, leaving every other wish the loops that fit it."""
+    """The loop to grade for each of `wanted_loops`, or None.
+
+    That is the loop with the most of the wanted operation, unless it fits another entry better.
+    """
 
     def fits(loop: Region, wanted: Chains) -> bool:
         return len(intended_chains(loop, wanted)) == wanted.count
@@ -68,7 +71,7 @@ def main_loops(loops: Sequence[Region], wanted_loops: Sequence[Chains]) -> list[
         )
         contested = any(other.operation == wanted.operation for other in rivals)
         carried = sum(len(chain.links) for chain in loop.chains)
-        return is_free, exact or not contested, _work(loop, wanted), carried
+        return is_free, exact or not contested, _wanted_operation_count(loop, wanted), carried
 
     mains: list[Region | None] = [None] * len(wanted_loops)
     offers = [
@@ -87,7 +90,9 @@ def _grade_without_loop(code: Code, wanted: Chains, several: bool) -> list[Evide
         return [Evidence(Grade.LOST, f"no loop is left for {wanted}")]
     region = straight_region(code.function, code.flow, wanted.operation, wanted.count)
     if region is None:
-        return [_expectation(code, Has(wanted.opcode, opcode=wanted.operation), Grade.LOST, absent=True)]
+        return [
+            _check_has_or_lacks(code, Has(wanted.opcode, opcode=wanted.operation), Grade.LOST, absent=True)
+        ]
     if wanted.trips is None:
         longest = region.chains[0].links
         reason = (
@@ -123,14 +128,14 @@ def _loop_notes(
 
 
 def _depends_on_data(code: Code, position: int) -> bool:
-    """Parameters, which both languages load from the constant space, are no data."""
+    """Whether the instruction depends on loaded data. Parameters, loaded as constants, do not count."""
     definitions, op = code.definitions, code.ops[position]
     conditions = definitions.producers(position, filter(None, (op.guard, *op.uses)))
     origins = definitions.slice(conditions, lambda _: True)
     return any(code.ops[each].space not in (None, Space.CONSTANT) for each in origins)
 
 
-def _expectation(code: Code, wish: Has, if_missed: Grade, absent: bool = False) -> Evidence:
+def _check_has_or_lacks(code: Code, wish: Has, if_missed: Grade, absent: bool = False) -> Evidence:
     running = [each for each in code.function.instructions if not each.op.never_runs]
     alike = [
         each
@@ -149,7 +154,7 @@ def _expectation(code: Code, wish: Has, if_missed: Grade, absent: bool = False) 
         )
     if unknown := [each for each in running if each.op.family is Family.UNKNOWN]:
         return Evidence(Grade.UNKNOWN, f"unknown opcodes may hide {wish.description}", cite(unknown))
-    if not forbidden and (calls := [each for each in running if _leaves(each.op, code)]):
+    if not forbidden and (calls := [each for each in running if _calls_another_function(each.op, code)]):
         return Evidence(Grade.UNKNOWN, f"calls to other functions may hide {wish.description}", cite(calls))
     if forbidden:
         return Evidence(Grade.STABLE, f"no {wish.description}")
@@ -157,5 +162,5 @@ def _expectation(code: Code, wish: Has, if_missed: Grade, absent: bool = False) 
     return Evidence(if_missed, f"no {wish.description}{widest}", cite(alike))
 
 
-def _leaves(op: Operation, code: Code) -> bool:
+def _calls_another_function(op: Operation, code: Code) -> bool:
     return op.transfer is Transfer.CALL and not any(target in code.function.labels for target in op.targets)

@@ -1,4 +1,4 @@
-"""Where in a sweep something happens, in words."""
+"""Say in words at which settings of a sweep something happens."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ ARCH = "architecture"
 
 @dataclass(frozen=True)
 class Sweep:
-    """One variant's cells, as lines that run through their centre."""
+    """One variant's cells, arranged as one line for each axis, all through a central cell."""
 
     keys: Sequence[CellKey]
     centre: CellKey
@@ -23,24 +23,24 @@ class Sweep:
 
     @classmethod
     def of(cls, keys: Sequence[CellKey], blank: Collection[str] = ()) -> "Sweep":
-        """The centre has the most usual values; among equals, the first in the plan."""
-        tally = Counter(setting for key in keys for setting in _place(key).items())
+        """Arrange cells around the one with the most common settings; among equals, the first in the plan."""
+        tally = Counter(setting for key in keys for setting in _settings(key).items())
         centre = max(
-            keys, key=lambda key: (not key.changed_options, sum(tally[s] for s in _place(key).items()))
+            keys, key=lambda key: (not key.changed_options, sum(tally[s] for s in _settings(key).items()))
         )
         lines: dict[str, list[CellKey]] = {}
         for key in keys:
-            if len(axes := list(_offset(key, centre))) == 1:
+            if len(axes := list(_changed_settings(key, centre))) == 1:
                 lines.setdefault(axes[0], [centre]).append(key)
         ordered = {
             axis: sorted(lines[axis], key=lambda key: _rank(key, axis))
-            for axis in _place(centre)
+            for axis in _settings(centre)
             if axis in lines
         }
         return cls(keys, centre, ordered, blank)
 
     def in_order(self) -> list[CellKey]:
-        """Along each line in turn, then those that lie on none."""
+        """The cells along each line in turn, then those that lie on no line."""
         ordered = (*(key for line in self.lines.values() for key in line), *self.keys)
         return self._known({key.slug: key for key in ordered}.values())
 
@@ -48,7 +48,7 @@ class Sweep:
         return [key for key in keys if key.slug not in self.blank]
 
     def axes_that_change(self, marked: Collection[str]) -> tuple[str, ...]:
-        """Those along which some cells are marked and some are not. Cells are marked by slug."""
+        """The axes along which some cells are marked and some are not. `marked` holds slugs."""
         return tuple(
             axis
             for axis, line in self.lines.items()
@@ -56,6 +56,7 @@ class Sweep:
         )
 
     def where(self, marked: Collection[str]) -> tuple[str, ...]:
+        """Phrases that locate the marked cells, such as `from n=8` or `on sm_90`."""
         if all(key.slug in marked for key in self._known(self.keys)):
             return ("in every cell",)
         at_centre = self.centre.slug in marked
@@ -67,10 +68,10 @@ class Sweep:
         options = [
             key for axis in self._options for key in self._known(self.lines[axis]) if key is not self.centre
         ]
-        # Beside a marked centre, the news is what is not marked.
+        # If the centre is marked, name the options that are not.
         if others := [format_settings(k.changed_options) for k in options if (k.slug in marked) != at_centre]:
-            phrases.append(f"{'but not ' * at_centre}with {', '.join(others)}")
-        if at_centre and not any(not phrase.startswith("but") for phrase in phrases):
+            phrases.append(f"{'but not with' if at_centre else 'with'} {', '.join(others)}")
+        if at_centre and all(phrase.startswith("but") for phrase in phrases):
             phrases.insert(0, "with the default options" if others else "at the centre of the sweep")
         return (*phrases, *self._off_the_lines(marked))
 
@@ -79,7 +80,7 @@ class Sweep:
         return [axis for axis in self.lines if axis != ARCH and axis not in self.centre.parameters]
 
     def _along(self, axis: str, line: Sequence[CellKey], marked: Collection[str]) -> str | None:
-        values = [_place(key)[axis] for key in line]
+        values = [_settings(key)[axis] for key in line]
         hit = [value for key, value in zip(line, values, strict=True) if key.slug in marked]
         if not hit:
             return None
@@ -96,28 +97,33 @@ class Sweep:
         return f"at {axis}={', '.join(map(str, hit))}"
 
     def _off_the_lines(self, marked: Collection[str]) -> Iterator[str]:
-        """Combinations that differ from the centre, though none of their settings does so alone."""
+        """A phrase for combinations that differ from the centre, though none of their settings does alone."""
         at_centre = self.centre.slug in marked
-        offsets = [_offset(k, self.centre) for k in self._known(self.keys) if (k.slug in marked) != at_centre]
+        offsets = [
+            _changed_settings(k, self.centre)
+            for k in self._known(self.keys)
+            if (k.slug in marked) != at_centre
+        ]
         alone = {setting for each in offsets if len(each) == 1 for setting in each.items()}
         joint = sorted(
             (each for each in offsets if len(each) > 1 and alone.isdisjoint(each.items())), key=len
         )
         if joint:
-            more = f" and {len(joint) - 1} more combination{'s' * (len(joint) > 2)}" * (len(joint) > 1)
-            yield f"{'but not ' * at_centre}with {format_settings(joint[0])} together{more}"
+            noun = "combinations" if len(joint) > 2 else "combination"
+            more = f" and {len(joint) - 1} more {noun}" if len(joint) > 1 else ""
+            yield f"{'but not with' if at_centre else 'with'} {format_settings(joint[0])} together{more}"
 
 
-def _place(key: CellKey) -> dict[str, Value]:
+def _settings(key: CellKey) -> dict[str, Value]:
     return {**key.parameters, ARCH: key.arch, **key.values}
 
 
-def _offset(key: CellKey, centre: CellKey) -> dict[str, Value]:
-    home = _place(centre)
-    return {axis: value for axis, value in _place(key).items() if home.get(axis) != value}
+def _changed_settings(key: CellKey, centre: CellKey) -> dict[str, Value]:
+    home = _settings(centre)
+    return {axis: value for axis, value in _settings(key).items() if home.get(axis) != value}
 
 
 def _rank(key: CellKey, axis: str) -> float:
-    """Text keeps the order of the plan."""
-    value = arch_number(key.arch) if axis == ARCH else _place(key)[axis]
+    """The cell's sort key along an axis. Text values all rank alike, and so keep the plan's order."""
+    value = arch_number(key.arch) if axis == ARCH else _settings(key)[axis]
     return 0 if isinstance(value, str) else value

@@ -18,7 +18,7 @@ _KNOWN = (Pattern.STRIDED, Pattern.IRREGULAR)
 
 
 def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUse]]:
-    """Accesses of one kind, in one loop, whose addresses differ by constants alone."""
+    """Groups of accesses of one kind, in one loop, whose addresses differ by constants alone."""
     groups: dict[object, list[MemoryUse]] = {}
     for use in uses:
         loop = code.flow.innermost_loop.get(code.flow.block_of[use.position])
@@ -27,7 +27,7 @@ def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUs
     return groups.values()
 
 
-def _runs(group: list[MemoryUse]) -> Iterable[tuple[int, int, list[MemoryUse]]]:
+def _contiguous_runs(group: list[MemoryUse]) -> Iterable[tuple[int, int, list[MemoryUse]]]:
     """The start, the bytes and the members of each gapless stretch that one thread touches."""
     start = end = 0
     members: list[MemoryUse] = []
@@ -53,7 +53,7 @@ def narrow_access(code: Code) -> Finding | None:
     for group in _neighbours(code, (use for use in loads if use.pattern in _KNOWN)):
         starts = sorted({offset for offset in group[0].offsets if offset is not None})
         gaps = {following - start for start, following in pairwise(starts)}
-        for start, size, members in _runs(group):
+        for start, size, members in _contiguous_runs(group):
             width = max(use.op.bits for use in members) // 8
             possible = max(
                 b
@@ -82,7 +82,7 @@ def uncoalesced(code: Code) -> Finding | None:
     uses = (use for use in code.memory if is_global(use) and use.pattern in _KNOWN)
     wasteful: list[tuple[float, MemoryUse]] = []
     for group in _neighbours(code, uses):
-        for _, size, members in _runs(group):
+        for _, size, members in _contiguous_runs(group):
             for use in members:
                 # The rest of a sector that the same thread reads next comes from the cache.
                 useful = size if use.op.bits >= 8 * _WIDEST_BYTES else min(size, _WIDEST_BYTES)
@@ -105,7 +105,7 @@ def uncoalesced(code: Code) -> Finding | None:
 
 
 def _is_interleaved(use: MemoryUse) -> bool:
-    """Lanes a few elements apart are in a structure's fields or a strided loop, not in a tile's rows."""
+    """Whether lanes lie a few elements apart, as in an array of structures and unlike a tile's rows."""
     return 0 < abs(use.lane_stride or 0) <= _MOST_FIELDS * lane_bytes(use) and not is_matrix(use)
 
 

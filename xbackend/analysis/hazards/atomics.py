@@ -31,7 +31,7 @@ def global_atomic(code: Code) -> Finding | None:
 
 
 def contended_atomic(code: Code) -> Finding | None:
-    """Compilers combine a warp's integer atomics on one address by themselves, but not its float ones."""
+    """Float atomics that all lanes make on one address. Compilers combine integer ones by themselves."""
     if any(code.ops[p].opcode.lower() in _ELECTIONS for p in code.positions(Family.WARP, Family.SYNC)):
         return None
     found = [
@@ -51,7 +51,10 @@ def contended_atomic(code: Code) -> Finding | None:
 
 
 def _is_selective(code: Code, position: int) -> bool:
-    """Whether it stands behind a test of data, or one for equality, which may let a single lane through."""
+    """Whether a test of data, or one for equality, guards the instruction.
+
+    Either may let just one lane by.
+    """
     op, blocks = code.ops[position], code.flow.dominators(code.flow.block_of[position])
     own = [(op.guard, not op.guard_negated, position)] if op.guard else []
     for guard, wanted, place in [*own, *filter(None, map(code.lanes.entry_condition, blocks))]:
@@ -89,7 +92,7 @@ def _fence_before(code: Code, position: int, fences: list[int]) -> int | None:
 
 
 def _is_a_signal(code: Code, use: MemoryUse) -> bool:
-    """A flag needs its fence: one word, raised after data was written, or beside a lock or a wait."""
+    """Whether the atomic is a flag, which needs its fence: one word, after a store or by a lock or wait."""
     if use.pattern is not Pattern.BROADCAST and (use.address.lanes or use.address.spread > Spread.UNSURE):
         return False
     return any(

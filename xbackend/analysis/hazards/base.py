@@ -1,4 +1,4 @@
-"""What the rules share."""
+"""What the hazard rules share."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _SLOW_PATH_LIMIT = 1e4
 
 class Finding(NamedTuple):
     message: str
-    # Of the instructions that show it, the most telling first.
+    # The positions of the instructions that show it, the best evidence first.
     positions: list[int]
     # Each picks a remedy in place of the rule's usual one.
     causes: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def slow_path_blocks(code: Code) -> set[int]:
-    """Code behind a test of a float against a huge constant, and subroutines that only such code calls."""
+    """The blocks of math slow paths: those behind a test against a huge float, and what only they call."""
     flow = code.flow
     slow: set[int] = set()
     for block in flow.order:
@@ -49,22 +49,23 @@ def _tests_for_huge(code: Code, before: int) -> bool:
 
 
 def address_makers(code: Code, access: int) -> Iterator[int]:
+    """The instructions that write the registers of this access's address."""
     return code.definitions.producers(access, address_registers(code.ops[access]))
 
 
 def address_arithmetic(code: Code, accesses: list[int]) -> set[int]:
-    """The instructions that these accesses' addresses are made by, up to and including loads of indices."""
+    """The instructions that compute these accesses' addresses, back to and including loads of indices."""
     starts = {each for access in accesses for each in address_makers(code, access)}
     return code.definitions.slice(starts, lambda op: op.family in _INDEX_FAMILIES)
 
 
 def bases(use: MemoryUse) -> set[str]:
-    """What may be the array that the access goes to."""
+    """The symbols that may be the base pointer of the access."""
     return {symbol.origin for symbol, factor in use.address.terms if factor == 1}
 
 
 def is_global(use: MemoryUse) -> bool:
-    """A generic address that starts at a kernel's parameter is a global one."""
+    """Whether the access goes to global memory, as a generic one does that is based on a kernel parameter."""
     if use.op.space is Space.GENERIC:
         return any(base.startswith("c[0x0]") for base in bases(use))
     return use.op.space is Space.GLOBAL

@@ -16,7 +16,7 @@ _SIGN_SHIFTS = ("0x1f", "0x3f", "31", "63")
 
 def wide_index(code: Code) -> Finding | None:
     accesses = [use.position for use in code.memory]
-    divisions = _divisions(code)
+    divisions = _wide_divisions(code)
     if divisions and (found := sorted(divisions & address_arithmetic(code, accesses))):
         return Finding("a 64-bit division or remainder feeds an address", found)
     found = [position for loop in code.loops for position in _wide_counter(loop)]
@@ -25,7 +25,7 @@ def wide_index(code: Code) -> Finding | None:
     return Finding("a loop over memory counts in 64 bits", found) if found else None
 
 
-def _divisions(code: Code) -> set[int]:
+def _wide_divisions(code: Code) -> set[int]:
     ops, flow = code.ops, code.flow
     # SASS has no divide: a reciprocal starts one by a variable, and a carrying multiply one by a constant.
     reciprocals = [p for p in code.positions(Family.CONVERT) if "RP" in ops[p].modifiers]
@@ -77,7 +77,7 @@ def _wide_counter(loop: Region) -> list[int]:
     pointers.update(
         use for node in nodes if node.op.name == "MOV" and pointers & set(node.defs) for use in node.op.uses
     )
-    # A pointer that walks to its end is the final pointer add, and no counter besides.
+    # A loop that compares a pointer with its end has no separate counter.
     walks = any(pointers.intersection(nodes[member].op.uses) for member in loop.deciding)
     return (
         [nodes[member].position for member in counters + tests]
@@ -149,6 +149,6 @@ def _brings_in_a_length(code: Code, position: int, test: int) -> bool:
 
 
 def _is_length(value: Value) -> bool:
-    """A constant one below a power of two is the rounding of a signed division instead."""
+    """Whether the value may be an array's length. A constant 2**n - 1 rounds a signed division instead."""
     size = abs(value.offset)
     return value.is_uniform and (bool(value.terms) or size & (size + 1) != 0)

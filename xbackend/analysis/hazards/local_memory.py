@@ -40,7 +40,7 @@ def _is_computed(code: Code, position: int) -> bool:
             return True
         for writer in writers:
             op = code.ops[writer]
-            # A constant from memory is a kernel parameter, but for the stack's own base.
+            # Any constant operand other than the stack's base is a kernel parameter.
             from_parameter = any(
                 source.startswith("c[") and not _is_stack_base(source) for source in op.sources
             )
@@ -58,21 +58,23 @@ def _is_stack_base(operand: str) -> bool:
     return operand in ("c[0x0][0x20]", "c[0x0][0x28]", "c[0x0][0x2f8]", "c[0x0][0x37c]")
 
 
-def _indexed(code: Code, accesses: list[int]) -> list[int]:
+def _indexed_accesses(code: Code, accesses: list[int]) -> list[int]:
     computed = [position for position in accesses if _is_computed(code, position)]
     slow = slow_path_blocks(code) if computed else set()
     return [position for position in computed if code.flow.block_of[position] not in slow]
 
 
 def local_array(code: Code) -> Finding | None:
-    found = _indexed(code, local_accesses(code))
+    found = _indexed_accesses(code, local_accesses(code))
     return Finding("an array with a run-time index lives in local memory", found) if found else None
 
 
 def spill(code: Code) -> Finding | None:
     accesses = [] if code.is_ptx else local_accesses(code)
-    spills = [position for position in accesses if code.ops[position].spills] or _slots(code, accesses)
-    hot = _hot(code, spills) if spills else []
+    spills = [position for position in accesses if code.ops[position].spills] or _spills_by_slot(
+        code, accesses
+    )
+    hot = _on_hot_path(code, spills) if spills else []
     if not hot:
         return None
     stores = sum(code.ops[position].family is Family.STORE for position in hot)
@@ -83,7 +85,7 @@ def spill(code: Code) -> Finding | None:
 
 
 def register_ceiling(registers: int, block: Sequence[int]) -> tuple[str, ...]:
-    """The cause of a spill where no option could give a thread more registers."""
+    """The cause of a spill if the thread is at a hardware limit on registers, which no option can lift."""
     if registers + _SPARE_REGISTERS >= _MOST_REGISTERS:
         return ("most registers",)
     return (
@@ -94,6 +96,7 @@ def register_ceiling(registers: int, block: Sequence[int]) -> tuple[str, ...]:
 
 
 def slot_words(op: Operation) -> range | None:
+    """The indices of the stack words that an access at a fixed offset covers, or None for any other."""
     slot = next(filter(None, map(_STACK_SLOT.fullmatch, op.operands)), None)
     if slot is None or op.bits < 32:
         return None
@@ -101,7 +104,7 @@ def slot_words(op: Operation) -> range | None:
     return range(first, first + op.bits // 32)
 
 
-def _slots(code: Code, accesses: list[int]) -> list[int]:
+def _spills_by_slot(code: Code, accesses: list[int]) -> list[int]:
     """Stores to fixed stack slots, with the loads that fetch the same values back.
 
     An array's elements are also stored and loaded at fixed offsets, but then an indexed store or a
@@ -109,7 +112,7 @@ def _slots(code: Code, accesses: list[int]) -> list[int]:
     """
     if not accesses:
         return []
-    has_array = bool(_indexed(code, accesses))
+    has_array = bool(_indexed_accesses(code, accesses))
     calls = [p for p in code.positions(Family.CONTROL) if code.ops[p].transfer is Transfer.CALL]
     stored: dict[int, int] = {}
     found: set[int] = set()
@@ -134,8 +137,8 @@ def _frame_escapes(code: Code) -> bool:
     )
 
 
-def _hot(code: Code, positions: list[int]) -> list[int]:
-    """Those that run on every trip of a loop, then those that the kernel cannot do its work without."""
+def _on_hot_path(code: Code, positions: list[int]) -> list[int]:
+    """Of these positions, those that run on every trip of a loop, then those on every path to a result."""
     # A subroutine saves registers by convention, not for want of them.
     flow, slow = code.flow, slow_path_blocks(code) | code.flow.subroutine_blocks
     every_trip = {

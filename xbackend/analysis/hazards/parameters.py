@@ -9,9 +9,9 @@ from xbackend.isa.constant_bank import parameter_number, parameter_offset
 from xbackend.isa.instruction import Family, Transfer
 from xbackend.isa.semantics import address_registers
 
-# A copy has at least these bytes. Where no table tells one parameter from several, it takes more to be sure,
-# and more again beside a call of printf, whose arguments are stored in the same way.
-_LEAST_BYTES, _LEAST_UNTOLD, _LEAST_BESIDE_PRINTF = 12, 32, 64
+# The fewest bytes that count as a copy. It takes more to be sure without a table of parameters, and more
+# again beside a call of printf, whose arguments are stored in the same way.
+_LEAST_BYTES, _LEAST_WITHOUT_TABLE, _LEAST_BESIDE_PRINTF = 12, 32, 64
 
 
 def parameter_copy(code: Code) -> Finding | None:
@@ -51,7 +51,7 @@ def _least_bytes(code: Code) -> int:
     calls = (code.ops[position] for position in code.positions(Family.CONTROL))
     if any(op.transfer is Transfer.CALL and "ABS" in op.modifiers for op in calls):
         return _LEAST_BESIDE_PRINTF
-    return _LEAST_BYTES if code.function.parameters else _LEAST_UNTOLD
+    return _LEAST_BYTES if code.function.parameters else _LEAST_WITHOUT_TABLE
 
 
 def _data_registers(code: Code, store: int) -> list[str]:

@@ -29,7 +29,7 @@ def generic_access(code: Code) -> Finding | None:
     words = {position: _address_words(ops[position], code.is_ptx) for position in accesses}
     starts = {each for position in accesses for each in code.definitions.producers(position, words[position])}
     shared = _shared_pointers(code, code.definitions.slice(starts, lambda op: op.family in _POINTER_FAMILIES))
-    found = [p for p in accesses if any(_holds(code, shared, word, p) for word in words[p])]
+    found = [p for p in accesses if any(_written_only_by(code, shared, word, p) for word in words[p])]
     message = "shared memory is reached through a generic pointer, which is slower than LDS and STS"
     return Finding(message, found) if found else None
 
@@ -43,7 +43,7 @@ def _address_words(op: Operation, is_ptx: bool) -> list[str]:
     )
 
 
-def _holds(code: Code, makers: set[int], register: str, position: int) -> bool:
+def _written_only_by(code: Code, makers: set[int], register: str, position: int) -> bool:
     writers = code.definitions.reaching(register, position)
     return bool(writers) and makers.issuperset(writers)
 
@@ -58,19 +58,21 @@ def _shared_pointers(code: Code, candidates: set[int]) -> set[int]:
         if not window.isdisjoint((op := code.ops[position]).sources)
         or (op.opcode == "cvta" and op.modifiers[0].startswith("shared"))
     }
-    # An unconditional one starts a pointer. A selection must have one on both sides.
+    # A root starts a shared pointer. A selection gives one only if both of its arms are.
     selections = {position for position in candidates if code.ops[position].name in ("SEL", "selp")}
 
     def is_kept(position: int) -> bool:
         op = code.ops[position]
         if position in selections:
             arms = (source in window or any(
-                use.partition("#")[0] == source and _holds(code, shared, use, position) for use in op.uses
+                use.partition("#")[0] == source and _written_only_by(code, shared, use, position)
+                for use in op.uses
             ) for source in op.sources[:2])  # fmt: skip
             return all(arms)
         values = (use for use in op.uses if not use.startswith(("P", "UP")))
         return position in roots or (
-            op.family in _POINTER_FAMILIES and any(_holds(code, shared, use, position) for use in values)
+            op.family in _POINTER_FAMILIES
+            and any(_written_only_by(code, shared, use, position) for use in values)
         )
 
     shared = set(candidates) if roots else set()
@@ -110,7 +112,10 @@ def divergent_constant(code: Code) -> Finding | None:
 
 
 def _is_indexed_by(code: Code, use: MemoryUse, loads: set[int]) -> bool:
-    """Through any arithmetic, since an index is often a float that was scaled and rounded."""
+    """Whether the address depends on one of these loads.
+
+    Any arithmetic may lie between, since an index is often a float that was scaled and rounded.
+    """
     makers = code.definitions.slice(
         address_makers(code, use.position), lambda op: op.family not in _DATA_SOURCES
     )

@@ -21,7 +21,7 @@ def causes_in(note: str) -> tuple[str, ...]:
 
 
 def serialized_wgmma(code: Code) -> Finding | None:
-    """Serializing holds for a whole function, and leaves each product in a group of its own."""
+    """wgmma instructions that ptxas serialized. It does so for a whole function, with a wait after each."""
     products = [p for p in code.positions(Family.TENSOR) if code.ops[p].opcode.endswith("GMMA")]
     waits = [_wait_after(code, position) for position in products]
     if None in waits or _is_unrolled(code, products):
@@ -63,7 +63,10 @@ def operand_layout(code: Code) -> Finding | None:
 
 
 def transposed_bytes(code: Code) -> list[int]:
-    """Tensor cores take 8-bit operands only with K contiguous, and no instruction transposes bytes."""
+    """The shared accesses that transpose an 8-bit matrix operand a byte at a time.
+
+    Tensor cores take 8-bit operands only with K contiguous, and no instruction transposes bytes.
+    """
     ops, definitions = code.ops, code.definitions
     products = [position for position in code.positions(Family.TENSOR) if _multiplies_bytes(ops[position])]
     if not products:

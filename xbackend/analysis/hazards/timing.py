@@ -27,7 +27,7 @@ def load_in_timed_region(code: Code) -> Finding | None:
 
 
 def _first_waiter(code: Code, load: int, stop: int) -> int | None:
-    """By its scoreboard if the listing has control codes, and else by the first use of its result."""
+    """The first instruction that waits for the load, on its scoreboard or by using its result."""
     instructions = code.function.instructions
     bits = instructions[load].control
     barrier = None if bits is None else decode_control(bits).write_barrier

@@ -1,4 +1,4 @@
-"""Rules about a warp's lanes, for a kernel whose block has an unknown shape."""
+"""Run a rule about a warp's lanes on a kernel whose block shape is unknown."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ Rule = Callable[[Code], Finding | None]
 
 
 def in_any_block(rule: Rule, narrowest: int = 8) -> Rule:
-    """The rule, held to what it finds at each of the usual widths. The rest is left undecided."""
+    """Wrap a rule so that, without a block shape, it reports only what holds at every usual block width."""
 
     def find(code: Code) -> Finding | None:
         if not code.lacks_block:

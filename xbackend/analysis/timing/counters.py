@@ -1,4 +1,4 @@
-"""From Nsight Compute's metrics to a Profile. A page gives a metric its name or its label."""
+"""Build a Profile from Nsight Compute's metrics, which a page calls by their names or their labels."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _LOCAL = "l1tex__t_requests_pipe_lsu_mem_local_op_{}.sum"
 _USED_BYTES = "smsp__sass_average_data_bytes_per_sector_mem_global_op_{}.ratio"
 _STALL = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
 _SECTOR_BYTES = 32
-# The first of each is what `run --ncu` collects.
+# The names that each figure may have. `run --ncu` collects the first.
 _NAMES = {
     "seconds": ("gpu__time_duration.sum", "Duration"),
     "eligible": ("smsp__warps_eligible.avg.per_cycle_active", "Eligible Warps Per Scheduler"),
@@ -39,10 +39,10 @@ _STALLS = (
     *("math_pipe_throttle", "membar", "mio_throttle", "misc", "no_instruction", "not_selected", "selected"),
     *("short_scoreboard", "sleeping", "tex_throttle", "wait"),
 )
-# Only these architectures have them.
-_OWN_STALLS = {90: ("gmma",)}
+# Stall reasons that only one architecture has.
+_ARCH_STALLS = {90: ("gmma",)}
 _PIPES = ("alu", "fma", "fp64", "xu", "lsu", "tensor")
-# These two match labels.
+# These two patterns match names as `label` spells them.
 _STALL_NAME = re.compile(
     r"smsp average warps issue stalled ([\w ]+) per issue active\.ratio|stall ([\w ]+)|((?:not )?selected)"
 )
@@ -77,8 +77,8 @@ _COLLECTED = (
 
 
 def metrics_to_collect(arch: str) -> tuple[str, ...]:
-    """What `run --ncu` asks for. A stall that is left out would inflate the shares of the others."""
-    return (*_COLLECTED, *map(_STALL.format, _OWN_STALLS.get(arch_number(arch), ())))
+    """The metrics that `run --ncu` asks for. A missing stall reason would inflate the others' shares."""
+    return (*_COLLECTED, *map(_STALL.format, _ARCH_STALLS.get(arch_number(arch), ())))
 
 
 def profile_of(kernel: str, metrics: Mapping[str, float]) -> Profile:
@@ -91,7 +91,7 @@ def profile_of(kernel: str, metrics: Mapping[str, float]) -> Profile:
 
     def total(*names: str) -> int | None:
         found = [value for value in map(first, names) if value is not None]
-        return _whole(sum(found)) if found else None
+        return _rounded(sum(found)) if found else None
 
     known = {key: first(*names) for key, names in _NAMES.items()}
 
@@ -111,23 +111,23 @@ def profile_of(kernel: str, metrics: Mapping[str, float]) -> Profile:
         dram_percent=known["dram"],
         achieved_occupancy_percent=known["achieved"],
         theoretical_occupancy_percent=known["theoretical"],
-        registers=_whole(known["registers"]),
-        blocks=_whole(known["blocks"]),
-        multiprocessors=_whole(known["multiprocessors"]),
+        registers=_rounded(known["registers"]),
+        blocks=_rounded(known["blocks"]),
+        multiprocessors=_rounded(known["multiprocessors"]),
         active_lanes=known["lanes"]
         or _ratio(first("Thread Instructions Executed"), first("Instructions Executed")),
         load_sectors_per_request=for_each_request("ld"),
         store_sectors_per_request=for_each_request("st"),
         sectors_over_ideal=_ratio(known["sectors"], known["ideal sectors"]) or _from_used_bytes(values),
-        bank_conflicts=_whole(conflicts),
-        shared_wavefronts=_whole(known["passes"] if passes is None else passes),
+        bank_conflicts=_rounded(conflicts),
+        shared_wavefronts=_rounded(known["passes"] if passes is None else passes),
         local_requests=total(*map(_LOCAL.format, ("ld", "st"))),
         atomic_requests=total(*(_GLOBAL.format("requests", op) for op in ("atom", "red"))),
     )
     return replace(profile, symptoms=symptoms_of(profile))
 
 
-def _whole(number: float | None) -> int | None:
+def _rounded(number: float | None) -> int | None:
     return None if number is None else round(number)
 
 

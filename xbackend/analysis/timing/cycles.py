@@ -39,7 +39,7 @@ def predict(code: Code, loop: NaturalLoop, calibration: Calibration | None) -> P
     if any(each.control is None for each in body):
         return Prediction(len(body), "the listing has no control codes", ISSUE, {ISSUE: len(body)})
     shared = {use.position: use for use in code.memory if use.op.space is Space.SHARED}
-    why_bound = next(_doubts(code, loop, positions, shared, calibration), "")
+    why_bound = next(_reasons_for_lower_bound(code, loop, positions, shared, calibration), "")
     trip = steady_trip(steps_of(code, positions, shared, bool(why_bound)), calibration or Calibration())
     parts = {cause: float(cycles) for cause, cycles in trip.parts.most_common() if cycles}
     critical = [index for index, cycles in trip.blame.most_common(_CRITICAL_SITES) if cycles]
@@ -54,7 +54,10 @@ def predict(code: Code, loop: NaturalLoop, calibration: Calibration | None) -> P
 
 
 def _limiter(parts: Mapping[str, float]) -> str:
-    """A half-rate pipe's second cycle is as long as the issue itself, and is the one to name."""
+    """The cause that limits the loop. A stall that costs nearly as much as issuing wins over issuing.
+
+    That names a half-rate pipe, whose second cycle is only as long as the issue itself.
+    """
     others = {cause: cycles for cause, cycles in parts.items() if cause != ISSUE}
     largest = max(others, key=others.__getitem__, default=ISSUE)
     return largest if others.get(largest, 0) >= 0.75 * parts[ISSUE] else ISSUE
@@ -70,12 +73,15 @@ def always_run(code: Code, loop: NaturalLoop) -> list[int]:
 def steps_of(
     code: Code, positions: Sequence[int], shared: Mapping[int, MemoryUse], at_least: bool
 ) -> list[WarpStep]:
-    """For a lower bound, a guarded instruction may not run, and a forward branch may not be taken."""
+    """These instructions as steps for the simulated warp.
+
+    `at_least` asks for a lower bound: guarded instructions do not run, and forward branches are not taken.
+    """
     steps = []
     for position, following in zip(positions, [*positions[1:], None], strict=True):
         instruction, access = code.function.instructions[position], shared.get(position)
         op, use = instruction.op, use_of(instruction.op)
-        kind = _kind(instruction, access)
+        kind = _cost_kind(instruction, access)
         if op.family is Family.LOAD and op.space in _FAR_SPACES:
             kind = _NEAREST_LOAD
         if op.never_runs or (at_least and op.guard):
@@ -97,14 +103,14 @@ def steps_of(
     return steps
 
 
-def _kind(instruction: Instruction, access: MemoryUse | None) -> str | None:
-    """A wide load of one address for all lanes takes fewer passes."""
+def _cost_kind(instruction: Instruction, access: MemoryUse | None) -> str | None:
+    """The instruction's key in a calibration. A wide broadcast load has its own, as it takes fewer passes."""
     kind = use_of(instruction.op).kind
     is_broadcast = access and access.pattern is Pattern.BROADCAST and kind in ("LDS.64", "LDS.128")
     return f"{kind} broadcast" if is_broadcast else kind
 
 
-def _doubts(
+def _reasons_for_lower_bound(
     code: Code,
     loop: NaturalLoop,
     positions: Sequence[int],
@@ -132,7 +138,7 @@ def _doubts(
         if op.family in _WAITING_FAMILIES and op.opcode not in _CONVERGENCE:
             yield f"its {op.opcode} waits for something else than this warp"
         is_scored = control.write_barrier is not None or control.read_barrier is not None
-        if is_scored and _kind(instruction, shared.get(position)) not in calibration.costs:
+        if is_scored and _cost_kind(instruction, shared.get(position)) not in calibration.costs:
             yield f"its {op.mnemonic} is not calibrated"
     if any(shared[each].pattern in (Pattern.GATHER, Pattern.UNKNOWN) for each in positions if each in shared):
         yield "its shared addresses may conflict"

@@ -20,20 +20,23 @@ Probe = tuple[Sequence[WarpStep], float]
 
 
 def fit(codes: Mapping[str, Code], measured: Mapping[str, float], origin: Calibration) -> Calibration:
-    """One figure at a time, each on the probes that it can change, until none improves."""
+    """Fit a calibration to the measured cycles.
+
+    Each cost is tuned in turn, on the probes that it affects, until none improves.
+    """
     probes = {name: (_steps(name, code), measured[name]) for name, code in codes.items()}
     kinds = sorted({step.kind for steps, _ in probes.values() for step in steps if step.kind})
-    scored = {step.kind for steps, _ in probes.values() for step in steps if _is_scored(step)}
+    scored = {step.kind for steps, _ in probes.values() for step in steps if _uses_scoreboard(step)}
     costs = {kind: _START if kind in scored else Cost() for kind in kinds}
     lengths = sorted({len(steps) for steps, _ in probes.values()})
     best = replace(
         origin, costs=costs, branch=8, conflict=2, longest_loop=lengths[-1], cached_instructions=lengths[-1]
     )
-    plain = [probe for probe in probes.values() if not any(map(_is_scored, probe[0]))]
+    plain = [probe for probe in probes.values() if not any(map(_uses_scoreboard, probe[0]))]
     for _ in range(_ROUNDS):
         before = best
         for name in ("branch", "next_line"):
-            best = _tune(best, plain, getattr(best, name), partial(_with, name))
+            best = _tune(best, plain, getattr(best, name), partial(_with_field, name))
         best = _tune_refill(best, [probe for probe in plain if len(probe[0]) > 100])
         for kind in kinds:
             # Nearly all probes hold the common kinds, and those are best seen without scoreboards.
@@ -54,7 +57,7 @@ def fit(codes: Mapping[str, Code], measured: Mapping[str, float], origin: Calibr
                     name == "interval",
                 )
         conflicting = [probe for probe in probes.values() if any(step.conflicts for step in probe[0])]
-        best = _tune(best, conflicting, best.conflict, partial(_with, "conflict"))
+        best = _tune(best, conflicting, best.conflict, partial(_with_field, "conflict"))
         if best == before:
             break
     errors = _errors(best, probes.values())
@@ -75,7 +78,7 @@ def _steps(name: str, code: Code) -> list[WarpStep]:
     return steps_of(code, always_run(code, code.flow.loops[0]), shared, at_least=False)
 
 
-def _is_scored(step: WarpStep) -> bool:
+def _uses_scoreboard(step: WarpStep) -> bool:
     return step.control.write_barrier is not None or step.control.read_barrier is not None
 
 
@@ -83,7 +86,7 @@ def _errors(calibration: Calibration, probes: Iterable[Probe]) -> list[float]:
     return [abs(steady_trip(steps, calibration).cycles - cycles) / cycles for steps, cycles in probes]
 
 
-def _with(name: str, calibration: Calibration, value: int) -> Calibration:
+def _with_field(name: str, calibration: Calibration, value: int) -> Calibration:
     return replace(calibration, **{name: value})  # type: ignore[arg-type]
 
 
@@ -100,7 +103,11 @@ def _tune(
     change: Callable[[Calibration, int], Calibration],
     prefer_larger: bool = False,
 ) -> Calibration:
-    """Stall counts already cover a unit's interval, so any smaller one fits as well as the true one."""
+    """The calibration with one figure moved from `value` to where the probes' error is least.
+
+    Ties go to the smaller value. A unit's interval needs `prefer_larger`: stall counts already cover it, so
+    any smaller one fits as well as the true one.
+    """
     scores: dict[int, tuple[float, int]] = {}
     while probes:
         for each in {
@@ -124,7 +131,7 @@ def _tune_refill(calibration: Calibration, probes: Sequence[Probe]) -> Calibrati
             replace(calibration, cached_instructions=size),
             probes,
             calibration.refill,
-            partial(_with, "refill"),
+            partial(_with_field, "refill"),
         )
         for size in sizes
     )

@@ -1,4 +1,4 @@
-"""One warp going round a loop, alone on its scheduler. It issues in order, as its control codes allow."""
+"""Simulate one warp in a loop, alone on its scheduler. It issues in order, as its control codes allow."""
 
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -31,17 +31,17 @@ class WarpStep(NamedTuple):
 
 class Trip(NamedTuple):
     cycles: float
-    # Cycles by their cause, and those beyond its own issue by the step that is to blame.
+    # The cycles by cause, and the cycles of waiting by the index of the step that caused them.
     parts: Counter[str]
     blame: Counter[int]
 
 
 def steady_trip(steps: Sequence[WarpStep], calibration: Calibration) -> Trip:
-    """A trip after the first few, when the scoreboards and queues have settled into their rhythm."""
+    """The cycles of a trip once the scoreboards and queues have reached a steady state."""
     warp = _Warp(calibration)
-    trips = [warp.go_round(steps) for _ in range(2)]
+    trips = [warp.run_trip(steps) for _ in range(2)]
     while len(trips) < _MOST_TRIPS and (trips[-1].cycles != trips[-2].cycles or warp.is_falling_behind):
-        trips.append(warp.go_round(steps))
+        trips.append(warp.run_trip(steps))
     if len(trips) < _MOST_TRIPS:
         return trips[-1]
     later = trips[_MOST_TRIPS // 2 :]
@@ -62,7 +62,7 @@ class _Warp:
         self._backlog: list[int] = []
         self.is_falling_behind = False
 
-    def go_round(self, steps: Sequence[WarpStep]) -> Trip:
+    def run_trip(self, steps: Sequence[WarpStep]) -> Trip:
         calibration, start = self._calibration, self._now
         parts: Counter[str] = Counter({ISSUE: len(steps)})
         blame: Counter[int] = Counter()
@@ -87,9 +87,9 @@ class _Warp:
                 written, writer = self._written.get(f"R{read.register}", (-cost.lead, 0))
                 if read.place < 2 and written + cost.lead > now:
                     wait(written + cost.lead, DEPENDENCY, writer)
-            if (accepted := self._accepted(step)) > now:
+            if (accepted := self._unit_ready_at(step)) > now:
                 wait(accepted, f"{step.unit} pipe", index)
-            if step.reads and calibration.costs and (ready := self._read(step.reads, now)) > now:
+            if step.reads and calibration.costs and (ready := self._read_registers(step.reads, now)) > now:
                 wait(ready, BANKS, index)
             self._issue(step, index, cost, now)
             stall = max(control.stall, 1 + control.yields)
@@ -110,19 +110,19 @@ class _Warp:
         return Trip(now - start, parts, blame)
 
     def _cause_of_stall(self, step: WarpStep, following: WarpStep, until: int) -> str:
-        """The compiler's stall count does not say what it waits for."""
+        """The likely cause of a stall count, which does not itself say what it waits for."""
         if self._unit_free.get(following.unit, 0) >= until:
             return f"{following.unit} pipe"
         return BRANCH if step.is_branch or following.is_branch else DEPENDENCY
 
-    def _accepted(self, step: WarpStep) -> int:
+    def _unit_ready_at(self, step: WarpStep) -> int:
         if not step.queued:
             return self._unit_free.get(step.unit, 0)
         queue = self._queues.get(step.unit)
         return queue[0] if queue and len(queue) == _QUEUE_LENGTH else 0
 
-    def _read(self, reads: Sequence[Read], now: int) -> int:
-        """Each of the two banks gives one register a cycle, and an instruction's reads end as it issues."""
+    def _read_registers(self, reads: Sequence[Read], now: int) -> int:
+        """The cycle at which an instruction has its operands. Each of the two banks gives one a cycle."""
         cache, wanted = self._reuse_cache, set()
         for place, register, kept in reads:
             key = (place, register & 1)

@@ -66,7 +66,7 @@ def address_of(op: Operation, operand: str) -> Formula | None:
 
 
 def formula_of(op: Operation, register: str) -> Formula | None:
-    """What `op` writes to `register`, if that can be said. A 64-bit value is whole in its low name."""
+    """The formula of what `op` writes to `register`, or None. A 64-bit value goes whole to its low name."""
     try:
         if register != op.defs[0] or op.operands[0].startswith("{"):
             return None

@@ -1,4 +1,7 @@
-"""Triton 3.9's LLVM counts on through the lines of inline PTX, and so blames a load on a later line."""
+"""Correct the source lines of inline PTX.
+
+Triton 3.9's LLVM counts each line of inline PTX as a source line, and so blames a load on a later line.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,20 +12,20 @@ _LINE_MARK = re.compile(r"^[ \t]*\.loc[ \t].*\n", re.MULTILINE)
 _MARKED_LOAD = re.compile(
     r"^\n((?:\n?mov\.u\d+ [^\t\n]*\n)+\n?(?:@%p\d+ )?(?:ld|atom)\.[^\t\n]*\n)", re.MULTILINE
 )
-_TRITONS = ".reqntid"
+_TRITON_DIRECTIVE = ".reqntid"
 _PLACE = re.compile(r'\s*//## File "(.*?)", line (\d+)')
 _EMBEDDED = ".nv_debug_ptx_txt"
 
 
 def without_inner_marks(ptx: str, instead: str = "") -> str:
-    """PTX in which each inline block stays on the line that it starts at."""
+    """The PTX without `.loc` marks inside inline blocks, so that each stays on its first source line."""
     return _INLINE_PTX.sub(lambda block: _LINE_MARK.sub(instead, block[0]), ptx)
 
 
 def line_errors(embedded_ptx: str) -> dict[int, int]:
-    """By how many lines a cubin's table is off, for each such line of the PTX that it keeps."""
+    """For each line of the embedded PTX whose source line is wrong, by how many lines it is off."""
     errors, number, position = {}, 1, 0
-    for found in _MARKED_LOAD.finditer(embedded_ptx) if _TRITONS in embedded_ptx else ():
+    for found in _MARKED_LOAD.finditer(embedded_ptx) if _TRITON_DIRECTIVE in embedded_ptx else ():
         number += embedded_ptx.count("\n", position, found.start(1))
         position, error, statements = found.start(1), 0, 0
         for offset, line in enumerate(found[1].splitlines()):

@@ -42,7 +42,7 @@ class _Scope:
 
 
 def parse_ptx(text: str, line: int = 1) -> Iterator[Function]:
-    """`line` is the number of the text's first line in its file."""
+    """Yield the functions in PTX text. `line` is the number of the text's first line in its file."""
     text = _COMMENT_OR_STRING.sub(_blank_comment, without_inner_marks(text.replace("\0", ""), "\n"))
     # A dump of several modules numbers its files anew in each.
     starts = [0, *(target.start() for target in _TARGET.finditer(text))]

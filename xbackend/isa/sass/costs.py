@@ -17,10 +17,12 @@ _ADDS, _COPIES = ("FADD", "DADD", "HADD2"), ("MOV", "I2FP", "IABS")
 # The fewest cycles from issue to result, by pipe, for instructions whose latency varies. They are an H100's,
 # rounded down: calibrated for shared memory and MUFU, and from the `progress` probe for LDC.
 _LEAST_LATENCY = {"lsu": 22, "constant": 22, "texture": 22, "xu": 17}
-_READS_OF_THE_MACHINE = ("S2R", "S2UR", "LDCU")
+_AS_SLOW_AS_LDC = ("S2R", "S2UR", "LDCU")
 
 
 class Read(NamedTuple):
+    """One register that an instruction reads through the banks. `kept` is its `.reuse` flag."""
+
     # The reuse cache holds one register for each operand's place and each bank.
     place: int
     register: int
@@ -28,7 +30,7 @@ class Read(NamedTuple):
 
 
 class Use(NamedTuple):
-    """`kind` is None for an instruction that no calibration covers."""
+    """How an instruction uses the hardware. `kind` is None if no calibration covers it."""
 
     kind: str | None
     unit: str
@@ -47,11 +49,9 @@ def use_of(op: Operation) -> Use:
 
 
 def least_latency(op: Operation) -> int:
-    """0 for an instruction of fixed latency, which the schedule hides."""
+    """The fewest cycles from issue to result; 0 for a fixed latency, which the schedule hides."""
     return _LEAST_LATENCY.get(
-        "constant"
-        if op.opcode in _READS_OF_THE_MACHINE and op.family is not Family.CLOCK
-        else pipe_of(op.opcode),
+        "constant" if op.opcode in _AS_SLOW_AS_LDC and op.family is not Family.CLOCK else pipe_of(op.opcode),
         0,
     )
 

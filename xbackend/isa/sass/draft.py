@@ -1,4 +1,4 @@
-"""One SASS function put together from its lines, with whatever is missing from it noticed."""
+"""Assemble one SASS function from its lines, and notice what is missing from it."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _OLD_ARCH = re.compile(r"sm_[1-6]\d")
 
 
 class Draft:
-    """A function whose lines are still coming."""
+    """A function that is still being read."""
 
     def __init__(self, name: str, arch: str | None) -> None:
         self.name, self.arch = name, arch
@@ -37,8 +37,11 @@ class Draft:
         self._callers_follow = False
 
     def note_source(self, source: str, is_inlined: bool) -> None:
-        """Inlined code lists its frames from the innermost out. Keep the first that is not in a header,
-        so that an atomic points at the line that called atomicAdd."""
+        """Set the source line of the instructions that follow.
+
+        Inlined code lists its frames from the innermost out. The first outside a header is kept, so that an
+        atomic points at the line that called atomicAdd.
+        """
         if not self._callers_follow or _IN_A_HEADER.search(self.source or ""):
             self.source = source
         self._callers_follow = is_inlined
@@ -64,8 +67,11 @@ class Draft:
             self.unparsed.append(line)
 
     def split_at_names(self) -> Iterator["Draft"]:
-        """Compiler Explorer opens each function with a bare label. No branch leads to one, and the stack
-        pointer's set-up or the last function's padding stands beside it."""
+        """Split a fragment into functions at the bare labels with which Compiler Explorer opens each.
+
+        No branch leads to such a label, and the stack pointer's set-up or the last function's padding is
+        beside it.
+        """
         ops = [op for _, op, _ in self.rows]
         targets = {target for op in ops if op.transfer is not Transfer.CALL for target in op.targets}
         names = {
@@ -91,14 +97,14 @@ class Draft:
         numeric = {
             t for op in branches for t in op.targets if t not in self.labels and _NUMERIC_TARGET.fullmatch(t)
         }
-        is_placed = self.has_addresses or self._find_addresses(numeric)
+        is_placed = self.has_addresses or self._infer_addresses(numeric)
         labels = dict(self.labels)
         if numeric and is_placed:
             index_at = {row[0]: index for index, row in reversed(list(enumerate(self.rows)))}
             labels.update(
                 {target: index_at[int(target, 16)] for target in numeric if int(target, 16) in index_at}
             )
-        self._unname_padding(labels)
+        self._clear_source_of_padding(labels)
         # Before sm_70, control codes stand in words of their own, in another layout.
         is_old = bool(_OLD_ARCH.fullmatch(self.arch or ""))
         bits = zip(map(({} if is_old else self.controls).get, range(len(self.rows))))
@@ -115,8 +121,8 @@ class Draft:
             lacks_addresses=bool(numeric) and not is_placed,
         )
 
-    def _unname_padding(self, labels: dict[str, int]) -> None:
-        """The closing self-branch and the NOPs after it never run. They only inherit the last line's name."""
+    def _clear_source_of_padding(self, labels: dict[str, int]) -> None:
+        """The closing self-branch and the NOPs after it never run, and only inherit the last source line."""
         for index in reversed(range(len(self.rows))):
             address, op, _ = self.rows[index]
             is_trap = op.opcode == "BRA" and not op.conditional and index in map(labels.get, op.targets)
@@ -124,8 +130,11 @@ class Draft:
                 return
             self.rows[index] = (address, op, None)
 
-    def _find_addresses(self, numeric_targets: set[str]) -> bool:
-        """Without stated addresses: a function starts at 0, and its closing self-branch gives its own."""
+    def _infer_addresses(self, numeric_targets: set[str]) -> bool:
+        """Give addresses to a listing that has none, and return whether that was possible.
+
+        A whole function starts at 0. In a fragment, the closing self-branch names its own address.
+        """
         if not self.rows or not numeric_targets:
             return True
         base = self.rows[0][0]

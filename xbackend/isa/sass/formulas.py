@@ -46,7 +46,7 @@ def _value(operand: str) -> Formula:
     raise f.NoFormula
 
 
-def _upper(operand: str) -> Formula:
+def _high_word(operand: str) -> Formula:
     """The high word of a 64-bit operand."""
     if register := _REGISTER.fullmatch(operand):
         return f"{register[1]}{int(register[2]) + 1}"
@@ -75,7 +75,7 @@ def address_of(operand: str) -> Formula | None:
 
 @lru_cache(maxsize=1 << 15)
 def formula_of(op: Operation, register: str) -> Formula | None:
-    """What `op` writes to `register`, if that can be said."""
+    """The formula of what `op` writes to `register`, or None if there is none."""
     rule = _RULES.get(op.name)
     try:
         return None if rule is None else rule(op, op.sources, op.defs.index(register))
@@ -91,7 +91,9 @@ def _copy(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
             None if "BF16_V2" in op.modifiers else int(struct.unpack("<i", struct.pack("<ee", low, high))[0])
         )
     return (
-        _value(sources[-1] if op.opcode.endswith("IMAD") else sources[0]) if part == 0 else _upper(sources[0])
+        _value(sources[-1] if op.opcode.endswith("IMAD") else sources[0])
+        if part == 0
+        else _high_word(sources[0])
     )
 
 
@@ -115,7 +117,7 @@ def _add(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
             None if any(source.startswith(("-R", "-U", "-c")) for source in sources) else Apply(_carry, terms)
         )
     if part:
-        return Sum((*map(_upper, sources), Apply(_carry, terms)))
+        return Sum((*map(_high_word, sources), Apply(_carry, terms)))
     return Sum(terms)
 
 
@@ -127,7 +129,7 @@ def _multiply(op: Operation, sources: tuple[str, ...], part: int) -> Formula | N
         read = unsigned if "U32" in op.modifiers else signed
         product = Product(Apply(read, (a,)), Apply(read, (b,)))
         high = Apply(lambda whole, low: signed(whole + unsigned(low) >> 32), (product, rest[0]))
-        return Sum((high, _upper(sources[2])))
+        return Sum((high, _high_word(sources[2])))
     return Sum((Product(a, b), *rest))
 
 
@@ -177,7 +179,7 @@ def _compare(op: Operation, sources: tuple[str, ...], part: int) -> Formula | No
             lambda x, y, low: low if read(x) == read(y) else test(read(x), read(y)), (a, b, lower[0])
         )
     elif "S64" in op.modifiers or "U64" in op.modifiers:
-        halves = (a, _upper(sources[0]), b, _upper(sources[1]))
+        halves = (a, _high_word(sources[0]), b, _high_word(sources[1]))
         result = Apply(
             lambda x, xh, y, yh: test(read(xh) << 32 | unsigned(x), read(yh) << 32 | unsigned(y)), halves
         )
@@ -187,7 +189,7 @@ def _compare(op: Operation, sources: tuple[str, ...], part: int) -> Formula | No
 
 
 def _select(op: Operation, sources: tuple[str, ...], part: int) -> Formula | None:
-    word = _upper if part else _value
+    word = _high_word if part else _value
     return Select(_value(sources[2]), word(sources[0]), word(sources[1]))
 
 

@@ -23,13 +23,13 @@ _TENSOR_STORES = ("UTMASTG", "UTMAREDG")
 class Operand(NamedTuple):
     text: str
     sort: str
-    # Its registers, if it stands for a single one, or for a 32-bit address.
+    # The registers that it names, assuming that each is 32 bits wide.
     registers: tuple[str, ...]
 
 
 class OperandRoles(NamedTuple):
     results: int
-    # The registers that each operand stands for; empty if that is one each.
+    # How many registers each operand stands for; empty if that is one each.
     widths: tuple[int, ...]
 
 

@@ -27,7 +27,7 @@ _SCHEDULING = re.compile(r" [&?][A-Za-z].*")
 _CLOCKS = ("SR_CLOCK", "SR_GLOBALTIMER")
 _MOST_OPERANDS = 16
 # Opcodes that ptxas also uses to do another one's work.
-_DISGUISES = table.words("IMAD UIMAD HFMA2 HADD2 CS2R CS2UR S2R S2UR")
+_MULTI_PURPOSE = table.words("IMAD UIMAD HFMA2 HADD2 CS2R CS2UR S2R S2UR")
 
 
 class _Mnemonic(NamedTuple):
@@ -86,8 +86,8 @@ def decode(written: str) -> Operation | None:
     if ALL_PREDICATES in sorts:
         selected = selected_predicates("UP" if "UPR" in operands else "P", operands[-1])
         defs, uses = (selected, uses) if sorts[0] == ALL_PREDICATES else (defs, uses + selected)
-    if opcode in _DISGUISES:
-        name, family = _meaning(name, modifiers, family, operands[results:])
+    if opcode in _MULTI_PURPOSE:
+        name, family = _true_name_and_family(name, modifiers, family, operands[results:])
     op = Operation(
         text, mnemonic, opcode, modifiers, operands, name, family, defs, uses, results, space, bits, transfer,
         opcode in table.UNIFORM,
@@ -133,10 +133,10 @@ def _split(rest: str) -> list[str]:
     return [*filter(str.strip, before.split(",")), tick + label]
 
 
-def _meaning(
+def _true_name_and_family(
     name: str, modifiers: tuple[str, ...], family: Family, sources: tuple[str, ...]
 ) -> tuple[str, Family]:
-    """See through the spellings that ptxas picks to balance its pipes."""
+    """What an instruction really does. ptxas balances its pipes with spellings such as IMAD.MOV."""
     zero_product = len(sources) >= 3 and sources[0] in ZEROS and sources[1] in ZEROS
     if name == "IMAD" and "X" not in modifiers:
         if "MOV" in modifiers or zero_product:

@@ -11,7 +11,7 @@ from xbackend.isa.sass.draft import Draft
 from xbackend.isa.sass.operation import decode
 from xbackend.isa.source_files import name_alone
 
-# Given a function's name, and its architecture as far as that is known yet.
+# Says whether to decode a function, given its name and its architecture if that is known yet.
 Wanted = Callable[[str, str | None], bool]
 
 _USUAL_LINE = re.compile(r"\s*+/\*(?:([0-9a-f]{4,16})\*/\s*+([@A-Z][^;]*+);| 0x([0-9a-f]{6})[0-9a-f]{10} )")
@@ -34,20 +34,20 @@ def parse_sass(
     A named function that is not `wanted` is passed over without being decoded. `name_of` gives a source
     file its short name, which in stored code it has already.
     """
-    headless: Function | None = None
+    fragment_before: Function | None = None
     wholes = _drafts(lines, wanted, name_of)
     for draft in (
         part for each in wholes for part in (each.split_at_names() if each.name == FRAGMENT else [each])
     ):
         if draft.name == FRAGMENT:
-            headless = fragment if (fragment := draft.finish()).looks_like_code else headless
+            fragment_before = fragment if (fragment := draft.finish()).looks_like_code else fragment_before
             continue
-        if headless is not None:
-            yield replace(headless, truncated=True)
-            headless = None
+        if fragment_before is not None:
+            yield replace(fragment_before, truncated=True)
+            fragment_before = None
         yield draft.finish()
-    if headless is not None:
-        yield headless
+    if fragment_before is not None:
+        yield fragment_before
 
 
 def _drafts(lines: Iterable[str], wanted: Wanted, name_of: Callable[[str], str]) -> Iterator[Draft]:
