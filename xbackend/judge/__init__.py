@@ -1,1 +1,1 @@
-"""Is a rival's result right? One judge for probes, `compare` and `fusion`."""
+"""Check that a rival's result is right. Probes, `compare` and `fusion` share this one judge."""

@@ -8,7 +8,7 @@ from xbackend.judge.trial import Trial
 from xbackend.measure.timer import Timed, Timer
 from xbackend.model.runs.record import Check
 
-# Told which rival runs next, or None for none, and whether kernels alone run.
+# Called with the rival that runs next, or None, and whether only kernels run, which sets the time limit.
 Start = Callable[[int | None, bool], None]
 Outcome = tuple[Check, Timed] | WrongResult
 
@@ -17,7 +17,7 @@ class SharedInputs(Protocol):
     def load_given(self) -> None: ...
 
     def dismiss(self, number: int) -> None:
-        """This rival has failed."""
+        """Drop a rival that has failed."""
 
 
 def contest(

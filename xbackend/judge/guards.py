@@ -31,7 +31,7 @@ def input_guard_bytes() -> int:
 
 @dataclass(frozen=True, eq=False)
 class Guarded:
-    """Bytes between two bands of poison. `name` says in a message whose they are."""
+    """Memory between two guard bands of poison. `name` is what messages call it."""
 
     name: str
     whole: Any
@@ -43,7 +43,10 @@ class Guarded:
     def allocate(
         cls, name: str, size: int, device: Any, guard: int = GUARD_BYTES, unused: int = 0
     ) -> "Guarded":
-        """All of it is poisoned. The first `unused` of its bytes belong to the band before them."""
+        """Allocate `size` bytes, all poisoned.
+
+        The first `unused` of them count as part of the band before.
+        """
         whole = torch.full((size + 2 * guard,), POISON, dtype=torch.uint8, device=device)
         # An empty tensor may be an `out=` argument that torch has yet to grow.
         inner = whole.new_empty(0)
@@ -61,7 +64,7 @@ def sheltered_copy(tensor: Any) -> Any:
 
 
 def check_guards(memories: Sequence[Guarded]) -> None:
-    """Raises if a band was written to. The bands are mended first, so that the next rival starts clean."""
+    """Raise if a guard band was written to. The bands are refilled first, so the next rival starts clean."""
     bands = [band for memory in memories for band in memory.bands]
     if not bands or not bool((torch.cat(bands) != POISON).any()):
         return
@@ -79,7 +82,10 @@ def check_guards(memories: Sequence[Guarded]) -> None:
 
 
 def poison_free_memory(sizes: Sequence[int], device: str) -> None:
-    """torch.empty would otherwise hand a kernel that writes nothing some earlier, right answer."""
+    """Poison the allocator's free blocks of these sizes.
+
+    torch.empty could otherwise hand an earlier, right answer to a kernel that writes nothing.
+    """
     blocks = [torch.full((size,), POISON, dtype=torch.uint8, device=device) for size in [*sizes] * 3]
     blocks.clear()
 

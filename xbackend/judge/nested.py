@@ -21,7 +21,7 @@ def _parts(value: Any) -> dict[Any, Any] | None:
 
 
 def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Each with the keys that lead to it."""
+    """Yield each innermost value, after the keys that lead to it."""
     parts = _parts(value) if len(path) < _DEPTH else None
     if parts is None:
         yield path, value
@@ -30,7 +30,7 @@ def leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
 
 
 def mapped(change: Callable[[Any], Any], value: Any, depth: int = 0) -> Any:
-    """A container in which nothing changes stays the same object."""
+    """The value with `change` applied to each leaf. A container with no change stays the same object."""
     parts = _parts(value) if depth < _DEPTH else None
     if parts is None:
         return change(value)

@@ -12,7 +12,7 @@ from xbackend.measure.own_kernels import SPIN, keep_busy
 from xbackend.profiling.trace import KERNEL, Activity
 from xbackend.profiling.tracer import Tracer
 
-# Told whether kernels alone run next, which decides the time limit.
+# Called with whether only kernels run next, with no compiling. That decides the time limit.
 Announce = Callable[[bool], None]
 # A kernel's name and grid.
 Signature = tuple[str, tuple[int, ...]]
@@ -32,7 +32,7 @@ class Observed:
     returned: object
     # None where there is no tracer.
     launched: Sequence[Activity] | None
-    # Until the GPU had finished.
+    # From the start of the call until the GPU had finished.
     seconds: float
 
     @property
@@ -48,7 +48,7 @@ class Observer:
     def observe(
         self, call: Callable[[], object], announce: Announce = lambda _: None, may_compile: bool = True
     ) -> Observed:
-        self._take()
+        self._take_activities()
         announce(not may_compile)
         start = time.perf_counter()
         returned = call()
@@ -56,9 +56,9 @@ class Observer:
         self.synchronize()
         seconds = time.perf_counter() - start
         announce(False)
-        return Observed(returned, self._take(), seconds)
+        return Observed(returned, self._take_activities(), seconds)
 
-    def _take(self) -> Sequence[Activity] | None:
+    def _take_activities(self) -> Sequence[Activity] | None:
         self.synchronize()
         return self._tracer.take() if self._tracer else None
 

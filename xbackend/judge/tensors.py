@@ -40,7 +40,7 @@ def as_tensors(value: Any) -> Any:
 
 
 class _Conversion:
-    """Each tensor in a value is replaced, also those that its modules hold and its functions name."""
+    """Replaces each tensor in a value, including those that its modules hold and its functions refer to."""
 
     def __init__(self, convert: Callable[[Any], Any]) -> None:
         self._convert = convert
@@ -52,11 +52,11 @@ class _Conversion:
         return mapped(self._leaf, value)
 
     def _leaf(self, item: Any) -> Any:
-        if id(item) not in self._done and (new := self._new(item)) is not item:
+        if id(item) not in self._done and (new := self._converted(item)) is not item:
             self._done[id(item)] = new
         return self._done.get(id(item), item)
 
-    def _new(self, item: Any) -> Any:
+    def _converted(self, item: Any) -> Any:
         if torch.is_tensor(item):
             return self._tensor(item)
         if (
@@ -92,7 +92,7 @@ class _Conversion:
         self._done[id(function)] = function
         named = {
             name: function.__globals__[name]
-            for name in _names(function.__code__)
+            for name in _global_names(function.__code__)
             if name in function.__globals__
         }
         cells = {}
@@ -112,13 +112,14 @@ class _Conversion:
         return twin
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def _global_names(code: CodeType) -> Iterator[str]:
     yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
-        yield from _names(constant) if isinstance(constant, CodeType) else ()
+        yield from _global_names(constant) if isinstance(constant, CodeType) else ()
 
 
 def held_by(value: Any) -> list[Any]:
+    """The tensors in a value, including those of its modules, closures and globals."""
     (conversion := _Conversion(lambda tensor: tensor.detach()))(value)
     return conversion.originals
 
@@ -128,7 +129,7 @@ def storage_bytes(tensor: Any) -> Any:
 
 
 def without_data(value: Any, device: str) -> Any:
-    """Without data: on the meta device, or on any under a fake mode."""
+    """The value with empty tensors of the same layout, for the meta device or a fake mode."""
 
     def convert(tensor: Any) -> Any:
         if tensor.layout is not torch.strided:
@@ -177,12 +178,12 @@ class Copy:
         return storage_bytes(make(count, device=self.device).to(tensor.dtype))
 
     def name(self, tensor: Any, name: str) -> None:
-        """Say how messages call the tensor's storage."""
+        """Set the name by which messages call the tensor's storage."""
         key = private.storage_of(tensor)
         self._memory[key] = replace(self._memory[key], name=name)
 
     def own(self, storages: Iterable[int]) -> set[int]:
-        """Those of them that are part of this copy."""
+        """Those of the storages that are part of this copy."""
         return self._memory.keys() & set(storages)
 
     def name_of(self, storage: int) -> str:
@@ -195,7 +196,7 @@ class Copy:
         return self._given[storage]
 
     def held(self, storage: int) -> Any:
-        """The bytes that it should hold: the given ones, unless `hold` put others there."""
+        """The bytes that a storage should hold: the given ones, unless `hold` put others there."""
         return self._held[storage]
 
     def hold(self, values: Mapping[int, Any]) -> None:
@@ -209,7 +210,10 @@ class Copy:
         return {key for key in keys if not torch.equal(self.live(key), self._held[key])}
 
     def restore(self, storages: set[int] | None = None) -> None:
-        """These storages, or all that changed. Gradients are cleared too."""
+        """Put the right bytes back into these storages, or into all that changed.
+
+        Gradients are cleared too.
+        """
         storages = self.changed() if storages is None else storages
         for key in storages:
             self.live(key).copy_(self._held[key])
@@ -234,7 +238,7 @@ def type_and_shape(tensor: Any) -> str:
 
 
 def describe(inputs: tuple[Any, ...]) -> str:
-    """As in `float32:4096x4096 0.5`. Inputs without data cannot be compared."""
+    """The inputs in words, as in `float32:4096x4096 0.5`. Raises for a meta tensor, which has no values."""
     words = []
     for _, leaf in leaves(inputs):
         if not torch.is_tensor(leaf):

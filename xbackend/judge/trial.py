@@ -40,11 +40,14 @@ class Contestant(ABC):
 
     @abstractmethod
     def other_values(self) -> Iterable[str]:
-        """Sets of values on which an earlier result would be wrong. Being right on one is enough."""
+        """The names of sets of values on which a stale result would be wrong.
+
+        Being right on one is enough.
+        """
 
     @abstractmethod
     def poison(self) -> None:
-        """Fill the memory where the result may go."""
+        """Fill the memory where the result may go with poison."""
 
     @abstractmethod
     def check_memory(self, returned: object, is_timed: bool = False) -> None:
@@ -52,17 +55,20 @@ class Contestant(ABC):
 
     @abstractmethod
     def fingerprint(self, returned: object) -> Hashable:
-        """Equal for results that are equal in every bit, and that have the same reference."""
+        """A key that is equal for results that are equal in every bit and have the same reference."""
 
     @abstractmethod
     def check_values(self, returned: object) -> Check:
-        """Against the reference for the values that are loaded."""
+        """Check a result against the reference, for the values that are loaded."""
 
     def reset(self) -> None:  # noqa: B027
-        """Put back what a call rightly changes."""
+        """Restore whatever a call is allowed to change."""
 
     def learn(self, first: Observed) -> None:  # noqa: B027
-        """See the first call, which is not checked: an autotuner runs an in-place kernel many times."""
+        """Take note of the first call.
+
+        It is not checked, as an autotuner runs an in-place kernel many times.
+        """
 
     def check_further(self, first: Observed, usual: Observed) -> None:  # noqa: B027
         """Checks that only this kind of rival needs."""
@@ -72,12 +78,12 @@ class Contestant(ABC):
 
 
 class Trial:
-    """Making one runs the checks that come before timing. Each failure is a WrongResult."""
+    """One rival's checks. The constructor runs those before timing, and each failure raises WrongResult."""
 
     def __init__(
         self, entry: Contestant, observer: Observer, announce: Announce, passed: dict[Hashable, Check]
     ) -> None:
-        """`passed` is shared by rivals, and spares comparing a result that was compared before."""
+        """`passed` caches the results that passed, for all rivals, so that none is compared twice."""
         self._entry, self._observer, self._announce, self._passed = entry, observer, announce, passed
         self._other: str | None = None
         self._timed_calls = self._traced_calls = 0
@@ -91,23 +97,23 @@ class Trial:
         entry.check_further(first, usual)
         self._check_allocations()
         self._check_complete(usual.seconds)
-        with _as(Fault.REPEAT, "in a later call"):
+        with _reported_as(Fault.REPEAT, "in a later call"):
             last = self._checked(GIVEN, may_compile=False)[1]
         self._needed = signatures(usual.launched) & signatures(last.launched)
 
     @property
     def rival(self) -> Rival:
-        """For the timer, once the given values are loaded."""
+        """The rival as the timer takes it. The given values must be loaded first."""
         return Rival(self._entry.call, self._entry.reset, self._entry.poison, self._review)
 
     def conclude(self) -> Check:
-        """The checks that follow timing."""
+        """Run the checks that follow timing, and return the rival's Check."""
         # A kernel that ran once did one-time work, which a median ignores.
         if odd := [each for each, calls in self._timed_kernels.items() if 1 < calls < self._traced_calls]:
             calls = f"{self._timed_kernels[odd[0]]} of {self._traced_calls} timed calls"
-            raise WrongResult(f"only {calls} launched {_named(odd[0][0])}", Fault.REPEAT)
+            raise WrongResult(f"only {calls} launched {_short_kernel_name(odd[0][0])}", Fault.REPEAT)
         if self._other:
-            with _as(Fault.STALE, f"after it was timed, on {self._other}"):
+            with _reported_as(Fault.STALE, f"after it was timed, on {self._other}"):
                 self._checked(self._other)
         self._entry.check_last()
         return replace(self._check, remarks=(*self._check.remarks, *self._entry.remarks))
@@ -130,11 +136,14 @@ class Trial:
         return self._passed[key]
 
     def _check_other_values(self, only_at_first: frozenset[str]) -> None:
-        """A rival may rely on a structure in its inputs that one set of values lacks, so it gets the next."""
+        """Check for a stale result, on each other set of values until one passes.
+
+        A rival may rely on a structure in its inputs that one set lacks.
+        """
         failures = []
         for values in self._entry.other_values():
             try:
-                with _as(Fault.STALE, f"on {values} at the same addresses"):
+                with _reported_as(Fault.STALE, f"on {values} at the same addresses"):
                     fresh = self._checked(values)[1]
             except WrongResult as error:
                 failures.append(error)
@@ -148,8 +157,8 @@ class Trial:
                 else ()
             ):
                 raise WrongResult(
-                    f"it skips {_named(min(skipped))} when its inputs' values repeat, as they do while it is "
-                    "timed; if that work is rightly done once, do it before the call",
+                    f"it skips {_short_kernel_name(min(skipped))} when its inputs' values repeat, as they do "
+                    "while it is timed; if that work is rightly done once, do it before the call",
                     Fault.STALE,
                 )
             return
@@ -179,37 +188,39 @@ class Trial:
             return
         check_guards(memories)
         entry.check_memory(returned)
-        with _as(Fault.REPEAT, "in a later call, with all new memory poisoned"):
+        with _reported_as(Fault.REPEAT, "in a later call, with all new memory poisoned"):
             self._compared(returned, GIVEN)
 
     def _check_complete(self, seconds: float) -> None:
         self._entry.reset()
         if late := self._observer.unawaited(self._entry.call, seconds, self._announce):
             raise WrongResult(
-                f"{_named(late[0].name)} runs on another stream or thread, and the call does not wait "
-                "for it; end the call with torch.cuda.current_stream().wait_stream(the other stream)",
+                f"{_short_kernel_name(late[0].name)} runs on another stream or thread, and the call does "
+                "not wait for it; "
+                "end the call with torch.cuda.current_stream().wait_stream(the other stream)",
                 Fault.COMPLETE,
             )
 
     def _review(self, returned: object, launched: Sequence[Activity] | None) -> None:
+        """Check one timed call: its memory, its values if there is time, and its kernels."""
         self._timed_calls += 1
         self._timing_began = self._timing_began or time.perf_counter()
         self._entry.check_memory(returned, is_timed=True)
         allowed = _FREE_SECONDS + _SHARE_FOR_COMPARING * (time.perf_counter() - self._timing_began)
         if self._seconds_comparing <= allowed:
-            with _as(Fault.REPEAT, f"in timed call {self._timed_calls}"):
-                self._review_values(returned)
+            with _reported_as(Fault.REPEAT, f"in timed call {self._timed_calls}"):
+                self._check_timed_values(returned)
         # The timer turns to events if CUPTI loses a record.
         if launched is not None:
             self._traced_calls += 1
             self._timed_kernels.update(kernels := signatures(launched))
             if missing := self._needed - kernels:
                 raise WrongResult(
-                    f"timed call {self._timed_calls} left out {_named(min(missing)[0])}",
+                    f"timed call {self._timed_calls} left out {_short_kernel_name(min(missing)[0])}",
                     Fault.REPEAT,
                 )
 
-    def _review_values(self, returned: object) -> None:
+    def _check_timed_values(self, returned: object) -> None:
         if (GIVEN, self._entry.fingerprint(returned)) not in self._passed:
             self._announce(False)
             start = time.perf_counter()
@@ -218,8 +229,8 @@ class Trial:
 
 
 @contextmanager
-def _as(fault: Fault, when: str) -> Iterator[None]:
-    """A rival that was right once fails another check when its result is wrong later."""
+def _reported_as(fault: Fault, when: str) -> Iterator[None]:
+    """Report wrong values or types as this `fault` instead, since the rival was right before."""
     try:
         yield
     except WrongResult as error:
@@ -228,5 +239,5 @@ def _as(fault: Fault, when: str) -> Iterator[None]:
         raise WrongResult(f"{when}, {error}", fault) from None
 
 
-def _named(kernel: str) -> str:
+def _short_kernel_name(kernel: str) -> str:
     return short_name(demangle([kernel])[kernel])

@@ -1,4 +1,4 @@
-"""Outputs against the reference, in a way that NaN, zeros and unwritten elements cannot pass."""
+"""Check outputs against the reference, in a way that NaN, zeros and unwritten elements cannot pass."""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -26,7 +26,7 @@ class Workspace:
         )
 
     def tensor(self, spec: Tensor) -> Any:
-        """A name that is new becomes scratch space."""
+        """The torch tensor for a spec. An unknown name is allocated as scratch space."""
         if spec.name not in self._memory:
             self._add(spec, GUARD_BYTES)
         dtype = getattr(torch, spec.dtype)
@@ -38,7 +38,7 @@ class Workspace:
         return memory[spec.offset_bytes : spec.end_bytes].view(dtype).view(spec.shape)
 
     def poison(self) -> None:
-        """Fill all but the inputs."""
+        """Fill every tensor but the inputs with poison."""
         for name, memory in self._memory.items():
             if name not in self._inputs:
                 memory.inner.fill_(POISON)

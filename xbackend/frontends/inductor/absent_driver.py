@@ -1,4 +1,4 @@
-"""Answer what code asks of torch.cuda as a machine with one such GPU would."""
+"""Make torch.cuda answer as it would on a machine with one GPU of a given architecture."""
 
 import sys
 import traceback
@@ -14,7 +14,7 @@ from xbackend.frontends.inductor import private
 from xbackend.frontends.triton.probes import compiling_for
 from xbackend.model.arch import arch_number
 
-# Modules that only pass a question on.
+# Modules that only forward a call, and so are not its real caller.
 _RELAYS = ("torch.cuda", "torch.accelerator", __name__)
 
 
@@ -26,13 +26,13 @@ def absent_driver(arch: str) -> Iterator[None]:
         return properties
 
     def count() -> int:
-        # A yes would make torch's own code start the driver, for its streams and random states.
-        return int(real_count()) if _torch_asks() else 1
+        # torch's own code gets the real count, or it would start the driver for streams and random states.
+        return int(real_count()) if _is_called_by_torch() else 1
 
     # Dynamo makes this table of functions once, so it must be made before any is replaced.
     private.get("traced_functions")()
     with ExitStack() as stack:
-        # Below torch.cuda's functions where that is possible, since Dynamo knows them by identity.
+        # Patch what torch.cuda's functions call where possible, since Dynamo knows them by identity.
         patches: tuple[AbstractContextManager[Any], ...] = (
             compiling_for(arch_number(arch)),
             mock.patch.object(torch.cuda, "get_device_properties", describe),
@@ -42,7 +42,7 @@ def absent_driver(arch: str) -> Iterator[None]:
             private.replaced("current_device", lambda: 0),
             private.replaced("set_device", lambda device: None),
             private.replaced("synchronize", lambda: None),
-            private.switching_devices(_stay),
+            private.switching_devices(_switch_to_only_device),
             private.replaced("interface_bfloat16", staticmethod(lambda *_, **__: True)),
             private.replaced("interface_properties", staticmethod(describe)),
             private.replaced("worker_properties", staticmethod(describe)),
@@ -56,12 +56,12 @@ def absent_driver(arch: str) -> Iterator[None]:
         yield
 
 
-def _stay(device: int) -> int:
-    """Switch to the only device, and return the one before it."""
+def _switch_to_only_device(device: int) -> int:
+    """Return the previous device, which is always 0."""
     return 0
 
 
-def _torch_asks() -> bool:
+def _is_called_by_torch() -> bool:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
     asker = next(each for each in modules if each not in _RELAYS)
     return asker.partition(".")[0] == "torch" and asker not in private.ASKING_FOR_USER
@@ -83,6 +83,6 @@ def _host_for(device: Any) -> Any:
 
 @contextmanager
 def importing_for(arch: str) -> Iterator[None]:
-    """For a user's file and constructors. They see the GPU, but what they put there stays on the host."""
+    """A context for a user's file and constructors: they see a GPU, but their tensors stay on the host."""
     with absent_driver(arch), _OnTheHost():
         yield

@@ -22,7 +22,7 @@ _ASSUMED_INTEGER, _ASSUMED_FLOAT = 2, 1.5
 
 @contextmanager
 def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
-    """Inside, every new tensor is fake. `note` is told of each guess that a GPU would have settled."""
+    """A context in which every new tensor is fake. `note` is told of each guess made for lack of a GPU."""
 
     def attend(*args: Any, **keywords: Any) -> Any:
         note(
@@ -45,7 +45,7 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
             return fold(*args, **keywords)
 
     def as_with_a_gpu(step: Callable[..., Any], *args: Any) -> Any:
-        # Inductor's heuristics ask this. Only here, since elsewhere a yes would start the driver.
+        # Inductor's heuristics ask for a GPU. Anywhere else, True would start the driver.
         with mock.patch.object(torch.cuda, "is_available", lambda: True):
             return step(*args)
 
@@ -78,18 +78,18 @@ def absent_gpu(arch: str, note: Callable[[str], None]) -> Iterator[None]:
 
 
 def _fake_mode(note: Callable[[str], None]) -> Any:
-    mode, truth = private.get("FakeTensorMode")(allow_non_fake_inputs=True), True
+    mode, assumed_bool = private.get("FakeTensorMode")(allow_non_fake_inputs=True), True
     dispatch = mode.dispatch
 
     def guessing(operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
-        nonlocal truth
-        # Guards ask whether any element is bad, or whether all are good.
+        nonlocal assumed_bool
+        # Pass the function's own checks, which ask whether any element is bad or whether all are good.
         if getattr(operator, "overloadpacket", None) in (aten.any, aten.all):
-            truth = operator.overloadpacket is aten.all
+            assumed_bool = operator.overloadpacket is aten.all
         try:
             return dispatch(operator, types, args, keywords or {})
         except (private.get("DataDependent"), private.get("DynamicShape")):
-            if (guess := _guess(operator, args, truth)) is None:
+            if (guess := _guess(operator, args, assumed_bool)) is None:
                 raise
         shown = (
             "every element was taken to be selected" if torch.is_tensor(guess) else f"it was taken as {guess}"
@@ -102,13 +102,14 @@ def _fake_mode(note: Callable[[str], None]) -> Any:
     return mode
 
 
-def _guess(operator: Any, args: Sequence[Any], truth: bool) -> Any:
+def _guess(operator: Any, args: Sequence[Any], assumed_bool: bool) -> Any:
+    """A stand-in for a result that depends on data, or None if the operator has none."""
     name, first = operator.overloadpacket.__name__, args[0]
     if name in ("equal", "allclose"):
         return True
     if name.endswith("local_scalar_dense"):
         return (
-            truth
+            assumed_bool
             if first.dtype is torch.bool
             else _ASSUMED_FLOAT
             if first.is_floating_point()

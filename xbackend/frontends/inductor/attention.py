@@ -1,4 +1,4 @@
-"""The kernel that scaled_dot_product_attention picks. torch's own choice asks the driver."""
+"""Pick the kernel for scaled_dot_product_attention as torch would, but without asking the driver."""
 
 import math
 from typing import Any
@@ -26,7 +26,7 @@ def attention(
 ) -> Any:
     tensors, width, allowed = (query, key, value), query.shape[-1], torch.backends.cuda
     bias = None if attn_mask is None else _additive(attn_mask, query)
-    if _is_dense(query, key, value):
+    if _suits_fused_kernels(query, key, value):
         if allowed.flash_sdp_enabled() and bias is None and _suits_flash(*tensors, is_causal, enable_gqa):
             scale = 1 / math.sqrt(width) if scale is None else scale
             result = private.flash_attention(*map(_padded, tensors), dropout_p, is_causal, scale=scale)
@@ -41,8 +41,7 @@ def attention(
     return private.plain_attention(*tensors, bias, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
 
 
-def _is_dense(query: Any, *others: Any) -> bool:
-    """What both fused kernels need."""
+def _suits_fused_kernels(query: Any, *others: Any) -> bool:
     return query.dtype is not torch.float64 and all(
         each.is_cuda and each.dim() == 4 and each.stride(-1) == 1 and each.shape[0] == query.shape[0]
         for each in (query, *others)

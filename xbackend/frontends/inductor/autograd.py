@@ -14,6 +14,7 @@ from xbackend.frontends.inductor import private
 
 
 def nodes_behind(outputs: Sequence[Any]) -> Iterator[Any]:
+    """Every autograd node that these outputs depend on."""
     pending = list(dict.fromkeys(get_gradient_edge(output).node for output in outputs))
     seen = set(pending)
     while pending:
@@ -33,7 +34,7 @@ def run_backward(
     *_: Any,
     **__: Any,
 ) -> tuple[Any, ...]:
-    """Nodes run in the engine's order, the latest first, so that the traced graph is the same."""
+    """Stand in for the autograd engine, and run nodes in its order so that the traced graph is the same."""
     nodes = list(nodes_behind(outputs))
     waiting = Counter(earlier for node in nodes for earlier, _ in node.next_functions)
     position = {node: index for index, node in enumerate(nodes)}
@@ -80,7 +81,10 @@ def _apply(node: Any, sums: dict[tuple[Any, int], Any]) -> list[tuple[tuple[Any,
 
 
 def _apply_python(node: Any, given: list[Any], metadata: list[Any]) -> list[tuple[tuple[Any, int], Any]]:
-    """A Function's backward answers for every argument, and expects zeros for results that were not used."""
+    """Run a Python Function's backward.
+
+    It takes zeros for unused results, and returns a gradient for every argument.
+    """
     filled = [
         torch.zeros(meta.shape, dtype=meta.dtype, device=meta.device)
         if gradient is None and meta.device.type == "cuda"

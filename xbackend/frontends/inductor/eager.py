@@ -18,8 +18,8 @@ from xbackend.frontends.inductor.traffic import Touch, TouchedRegion, Traffic, r
 from xbackend.model.runs.fusion import AtenOperation
 from xbackend.toolchain.user_code import users_place
 
-# They call functions whose operations no mode sees, so each counts as one.
-_WITH_FUNCTIONS = ("cond", "switch", "while_loop", "scan", "associative_scan", "map", "flex_attention")
+# Higher-order operators. A dispatch mode cannot see inside them, so each counts as one operation.
+_HIGHER_ORDER = ("cond", "switch", "while_loop", "scan", "associative_scan", "map", "flex_attention")
 
 
 def region_of(tensor: Any) -> TouchedRegion:
@@ -28,7 +28,7 @@ def region_of(tensor: Any) -> TouchedRegion:
 
 
 def bytes_of(tensor: Any) -> int:
-    """A broadcast axis is read once."""
+    """The bytes that a tensor covers. A broadcast axis counts once, and a sparse tensor not at all."""
     return region_of(tensor).bytes if tensor.layout is torch.strided else 0
 
 
@@ -43,7 +43,7 @@ class _Tally:
         return touch.region.footprint in self._whole
 
     def add(self, touch: Touch, most: int) -> None:
-        """Several parts of one storage add up, to its size at most."""
+        """Count a touch. The parts of one storage add up to `most` bytes at most."""
         if not self.holds(touch):
             storage = touch.region.storage
             self.bytes[storage] = min(self.bytes.get(storage, 0) + touch.bytes, most)
@@ -52,7 +52,7 @@ class _Tally:
 
 
 class OperationLog(private.get("DispatchMode")):  # type: ignore[misc]
-    """While it is active, it notes each call of ATen and each launch of a Triton kernel."""
+    """A dispatch mode that logs each ATen call and each launch of a Triton kernel."""
 
     supports_higher_order_operators = True
 
@@ -93,7 +93,7 @@ class OperationLog(private.get("DispatchMode")):  # type: ignore[misc]
             self._is_paused = previous
 
     def minimum_bytes(self, results: Iterable[Any]) -> int:
-        """What was read of the tensors that were there before, what changed in them, and the new results."""
+        """The least traffic possible: the inputs read, the inputs changed and the new results, each once."""
         new = _Tally()
         for region in regions_in(self._with_regions(list(results))):
             if region.storage in self._made:
@@ -103,7 +103,7 @@ class OperationLog(private.get("DispatchMode")):  # type: ignore[misc]
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
         is_aten, launch = hasattr(operator, "overloadpacket"), private.wrapped_launch(operator, keywords)
-        if self._is_paused() or not (is_aten or launch or operator.name().startswith(_WITH_FUNCTIONS)):
+        if self._is_paused() or not (is_aten or launch or operator.name().startswith(_HIGHER_ORDER)):
             return operator(*args, **keywords)
         # The kernels that a custom operator launches are part of it.
         with self.paused():
@@ -159,17 +159,17 @@ class OperationLog(private.get("DispatchMode")):  # type: ignore[misc]
         self._note(private.kernel_name(kernel), traffic)
 
     def _note(self, name: str, traffic: Traffic) -> None:
-        # What the function wrote itself, it need not read.
+        # Reading back what the function wrote is no part of the minimum.
         reads = [each for each in traffic.reads if not self._inputs_written.holds(each)]
         for tally, touches in ((self._inputs_read, reads), (self._inputs_written, traffic.writes)):
             for touch in touches:
                 if touch.region.storage not in self._made:
                     tally.add(touch, self._sizes[touch.region.storage])
         self.bytes_moved += traffic.bytes
-        self.operations.append(AtenOperation(name, *users_place(_stack())))
+        self.operations.append(AtenOperation(name, *users_place(_user_stack())))
 
     def _with_regions(self, value: Any) -> Any:
-        """With a region in place of each tensor on the GPU."""
+        """The value with a TouchedRegion in place of each tensor on the GPU."""
         if isinstance(value, Mapping):
             return {name: self._with_regions(each) for name, each in value.items()}
         if isinstance(value, list) or type(value) is tuple:
@@ -181,8 +181,8 @@ class OperationLog(private.get("DispatchMode")):  # type: ignore[misc]
         return region
 
 
-def _stack() -> list[tuple[str, int | None]]:
-    """Up to the xbackend frame that called the user's function; whoever called xbackend is not to blame."""
+def _user_stack() -> list[tuple[str, int | None]]:
+    """The call stack below the xbackend frame that called the user's function, outermost first."""
     frames = []
     for frame, line in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__", "").startswith(("xbackend.fusing", "xbackend.judge")):

@@ -40,8 +40,8 @@ class Origins:
                 self._makers.setdefault(last, []).append(member)
 
     def of(self, members: Sequence[Any]) -> tuple[Origin, ...]:
-        """In the order of the graph, and without views."""
-        held = {each: origin for member in members for each, origin in self._held(member).items()}
+        """The traced operations that these steps compute, in the graph's order and without views."""
+        held = {each: origin for member in members for each, origin in self._computed_by(member).items()}
         return tuple(held[each] for each in sorted(held, key=lambda each: self._order.get(each, 0)))
 
     def _last_marks(self, member: Any) -> list[Any]:
@@ -50,7 +50,7 @@ class Origins:
         marks = self._marks[member]
         return [each for each in marks if marks.isdisjoint(each.users)]
 
-    def _held(self, member: Any) -> dict[Any, Origin]:
+    def _computed_by(self, member: Any) -> dict[Any, Origin]:
         last = self._last_marks(member)
         if _is_extern(member):
             return {each: _origin(each) for each in last}
@@ -60,7 +60,7 @@ class Origins:
             later = [
                 each for each in self._makers.get(traced, ()) if self._position[each] > self._position[member]
             ]
-            is_overwritten = any(_changes(each, member) for each in later)
+            is_overwritten = any(_overwrites(each, member) for each in later)
             origin = _origin(traced)
             if is_overwritten or any(map(_is_extern, later)):
                 # It only prepares an argument: in the layout that a call needs, or as a copy to write into.
@@ -96,8 +96,8 @@ def _reads_from(member: Any, other: Any) -> bool:
     return not _names(member.read_writes.reads).isdisjoint(_names(other.read_writes.writes))
 
 
-def _changes(member: Any, other: Any) -> bool:
-    """Whether it writes into the other's result."""
+def _overwrites(member: Any, other: Any) -> bool:
+    """Whether `member` writes into the result of `other`."""
     changed = (name for each in member.get_outputs() for name in each.get_mutations())
     return not _names(other.read_writes.writes).isdisjoint(changed)
 

@@ -21,13 +21,16 @@ _Functions = Mapping[str, Mapping[Any, Sequence[Any]]]
 
 
 class KernelUses:
-    """Following a kernel's IR is slow, so it is done once for launches that differ only in their tensors."""
+    """Which tensors each kernel reads and writes. Cached, since following a kernel's IR is slow."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[Any, str], list[set[str]] | None] = {}
 
     def traffic(self, kernel: Any, arguments: Mapping[str, Any]) -> Traffic:
-        """`arguments` are by name, with regions for tensors. Where the IR does not tell, all are read."""
+        """The traffic of one launch. `arguments` are by name, with regions for tensors.
+
+        If the IR cannot be followed, every tensor counts as read.
+        """
         while not isinstance(kernel, triton.JITFunction):
             # Every candidate of an autotuner takes the same tensors.
             arguments = {**(kernel.configs[0].kwargs if hasattr(kernel, "configs") else {}), **arguments}
@@ -57,7 +60,7 @@ def _stand_ins(regions: Mapping[str, TouchedRegion]) -> dict[str, Any]:
 
 
 def _accessed(functions: _Functions, name: str, accesses: Sequence[str]) -> set[int]:
-    """The parameters of one function from which the address of such an access comes."""
+    """The indices of a function's parameters that supply the address of one of these `accesses`."""
     makers = functions[name]
     pending = [
         value for ops in makers.values() for op in ops for value in _addresses(functions, op, accesses)

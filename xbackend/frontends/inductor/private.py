@@ -144,7 +144,7 @@ def replaced(name: str, stand_in: Any) -> AbstractContextManager[Any]:
 
 @contextmanager
 def wrapped(name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """`wrapper` gets the original function, and then its arguments."""
+    """Patch a function so that `wrapper` is called with the original and then the arguments."""
     original = get(name)
     current = [functools.partial(wrapper, original)]
     try:
@@ -157,6 +157,7 @@ def wrapped(name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
 
 @contextmanager
 def reading_internals() -> Iterator[None]:
+    """Turn the errors that a change in torch's internals would cause into an unsupported-version error."""
     try:
         yield
     except (AttributeError, TypeError, KeyError) as error:
@@ -176,7 +177,7 @@ def with_settings(stack: ExitStack, settings: Mapping[str, Mapping[str, Any]]) -
 
 
 def compile_afresh(stack: ExitStack) -> None:
-    """In this process and from no cache, so that every step can be watched."""
+    """Make torch.compile work in this process and use no cache, so that every step can be watched."""
     with_settings(
         stack,
         {
@@ -202,7 +203,7 @@ def compile_afresh(stack: ExitStack) -> None:
 
 
 def compiled_from(function: Any) -> Any:
-    """The function or module that torch.compile was given, if it made this one."""
+    """The function or module that torch.compile wrapped to make this one, or None."""
     if isinstance(function, torch.nn.Module):
         return getattr(function, "_orig_mod", None)
     is_wrapper = getattr(function, "_torchdynamo_wrapper_id", None) == id(function)
@@ -237,7 +238,7 @@ def options_of_mode(mode: str | None) -> dict[str, Any]:
 
 
 def root_error(error: BaseException) -> BaseException:
-    """Dynamo wraps whatever a compiler raises."""
+    """The error that a compiler raised, without Dynamo's wrappers."""
     return root_error(inner) if (inner := getattr(error, "inner_exception", None)) else error
 
 
@@ -275,12 +276,12 @@ def backend_keys(device: str) -> Any:
 
 
 def storage_of(tensor: Any) -> int:
-    """Equal for tensors that share memory, even where there is none."""
+    """An identity for the tensor's storage, equal for tensors that share memory, even fake ones."""
     return int(tensor.untyped_storage()._cdata)
 
 
 def named_arguments(operator: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """In the operator's order. Its outputs that are arguments too are all called `out`."""
+    """A call's arguments by name, in the operator's order. All output arguments are listed under `out`."""
     arguments = operator._schema.arguments
     given = dict(zip((each.name for each in arguments), args, strict=False)) | dict(keywords)
     outputs = [given.pop(each.name) for each in arguments if each.is_out and each.name in given]
@@ -302,7 +303,7 @@ def launches_nothing(operator: Any) -> bool:
 
 
 def is_bookkeeping(kernel: Any) -> bool:
-    """Whether an extern node of Inductor's is one that only the host works on."""
+    """Whether an extern node of Inductor's runs on the host alone."""
     return any(kind.__name__ in _BOOKKEEPING for kind in type(kernel).__mro__)
 
 
@@ -316,7 +317,7 @@ def wrapped_launch(operator: Any, keywords: Mapping[str, Any]) -> tuple[Any, dic
 
 
 def kernel_name(kernel: Any) -> str:
-    """Of a Triton kernel, under any autotuner and heuristics."""
+    """The name of a Triton kernel, under any autotuner and heuristics that wrap it."""
     return kernel_name(kernel.fn) if hasattr(kernel, "fn") else str(kernel.__name__)
 
 
@@ -335,7 +336,7 @@ def triton_functions(kernel: Any, arguments: Mapping[str, Any]) -> tuple[Any, li
 
 
 def forget_triton_facts() -> None:
-    """torch keeps its answers to what Triton can do on this machine's GPU."""
+    """Clear torch's cached answers about what Triton can do on this machine's GPU."""
     for each in vars(get("triton_facts")).values():
         if hasattr(each, "cache_clear"):
             each.cache_clear()
@@ -423,7 +424,10 @@ def source_file_of(autotuner: Any) -> str:
 
 
 def tell_registers(result: Any, registers: int | None) -> None:
-    """Inductor adds a candidate if a reduction takes many registers. The driver would say how many."""
+    """Set a kernel's register count as the driver would.
+
+    Inductor adds a candidate if a reduction has many.
+    """
     result.kernel.n_regs = registers
 
 

@@ -75,17 +75,17 @@ def _scheduled(graph: Any, node: Any, origins: Origins) -> Scheduled:
 
 
 def _real_name(graph: Any, name: str) -> str:
-    """Inductor gives a buffer a new name each time that it is changed."""
+    """A buffer's original name. Inductor gives it a new one each time that it is changed."""
     return str(graph.scheduler.mutation_real_name.get(name, name))
 
 
-def _hint(graph: Any, size: Any) -> int:
+def _concrete_size(graph: Any, size: Any) -> int:
     size = size.node.expr if isinstance(size, torch.SymInt) else size
     return int(graph.sizevars.optimization_hint(size, fallback=0))
 
 
 def _real_reads(graph: Any, node: Any) -> Iterator[Any]:
-    """Without the dependencies that only put a write after the buffer's earlier uses."""
+    """A node's reads, without the dependencies that only order a write after the buffer's earlier uses."""
     changed = {_real_name(graph, each.name) for each in node.read_writes.writes}
     for read in node.read_writes.reads:
         only_orders = not hasattr(read, "ranges") and _real_name(graph, read.name) in changed
@@ -94,7 +94,10 @@ def _real_reads(graph: Any, node: Any) -> Iterator[Any]:
 
 
 def _generated_bytes(graph: Any, node: Any) -> int:
-    """Inductor's own figure counts all of a buffer that is only indexed, and a broadcast in full."""
+    """The bytes that a generated kernel moves.
+
+    Inductor's own figure is only a bound: it counts all of an indexed buffer, and a broadcast in full.
+    """
     reads = set(_real_reads(graph, node))
     atomics = [each for each in node.read_writes.writes if getattr(each, "mode", None) == "atomic_add"]
     most_read, most_written = (node.get_read_write_buffer_accesses(side, not side) for side in (True, False))
@@ -124,7 +127,9 @@ def _elements(graph: Any, node: Any, access: Any) -> int:
 
     def direct(each: Any) -> int:
         return math.prod(
-            _hint(graph, size) for name, size in each.ranges.items() if name in each.index.free_symbols
+            _concrete_size(graph, size)
+            for name, size in each.ranges.items()
+            if name in each.index.free_symbols
         )
 
     if not access.is_indirect():
@@ -133,7 +138,7 @@ def _elements(graph: Any, node: Any, access: Any) -> int:
         each for each in node.get_nodes() if access in (*each.read_writes.reads, *each.read_writes.writes)
     )
     member = next(uses, node.get_nodes()[0])
-    everything = math.prod(_hint(graph, size) for sizes in member.get_ranges() for size in sizes)
+    everything = math.prod(_concrete_size(graph, size) for sizes in member.get_ranges() for size in sizes)
     indices = [
         direct(each)
         for each in member.read_writes.reads
@@ -145,7 +150,7 @@ def _elements(graph: Any, node: Any, access: Any) -> int:
 
 
 def _launches(kernel: Any) -> bool:
-    """A view, a check of a size, and the pick of one result among several launch nothing."""
+    """Whether an extern node launches anything. A view, a size check and the pick of one result do not."""
     is_free = hasattr(kernel.op_overload, "overloadpacket") and private.launches_nothing(kernel.op_overload)
     return not (is_free or private.is_bookkeeping(kernel))
 
@@ -161,7 +166,7 @@ def _extern_name(kernel: Any) -> str:
 
 
 def _extern_traffic(graph: Any, node: Any) -> Traffic:
-    """A call moves the views that it is given, not the buffers under them."""
+    """The traffic of a library call or a user's kernel, counting views and not the buffers under them."""
     kernel = node.node
     if isinstance(kernel, private.get("UsersKernel")):
         arguments = {name: _region(graph, each) or each for name, each in kernel.kwargs.items()}
@@ -189,13 +194,19 @@ def _extern_traffic(graph: Any, node: Any) -> Traffic:
 
 
 def _region(graph: Any, value: Any) -> TouchedRegion | None:
-    """Of a buffer, or of a view of one."""
+    """The region of an Inductor buffer or view, or None for any other value."""
     value = value.get_tensor() if hasattr(value, "get_tensor") else value  # a TMA descriptor
     with suppress(AttributeError, NotImplementedError):
         layout = value.get_layout()
-        shape, strides = (tuple(_hint(graph, each) for each in side) for side in (layout.size, layout.stride))
+        shape, strides = (
+            tuple(_concrete_size(graph, each) for each in side) for side in (layout.size, layout.stride)
+        )
         return TouchedRegion(
-            _real_name(graph, value.get_name()), _hint(graph, layout.offset), shape, strides, layout.dtype
+            _real_name(graph, value.get_name()),
+            _concrete_size(graph, layout.offset),
+            shape,
+            strides,
+            layout.dtype,
         )
     return None
 
@@ -210,23 +221,31 @@ def _traced(graph: Any, value: Any) -> Any:
 def _region_of(graph: Any, name: str, tensor: Any) -> TouchedRegion | None:
     if not (torch.is_tensor(tensor) and tensor.is_cuda):
         return None
-    shape, strides = (tuple(_hint(graph, each) for each in side) for side in (tensor.shape, tensor.stride()))
+    shape, strides = (
+        tuple(_concrete_size(graph, each) for each in side) for side in (tensor.shape, tensor.stride())
+    )
     return TouchedRegion(name, 0, shape, strides, tensor.dtype)
 
 
 def _extent(graph: Any, node: Any) -> tuple[int, int] | None:
     with suppress(AttributeError, TypeError, ValueError, RuntimeError, AssertionError):
-        results, reduced = (_hint(graph, size) for size in node.group[1])
+        results, reduced = (_concrete_size(graph, size) for size in node.group[1])
         return results, reduced
     return None
 
 
 def _allocation(graph: Any, name: str, buffer: Any) -> Allocation:
-    """A change in place has the size of the buffer that it changes. One with no size stands for several."""
+    """The buffer that a node writes; for a write in place, the changed one.
+
+    A tuple of results has no size.
+    """
     for each in (graph.try_get_buffer(name), buffer):
         with suppress(NotImplementedError):
             if each is not None and each.has_tensor_output():
-                shape, dtype = tuple(_hint(graph, size) for size in each.get_size()), each.get_dtype()
+                shape, dtype = (
+                    tuple(_concrete_size(graph, size) for size in each.get_size()),
+                    each.get_dtype(),
+                )
                 return Allocation(
                     name, str(dtype).removeprefix("torch."), shape, math.prod(shape) * dtype.itemsize
                 )

@@ -15,7 +15,7 @@ _PUTS = ("index_put", "index_put_impl", "unsafe_index_put")
 _SCATTERS = ("scatter", "scatter_add", "scatter_reduce", "put")
 _ROW_WRITES = ("index_add", "index_copy", "index_fill", "index_reduce")
 _ACCUMULATING = ("index_add", "index_reduce", "scatter_add", "scatter_reduce")
-# They take only a layout from their first argument.
+# They do not read their first argument, which only gives the layout.
 _FILLS = (
     *("fill_", "zero_", "copy_", "new_zeros", "new_ones", "new_full"),
     *("normal_", "uniform_", "bernoulli_", "random_", "exponential_"),
@@ -34,7 +34,7 @@ class TouchedRegion:
 
     @property
     def elements(self) -> int:
-        """A broadcast axis counts once."""
+        """The number of distinct elements. A broadcast axis counts once."""
         return math.prod(
             size for size, stride in zip(self.shape, self.strides, strict=True) if stride or not size
         )
@@ -45,7 +45,7 @@ class TouchedRegion:
 
     @property
     def footprint(self) -> tuple[Any, ...]:
-        """The same for a tensor and its transpose."""
+        """A key for the bytes that it covers, which is the same for a tensor and its transpose."""
         axes = sorted(
             (stride, size)
             for size, stride in zip(self.shape, self.strides, strict=True)
@@ -74,7 +74,7 @@ class Traffic:
 
     @classmethod
     def of(cls, read: Iterable[TouchedRegion], written: Iterable[TouchedRegion]) -> "Traffic":
-        """Each region whole, and once."""
+        """The traffic of reading and writing these regions in full, each once."""
         reads, writes = ({each.footprint: Touch.of(each) for each in side} for side in (read, written))
         return cls(tuple(reads.values()), tuple(writes.values()))
 
@@ -97,7 +97,10 @@ def is_indexed(name: str) -> bool:
 def traffic_of(
     name: str, arguments: Mapping[str, Any], made: Sequence[TouchedRegion], changed: Sequence[TouchedRegion]
 ) -> Traffic:
-    """Of the ATen operation `name`. `arguments` are by name in its order, with regions for tensors."""
+    """The traffic of the ATen operation `name`.
+
+    `arguments` are by name, in order, with regions for tensors.
+    """
     stem = name.lstrip("_")
     first, *others = [value for key, value in arguments.items() if key != "out"] or [None]
     rest, written = regions_in(others), [*made, *changed]
@@ -125,7 +128,7 @@ def _elements_read(
 
 
 def _elements_written(stem: str, target: TouchedRegion, arguments: Mapping[str, Any]) -> int | None:
-    """None if it is no indexed write. A mask may select every element, and an index may repeat."""
+    """The most elements that an indexed write can change, or None for any other operation."""
     if stem in _PUTS:
         selected, axes, shapes = set[int](), iter(range(len(target.shape))), []
         for index in arguments["indices"]:

@@ -1,1 +1,1 @@
-"""The judge's side of `compare` and `fusion`: a user's callables on copies of their inputs."""
+"""Judge a user's callables for `compare` and `fusion`, on copies of their inputs."""

@@ -12,7 +12,7 @@ from xbackend.judge.guards import Guarded
 from xbackend.judge.nested import mapped
 from xbackend.judge.tensors import storage_bytes, tensors_in, type_and_shape
 
-# Nothing that is guarded is freed before the check, so a long program is guarded only so far.
+# Guarded tensors stay allocated until the check, so guarding stops at these limits.
 _MOST_BYTES, _MOST_TENSORS = 4 << 30, 1000
 _UNINITIALISED = ("empty", "new_empty")
 
@@ -29,7 +29,7 @@ class _Guarding:
         if not hasattr(operator, "overloadpacket") or types:
             return operator(*args, **keywords)
         given = [each for each in tensors_in((args, keywords)) if each.layout is torch.strided]
-        if operator.namespace not in ("aten", "prims") and any(map(self._is_ours, given)):
+        if operator.namespace not in ("aten", "prims") and any(map(self._can_guard, given)):
             # A user's operator allocates inside, where a mode is off unless it is entered again.
             with self.mode:
                 return operator.redispatch(private.backend_keys(self._device), *args, **keywords)
@@ -40,7 +40,7 @@ class _Guarding:
         is_empty = operator.overloadpacket.__name__.startswith(_UNINITIALISED)
         return mapped(lambda each: self._guarded(each, moved, is_empty), result)
 
-    def _is_ours(self, value: Any) -> bool:
+    def _can_guard(self, value: Any) -> bool:
         return (
             type(value) is torch.Tensor
             and value.layout is torch.strided
@@ -48,8 +48,11 @@ class _Guarding:
         )
 
     def _guarded(self, tensor: Any, moved: dict[int, Any], is_empty: bool) -> Any:
-        """`moved` has the new place of each storage met so far, or None for one that stays."""
-        if not self._is_ours(tensor) or not tensor.numel() or tensor.is_quantized:
+        """The tensor, moved into guarded memory.
+
+        `moved` maps each storage to its new one, or None if it stays.
+        """
+        if not self._can_guard(tensor) or not tensor.numel() or tensor.is_quantized:
             return tensor
         if (key := private.storage_of(tensor)) not in moved:
             has_room = self._bytes < _MOST_BYTES and len(self.memories) < _MOST_TENSORS

@@ -1,4 +1,4 @@
-"""A user's callables before the judge: each on copies of the same inputs, against one reference."""
+"""Judge a user's callables, each on copies of the same inputs and against one reference."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
@@ -27,13 +27,16 @@ _SHARE_OF_REFERENCE_KERNELS = 0.5
 
 
 class CallableBench:
-    """With no reference, the first callable that passes against its own result becomes it."""
+    """The inputs and the reference that all rivals share.
+
+    If no reference is given, the first callable that repeats its own result becomes the reference.
+    """
 
     def __init__(self, inputs: Inputs, reference: Any, terms: Terms, observer: Observer) -> None:
         """`reference` is a callable, the expected result, or None."""
         self.inputs, self.observer, self._terms = inputs, observer, terms
         self.reference: Reference | None = None
-        # Those that have passed so far.
+        # The rivals that have passed so far, by number.
         self.entries: dict[int, CallableEntry] = {}
         self.changed_last: set[int] = set()
         self._passed: dict[Hashable, Check] = {}
@@ -41,7 +44,9 @@ class CallableBench:
             return
         try:
             source = (
-                Subject(reference, inputs, observer) if callable(reference) else _fixed(reference, observer)
+                Subject(reference, inputs, observer)
+                if callable(reference)
+                else _copied_results(reference, observer)
             )
             self.reference = Reference(source, inputs, terms, is_named=True)
         except WrongResult as error:
@@ -64,7 +69,7 @@ class CallableBench:
         return trial
 
     def dismiss(self, number: int) -> None:
-        """It failed later, and no longer counts as evidence about the others."""
+        """Drop a rival that failed after admission, so that the others are no longer compared with it."""
         self.entries.pop(number, None)
 
     def reference_for(self, entry: "CallableEntry") -> Reference:
@@ -82,7 +87,7 @@ class CallableBench:
             yield from tried_on_extremes(self.reference, self.inputs, rivals, may_fault)
 
 
-def _fixed(expected: Any, observer: Observer) -> Results:
+def _copied_results(expected: Any, observer: Observer) -> Results:
     return {path: each.copy() for path, each in results_in(expected, observer.device).items()}
 
 
@@ -96,7 +101,7 @@ class CallableEntry(Contestant):
         self._sizes: list[int] = []
         self._scratch: list[Any] = []
         self.types: dict[Path, Any] = {}
-        # Whether other inputs change its result. Asked only where the reference cannot say what is due.
+        # Whether other inputs change its result. Tested only if the reference cannot be run on other values.
         self.responds: bool | None = None
 
     def call(self) -> object:
@@ -119,7 +124,7 @@ class CallableEntry(Contestant):
         poison_free_memory(self._sizes, self._inputs.copy.device)
 
     def learn(self, first: Observed) -> None:
-        # Now, or the reference's next call would be blamed.
+        # Check the guards now, or the reference's next call would be blamed for them.
         self._inputs.copy.check_guards()
         results = self.subject.results(first.returned)
         self._changed_storages = self._inputs.copy.changed()
@@ -183,13 +188,13 @@ class CallableEntry(Contestant):
     def check_further(self, first: Observed, usual: Observed) -> None:
         reference = self._reference
         if other := next(reference.other_values(), None):
-            self._check_elsewhere(other)
+            self._check_at_new_addresses(other)
         elif reference.subject and reference.is_named:
             self._remark(
                 "no other values were found on which the reference changes, so a stale result would pass"
             )
         else:
-            self.responds = self._responds()
+            self.responds = self._result_depends_on_inputs()
             if self.responds is False and first.names and not usual.names:
                 raise WrongResult(
                     "its result does not change with its inputs, and only its first call launched a kernel",
@@ -216,8 +221,8 @@ class CallableEntry(Contestant):
             and reference.subject.forward is self.subject.forward
         )
 
-    def _check_elsewhere(self, other: str) -> None:
-        """The given values at new addresses, while the old addresses hold others."""
+    def _check_at_new_addresses(self, other: str) -> None:
+        """Check a call on the given values at new addresses, while the old ones hold `other` values."""
         self.load(GIVEN)
         if (args := self._inputs.moved()) is None:
             return
@@ -230,8 +235,8 @@ class CallableEntry(Contestant):
         except WrongResult as error:
             raise WrongResult(f"on the given values at other addresses, {error}", Fault.STALE) from None
 
-    def _responds(self) -> bool | None:
-        """None if no input can be changed."""
+    def _result_depends_on_inputs(self) -> bool | None:
+        """Whether other input values change the result, or None if no input can be changed."""
         answer = None
         for change in (*OTHER_VALUES.values(), *LAST_RESORTS.values()):
             if values := self._inputs.changed_by(change, self._inputs.tensors):
@@ -244,10 +249,11 @@ class CallableEntry(Contestant):
     def check_last(self) -> None:
         peers = list(self._bench.entries.values())
         witness = next((each for each in peers if each.responds), None)
-        if witness and not (self.responds and self._responds()):
+        if witness and not (self.responds and self._result_depends_on_inputs()):
             whose = "it did before it was timed" if self.responds else f"that of {witness.label} does"
             raise WrongResult(f"its result does not change with its inputs, though {whose}", Fault.STALE)
-        # A float64 reference leaves open whether float64 is due. A rival that passes without it shows not.
+        # A reference may use float64 for accuracy alone. If a narrower rival passes, float64 is the wrong
+        # type.
         for path, dtype in self.types.items() if not self._is_the_reference else ():
             narrower = next((each for each in peers if each.types.get(path) not in (None, dtype)), None)
             if dtype == torch.float64 and narrower:

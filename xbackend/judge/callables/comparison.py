@@ -1,4 +1,4 @@
-"""A callable's results against the reference's, for one set of values."""
+"""Compare a callable's results with the reference's, for one set of input values."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ from xbackend.suite.probe import Expected, Tolerance
 
 # In a whole program roundings add up, and a branch or a maximum may fall the other way.
 _OVERALL_TOLERANCES, _OVERALL_LEAST, _OVERALL_NUDGES = 8, 0.01, 2
-_TELLING_SENSITIVITY = 0.1
+_SENSITIVITY_WORTH_A_REMARK = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ class ReferenceComparison:
         device: str,
         usual: "ReferenceComparison | None" = None,
     ) -> None:
-        """`main_input` is the type of the largest float input, and `usual` is for the given values."""
+        """`main_input` is the largest float input's dtype. `usual` is the comparison for the given values."""
         self.expected, self._terms, self._main_input, self._device = expected, terms, main_input, device
         self._usual = usual
         self._typical: dict[Path, float] = {}
 
     def due_types(self, path: Path) -> tuple[Any, ...]:
-        """Empty where the type is not the rival's choice: for a Python number and for a gradient."""
+        """The dtypes that a result may have. Empty, so unchecked, for a Python number or a gradient."""
         if (answered := self.expected[path].dtype) is None or is_gradient(path):
             return ()
         real = precision.due_types(answered.to_real(), self._main_input, self._terms.is_rival, self._device)
@@ -91,9 +91,10 @@ class ReferenceComparison:
         results, leeway = self.matched(results), leeway or Leeway()
         relative = self.relative_tolerances(results, leeway.rounded_to)
         if self._terms.overall:
-            return self._overall(results, max(relative.values()), leeway.nudged)
+            return self._check_overall(results, max(relative.values()), leeway.nudged)
         checks = [
-            self._result(path, each.tensor, relative[path], leeway.nudged) for path, each in results.items()
+            self._check_elements(path, each.tensor, relative[path], leeway.nudged)
+            for path, each in results.items()
         ]
         remarks = tuple(remark for check in checks for remark in check.remarks)
         return replace(max(checks, key=lambda check: check.max_abs_error), remarks=remarks)
@@ -101,7 +102,7 @@ class ReferenceComparison:
     def relative_tolerances(
         self, results: Results, rounded_to: Mapping[Path, Collection[Any]]
     ) -> dict[Path, float]:
-        """`results` are matched ones."""
+        """The rtol of each result. `results` must come from `matched`."""
         return {path: self._relative_tolerance(path, results, rounded_to.get(path, ())) for path in results}
 
     def _relative_tolerance(self, path: Path, results: Results, rounded_to: Collection[Any]) -> float:
@@ -117,7 +118,10 @@ class ReferenceComparison:
         return precision.relative_tolerance(types, self._main_input)
 
     def _absolute_tolerance(self, path: Path, relative: float) -> float:
-        """Cancellation leaves small elements with the error of typical ones."""
+        """The atol of a result.
+
+        It scales with the typical element, whose error cancellation leaves in small ones.
+        """
         if self._terms.atol is not None or not self.expected[path].tensor.is_floating_point():
             return self._terms.atol or 0.0
         if path not in self._typical:
@@ -125,7 +129,7 @@ class ReferenceComparison:
         usual = self._usual._absolute_tolerance(path, relative) if self._usual else 0.0
         return max(usual, relative * self._typical[path])
 
-    def _result(self, path: Path, result: Any, relative: float, nudged: Results) -> Check:
+    def _check_elements(self, path: Path, result: Any, relative: float, nudged: Results) -> Check:
         name, expected = name_of(path, self.expected), self.expected[path].tensor
         absolute = self._absolute_tolerance(path, relative)
         moved = nudged[path].tensor if is_gradient(path) and path in nudged else None
@@ -144,7 +148,7 @@ class ReferenceComparison:
             return verify({name: result}, [Expected(name, expected)], tolerance)
         except WrongResult as error:
             is_default = self._terms.atol is None and self._terms.rtol is None
-            if is_default and (remark := _excuse(name, result, expected, tolerance, moved)):
+            if is_default and (remark := _rounding_remark(name, result, expected, tolerance, moved)):
                 return Check(*distances([(result, expected)]), absolute, relative, (remark,))
             allowed = f"atol={absolute:.2g}, rtol={relative:.2g}"
             raise WrongResult(f"{error} (against {self._terms.reference_name}, with {allowed})") from None
@@ -153,7 +157,7 @@ class ReferenceComparison:
         """The largest error and the relative L2 error over all of these matched results."""
         return distances([(each.tensor, self.expected[path].tensor) for path, each in results.items()])
 
-    def _overall(self, results: Results, relative: float, nudged: Results) -> Check:
+    def _check_overall(self, results: Results, relative: float, nudged: Results) -> Check:
         worst, distance = self.distances(results)
         sensitivity = self.distances(nudged)[1]
         allowed = max(_OVERALL_TOLERANCES * relative, _OVERALL_LEAST, _OVERALL_NUDGES * sensitivity)
@@ -163,10 +167,12 @@ class ReferenceComparison:
                 f"in relative L2, where {allowed:.2g} is allowed"
             )
         remark = f"rounding the inputs moves the results by {sensitivity:.0%}, so their check proves little"
-        return Check(worst, distance, 0.0, allowed, (remark,) if sensitivity > _TELLING_SENSITIVITY else ())
+        return Check(
+            worst, distance, 0.0, allowed, (remark,) if sensitivity > _SENSITIVITY_WORTH_A_REMARK else ()
+        )
 
 
-def _excuse(name: str, result: Any, expected: Any, tolerance: Tolerance, nudged: Any | None) -> str:
+def _rounding_remark(name: str, result: Any, expected: Any, tolerance: Tolerance, nudged: Any | None) -> str:
     """A remark if rounding explains why a result misses the default tolerance; else nothing."""
     if rounding_outliers(result, expected, tolerance):
         return f"a few elements of {name} miss the tolerance, by no more than rounding explains"

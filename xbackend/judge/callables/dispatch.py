@@ -1,4 +1,4 @@
-"""Step in at each ATen operation that a callable runs."""
+"""Intercept each ATen operation that a callable runs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +22,7 @@ def dispatch_mode(handle: Handler) -> Any:
 
         @classmethod
         def _should_skip_dynamo(cls) -> bool:
-            """Hiding from Dynamo imports it, which takes seconds."""
+            """Skip Dynamo only if it is loaded: skipping imports it, which takes seconds."""
             return private.is_dynamo_loaded()
 
         def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:

@@ -19,9 +19,10 @@ _INPUT_ULPS = 32
 def tried_on_extremes(
     reference: Reference, inputs: Inputs, rivals: Mapping[int, Subject], may_fault: bool
 ) -> Iterator[tuple[int, str, bool]]:
-    """Yields a rival, a kind of values, and whether it is right on them.
+    """Yield a rival's number, a kind of extreme values, and whether the rival is right on them.
 
-    Unless it `may_fault`, it leaves alone the inputs whose range a kernel might assert or index by.
+    Unless `may_fault`, inputs without both signs stay as they are: a kernel might assert their range or index
+    by them.
     """
     if reference.subject is None or reference.subject.seconds > _SLOWEST_REFERENCE_SECONDS:
         return

@@ -42,7 +42,7 @@ class Backward:
     """What rivals' backward passes share: the incoming gradients, and the names of their parameters."""
 
     def __init__(self, args: Sequence[Any]) -> None:
-        """The inputs that require a gradient get one; if none does, all float inputs do."""
+        """Pick the inputs to differentiate: those that require a gradient, or else all float inputs."""
         floats = [each for each in distinct_tensors(args) if each.is_floating_point() or each.is_complex()]
         self.takes_all_floats = not any(each.requires_grad for each in floats)
         for tensor in floats if self.takes_all_floats else ():
@@ -52,7 +52,7 @@ class Backward:
         self._parameters: dict[str, Any] = {}
 
     def seed(self, position: int, result: Any) -> Any:
-        """Random values that every float type holds exactly, so that all rivals get the same."""
+        """The incoming gradient for a result: random bfloat16 values, so that all rivals get the same."""
         if (key := (position, result.shape, result.dtype, result.device)) not in self._seeds:
             torch.manual_seed(_SEED + position)
             values = torch.randn(result.shape, dtype=torch.bfloat16, device=result.device).to(result.dtype)
@@ -64,11 +64,14 @@ class Backward:
             live.copy_(pristine)
 
     def named(self, parameters: Sequence[Any]) -> dict[str, Any]:
-        """A parameter has the name of another rival's if it is that one, or the only one with its values."""
+        """The parameters by name.
+
+        One shares a name with another rival's if it is that one or its only equal.
+        """
         known, names = dict(self._parameters), {}
         for parameter in parameters:
             same = [name for name, each in known.items() if each is parameter] or [
-                name for name, each in known.items() if _holds_the_same(each, parameter)
+                name for name, each in known.items() if _has_equal_values(each, parameter)
             ]
             name = f"parameter {len(self._parameters) + 1} ({type_and_shape(parameter)})"
             name = same[0] if len(same) == 1 and same[0] not in names else name
@@ -77,7 +80,7 @@ class Backward:
         return names
 
 
-def _holds_the_same(first: Any, second: Any) -> bool:
+def _has_equal_values(first: Any, second: Any) -> bool:
     return first.shape == second.shape and bool(torch.equal(first.detach().to(second.dtype), second.detach()))
 
 
@@ -89,7 +92,10 @@ class WithBackward:
         self._parameters: dict[str, Any] | None = None
 
     def instead(self, function: Callable[..., Any]) -> "WithBackward":
-        """For another function of the same parameters, once this one has run."""
+        """A copy that wraps another function with the same parameters.
+
+        Call it only after this one has run.
+        """
         twin = copy.copy(self)
         twin.function = function
         return twin

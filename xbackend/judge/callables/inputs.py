@@ -20,7 +20,7 @@ def distinct_tensors(value: Any) -> list[Any]:
 
 
 def view_in(content: Any, tensor: Any) -> Any:
-    """The elements of `tensor` in other bytes of its storage's size. A broadcast axis keeps one element."""
+    """A view of the bytes `content` with the layout of `tensor`. A broadcast axis keeps one element."""
     shape = [
         size if stride else min(size, 1) for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
     ]
@@ -69,7 +69,7 @@ class Inputs:
 
     @contextmanager
     def loading(self, values: Values) -> Iterator[None]:
-        """Afterwards the inputs hold what was loaded before, whatever a call did to them."""
+        """Load these values for a while, then restore the earlier ones, whatever a call did to the inputs."""
         before = self._loaded
         self.load(values)
         try:
@@ -78,11 +78,14 @@ class Inputs:
             self.load(before)
 
     def moved(self) -> Sequence[Any] | None:
-        """The inputs as they are now, at new addresses. None if a callable also names one of them itself."""
+        """A copy of the inputs at new addresses, or None if a callable holds its own reference to one."""
         return Copy(self.args, self.copy.device).value if self._can_move else None
 
     def in_the_copy(self, tensors: Iterable[Any]) -> list[Any]:
-        """A callable may also hold tensors that could not be copied."""
+        """Those of the tensors that lie in the guarded copy.
+
+        A callable may hold others that could not be copied.
+        """
         return [each for each in tensors if self.copy.own([private.storage_of(each)])]
 
     def within(self, storages: Collection[int]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What honest rounding explains beyond the default tolerance. It is worked out when a result misses it."""
+"""How far rounding may take a right result beyond the default tolerance. Used only after a miss."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ from xbackend.judge.verify import distances
 from xbackend.suite.probe import Tolerance
 
 _OUTLIER_SHARE, _OUTLIER_TOLERANCES = 0.005, 4
-# Above it, so many tolerances would let zero pass for any value.
+# With a larger rtol, the allowance for outliers would let zero pass for any value.
 _COARSEST_WITH_OUTLIERS = 2.0**-5
 # Beyond this many typical magnitudes, a value is taken for a mask's.
 _LARGEST_ROW_SCALE = 1000
@@ -23,7 +23,7 @@ _NUDGES = 2
 
 @dataclass(frozen=True)
 class Leeway:
-    """What further calls of the reference showed."""
+    """How inexact the reference itself is, as further calls of it showed."""
 
     # For each result, the 16-bit types that the reference rounded to on the way.
     rounded_to: Mapping[Path, Collection[Any]] = field(default_factory=dict)

@@ -20,7 +20,10 @@ _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm")
 
 
 def relative_tolerance(types: Iterable[Any], main_input: Any = None) -> float:
-    """For a result that was rounded to these types. `main_input` is the type of the largest float input."""
+    """The rtol for a result that was rounded to these types.
+
+    `main_input` is the largest float input's dtype.
+    """
     bounds = [
         torch.finfo(each).eps * _ULPS[each.itemsize] for each in types if each and each.is_floating_point
     ]
@@ -57,7 +60,7 @@ def due_types(answered: Any, main_input: Any, is_rival: bool, device: str) -> tu
     return tuple(dict.fromkeys(filter(None, (main_input, autocast_type(device), torch.float32, answered))))
 
 
-class _Rounding:
+class _RoundingTracker:
     """Follows the dataflow, and knows for each storage the 16-bit types that its values went through."""
 
     def __init__(self) -> None:
@@ -90,6 +93,6 @@ def _takes_tf32(operation: str, result: Any) -> bool:
 
 def types_rounded_to(compute: Callable[[], dict[Any, Any]]) -> dict[Any, frozenset[Any]]:
     """For each tensor that `compute` gives, the 16-bit types that torch rounded to on the way to it."""
-    with dispatch_mode((rounding := _Rounding()).run):
+    with dispatch_mode((rounding := _RoundingTracker()).run):
         results = compute()
     return {key: rounding.of([each]) for key, each in results.items()}

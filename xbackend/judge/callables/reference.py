@@ -21,7 +21,10 @@ _NUDGE_OF_TOLERANCE = 0.25
 
 class Reference:
     def __init__(self, source: Subject | Results, inputs: Inputs, terms: Terms, is_named: bool) -> None:
-        """Unless the user named it, it is the rival that came first, and must keep giving its result."""
+        """`is_named` says that the user chose it.
+
+        Otherwise it is the first rival, and must repeat its result.
+        """
         self.terms, self.is_named, self._inputs = terms, is_named, inputs
         self.subject = source if isinstance(source, Subject) else None
         self.first_call: Observed | None = None
@@ -76,7 +79,7 @@ class Reference:
         return comparison
 
     def results_on(self, values: Values) -> Results | None:
-        """None if it cannot be run on them, or gives NaN or infinity where it gave none."""
+        """Its results on these values; None if it fails on them or gives a new NaN or infinity."""
         if self.subject is None or not values:
             return None
         with self._inputs.loading(values):
@@ -85,21 +88,23 @@ class Reference:
             with self._inputs.loading({}):
                 if (again := self.subject.attempt()) is None or not self.comparison(GIVEN).accepts(again):
                     raise WrongResult("a later call did not give its first result again", Fault.REPEAT)
-        is_worse = results and any(_has(results, test) > _has(self.given, test) for test in _NOT_FINITE)
+        is_worse = results and any(
+            _any_element(results, test) > _any_element(self.given, test) for test in _NOT_FINITE
+        )
         return None if is_worse else results
 
     def other_values(self) -> Iterator[str]:
-        """The sets on which its first result would be wrong."""
+        """The names of the sets of values on which a stale result would be caught."""
         for changes in (OTHER_VALUES, LAST_RESORTS):
             for name, change in changes.items():
                 if name not in self._comparisons:
-                    self._try(name, self._inputs.changed_by(change, self.read_inputs))
+                    self._prepare_comparison(name, self._inputs.changed_by(change, self.read_inputs))
                 if self._comparisons[name]:
                     yield name
             if any(self._comparisons[name] for name in changes):
                 return
 
-    def _try(self, name: str, values: Values) -> None:
+    def _prepare_comparison(self, name: str, values: Values) -> None:
         expected = self.results_on(values)
         comparison = self.comparison_with(expected) if expected else None
         self._comparisons[name] = comparison if comparison and not comparison.accepts(self.given) else None
@@ -142,7 +147,7 @@ class Reference:
 _NOT_FINITE: tuple[Callable[[Any], Any], ...] = (lambda each: each.isnan(), lambda each: each.isinf())
 
 
-def _has(results: Results, test: Callable[[Any], Any]) -> bool:
+def _any_element(results: Results, test: Callable[[Any], Any]) -> bool:
     # torch cannot test 8-bit floats for infinity.
     tensors = (
         each.tensor.half() if each.tensor.element_size() == 1 else each.tensor for each in results.values()

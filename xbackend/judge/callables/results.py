@@ -1,4 +1,4 @@
-"""The tensors in what a callable returned, and which of the reference's each stands for."""
+"""The tensors that a callable returned, and how they pair with the reference's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ Path = tuple[Any, ...]
 class Result:
     # Dense, real and on the device.
     tensor: Any
-    # As it was returned. None for a Python number, which has no type to check.
+    # The dtype as it was returned. None for a Python number, which has no type to check.
     dtype: Any
     kind: type
 

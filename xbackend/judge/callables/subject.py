@@ -23,17 +23,17 @@ class Subject:
     def __init__(self, function: Callable[..., Any], inputs: Inputs, observer: Observer) -> None:
         self.function, self._inputs, self._observer = function, inputs, observer
         self.forward = function.function if isinstance(function, WithBackward) else function
-        # Of its quickest call so far.
+        # The time of its quickest call so far.
         self.seconds = math.inf
         self._changed_positions: list[int] = []
 
     @cached_property
     def held(self) -> list[Any]:
-        """The tensors that it names in closures, globals and modules."""
+        """The tensors that it reaches through closures, globals and modules."""
         return distinct_tensors(held_by(self.forward))
 
     def prepare(self) -> None:
-        """Every call draws the same random numbers, and is handed the same gradients."""
+        """Reset the random seed and the incoming gradients, so that every call gets the same."""
         torch.default_generator.manual_seed(_SEED)
         if self._observer.device == "cuda":
             torch.cuda.manual_seed(_SEED)
@@ -59,7 +59,7 @@ class Subject:
         )
 
     def run(self) -> tuple[Observed, Results]:
-        """On the values that are loaded. The results are copies."""
+        """Call it on the values that are loaded, and return the observed call and copies of its results."""
         self.prepare()
         observed = self._observer.observe(self.call)
         self.seconds = min(self.seconds, observed.seconds)
@@ -67,11 +67,11 @@ class Subject:
         return Observed(None, observed.launched, observed.seconds), results
 
     def attempt(self) -> Results | None:
-        """None if it refuses the values that are loaded."""
+        """Its results on the values that are loaded, or None if it raises."""
         try:
             return self.run()[1]
         except Exception:
-            # A fault on the GPU is no refusal, and is raised again here.
+            # A GPU fault must not be swallowed, and synchronizing raises it again.
             self._observer.synchronize()
             return None
 
@@ -99,7 +99,7 @@ class Subject:
 
 
 def fingerprint(results: Results) -> tuple[object, ...]:
-    """Equal for results that are equal in every bit."""
+    """A key that is equal for results that are equal in every bit."""
     forms = [(path, each.dtype, each.tensor.shape, each.kind) for path, each in results.items()]
     is_plain = all(each.kind is torch.Tensor for each in results.values())
     return *forms, checksum([each.tensor for each in results.values()]) if is_plain else object()

@@ -25,7 +25,7 @@ def _sample(tensor: Any) -> Any:
 
 
 def _is_continuous(tensor: Any) -> bool:
-    """Floats that are all whole numbers are masks, counts or indices."""
+    """Whether it holds fractions. Floats that are all whole numbers are masks, counts or indices."""
     return (tensor.is_floating_point() or tensor.is_complex()) and bool(_sample(tensor).frac().any())
 
 
@@ -44,7 +44,7 @@ def _is_normalised(tensor: Any) -> bool:
 
 
 def _is_structured(tensor: Any) -> bool:
-    """Sorted, symmetric, or with a pattern of zeros such as a triangle's: moving rows would break that."""
+    """Whether moving rows would break it: it is sorted, symmetric, or has a pattern of zeros."""
     if not tensor.ndim or _is_sorted(tensor):
         return True
     if tensor.ndim != 2:
@@ -55,7 +55,7 @@ def _is_structured(tensor: Any) -> bool:
 
 
 def _halved(tensor: Any) -> Any:
-    """Exact, so it makes no new ties and keeps every order, sign and symmetry."""
+    """The values halved. That is exact, so it makes no new ties and keeps every order, sign and symmetry."""
     return tensor / 2 if _is_continuous(tensor) and not _is_normalised(tensor) else None
 
 
@@ -77,7 +77,7 @@ def _whole_numbers_rotated(tensor: Any) -> Any:
 
 
 def _partly_repeated(tensor: Any) -> Any:
-    """For a result that no order changes, such as a histogram."""
+    """The first third copied over the last. That changes even a histogram, which ignores order."""
     if tensor.numel() < _FEWEST_INTEGERS or _is_sorted(tensor):
         return None
     flat, third = tensor.flatten().clone(), tensor.numel() // 3
@@ -102,7 +102,7 @@ LAST_RESORTS: Mapping[str, Change] = {
 
 
 def is_signed(tensor: Any) -> bool:
-    """Values of both signs are neither probabilities nor positions, so no range is asserted of them."""
+    """Whether it has values of both signs, and so holds neither probabilities nor positions."""
     values = _sample(tensor)
     return bool((values < 0).any() and (values > 0).any())
 
@@ -124,7 +124,7 @@ def _larger(tensor: Any) -> Any:
 
 
 def _shifted(tensor: Any) -> Any:
-    """By as much as leaves the values half of their bits."""
+    """The values plus an offset so large that they keep only half of their significant bits."""
     if not _can_grow(tensor):
         return None
     return tensor + float(_sample(tensor).abs().mean()) / math.sqrt(torch.finfo(tensor.dtype).eps)

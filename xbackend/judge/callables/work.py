@@ -16,17 +16,17 @@ from xbackend.model.runs.record import Work
 
 
 def work_of(reference: Reference, flops: int) -> Work:
-    """Each input once, with the tensors that the reference holds, and each result once."""
+    """The work of reading each input and each tensor that the reference holds, and writing each result."""
     written = _result_bytes(reference)
     has_gradients = any(map(is_gradient, reference.given))
     # A backward pass reads a gradient for each result.
     incoming = sum(size for path, size in written.items() if has_gradients and not is_gradient(path))
-    read = sum(map(bytes_of, _read(reference))) + incoming
+    read = sum(map(bytes_of, _tensors_read(reference))) + incoming
     return Work(read + sum(written.values()), flops, sum(written.values()))
 
 
 def certain_work_of(reference: Reference, inputs: Inputs, flops: int) -> Work:
-    """Only the elements that the result is seen to depend on, as for a gather, and those seen to change."""
+    """A lower bound on the work: only the elements that the result depends on, and those seen to change."""
     changed = sum(each.element_size() * count for each, count in reference.changed_inputs)
     written = changed or sum(
         size for path, size in _result_bytes(reference).items() if not is_changed_input(path)
@@ -34,7 +34,7 @@ def certain_work_of(reference: Reference, inputs: Inputs, flops: int) -> Work:
     return Work(_bytes_with_a_gradient(reference, inputs) + written, flops, written)
 
 
-def _read(reference: Reference) -> list[Any]:
+def _tensors_read(reference: Reference) -> list[Any]:
     held = reference.subject.held if reference.subject else ()
     places = {
         (private.storage_of(each), each.storage_offset(), bytes_of(each)): each
@@ -44,7 +44,7 @@ def _read(reference: Reference) -> list[Any]:
 
 
 def _result_bytes(reference: Reference) -> dict[Any, int]:
-    """In the narrowest type that is due, since the reference may answer in a wider one."""
+    """The bytes of each result in the narrowest type allowed, since the reference may use a wider one."""
     sizes = {}
     for path, each in reference.given.items():
         narrowest = min(
@@ -55,8 +55,8 @@ def _result_bytes(reference: Reference) -> dict[Any, int]:
 
 
 def _bytes_with_a_gradient(reference: Reference, inputs: Inputs) -> int:
-    """Zero for a reference that autograd cannot follow."""
-    floats = [each for each in _read(reference) if each.is_floating_point() and each.is_leaf]
+    """The bytes of the input elements with a nonzero gradient; 0 if autograd cannot follow the reference."""
+    floats = [each for each in _tensors_read(reference) if each.is_floating_point() and each.is_leaf]
     frozen = [each for each in floats if not each.requires_grad]
     try:
         with suppress(Exception), inputs.loading({}), torch.enable_grad():
