@@ -240,7 +240,8 @@ def test_controls_and_counters_are_reported():
     profile = Profile("k", symptoms=(Symptom("idle lanes", "half of the lanes idle", ""),))
     text = said([cell("cuda/a", 10, grade="lost", code={"control": control}, profiles=(profile,))])
     assert (
-        "common ptxas, the shape of a is stable" in text and "idle lanes in a: half of the lanes idle" in text
+        "same ptxas for every frontend, the shape of a is stable" in text
+        and "idle lanes in a: half of the lanes idle" in text
     )
 
 

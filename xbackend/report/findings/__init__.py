@@ -9,7 +9,7 @@ from xbackend.report.findings.interpretation import interpretation
 from xbackend.report.findings.observation import observation
 from xbackend.report.findings.validation import validation
 
-# Each with what it says when the records give it nothing.
+# Each part's title, its writer, and the sentence to show if that writes none.
 _PARTS = (
     ("Observation", observation, "No cell has a record."),
     ("SASS validation", validation, "No machine code was captured."),
@@ -25,7 +25,7 @@ class Findings:
 
 
 def findings(records: Sequence[Record]) -> Findings:
-    """Of one probe in one run."""
+    """The findings for the records of one probe in one run."""
     return Findings(
         tuple((title, tuple(write(records) if records else ()) or (empty,)) for title, write, empty in _PARTS)
     )

@@ -18,10 +18,10 @@ from xbackend.report.text import listed, span, times
 def implication(records: Sequence[Record]) -> Iterator[str]:
     built = [record for record in written(records) if not record.status.failed]
     yield from _keeping_the_shape(built)
-    yield from _fragility(built)
+    yield from _what_changes_the_grade(built)
     yield from _choice_of_frontend(records)
     yield from _choice_of_variant(records)
-    yield from _inexpressible(records)
+    yield from _unsupported(records)
     yield from at_most(4, _options(built), "option")
     yield from at_most(4, _remedies(built), "remedy")
 
@@ -48,7 +48,7 @@ def _keeping_the_shape(built: Sequence[Record]) -> Iterator[str]:
             yield f"No variant does so in {listed(sorted(others))}."
 
 
-def _fragility(built: Sequence[Record]) -> Iterator[str]:
+def _what_changes_the_grade(built: Sequence[Record]) -> Iterator[str]:
     graded = [record for record in built if record.grade]
     names = {"arch": "the architecture", "environment": "the compilers' versions or the GPU"}
     axes = [
@@ -97,7 +97,7 @@ def _choice_of_variant(records: Sequence[Record]) -> Iterator[str]:
         yield f"The choice of {noun} is worth up to {times(ratio)}: {fast.key.variant} in place of {worst}."
 
 
-def _inexpressible(records: Sequence[Record]) -> Iterator[str]:
+def _unsupported(records: Sequence[Record]) -> Iterator[str]:
     for backend, own in grouped(records, lambda record: record.key.backend).items():
         if lacking := [record for record in own if record.status is Status.UNSUPPORTED]:
             what = "this probe" if len(lacking) == len(own) else name_of(lacking, own)

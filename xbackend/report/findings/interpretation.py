@@ -45,16 +45,16 @@ def _roofs(records: Sequence[Record]) -> Iterator[str]:
         shares = [place.share for place, _ in same]
         scope = "" if len(same) == len(bests) else f"[{where([best for _, best in same], bests)}] "
         reach = f"reaches {span(shares, percent)} of the measured {roof} roof"
-        if min(shares) >= _NEAR_ROOF:
+        if min(shares) >= _NEAR_ROOF and max(shares) <= 1 + CLOSE:
             # The roof is another kernel's speed, which a good kernel can pass.
-            is_level = round(max(shares), 2) > 1 and max(shares) <= 1 + CLOSE
-            reach = f"is level with the measured {roof} roof ({span(shares, percent)})" if is_level else reach
-            reach += ", so that is what limits it" * (max(shares) <= 1 + CLOSE)
+            if round(max(shares), 2) > 1:
+                reach = f"is level with the measured {roof} roof ({span(shares, percent)})"
+            reach += ", so that is what limits it"
         yield f"{scope}The fastest {reach}."
 
 
 def _cycle_model(built: Sequence[Record]) -> Iterator[str]:
-    """A lower bound says little, and so does one loop of the several that a family times."""
+    """Sentences on predicted cycles, leaving out lower bounds and probes that time several loops."""
     found = [
         (record, loop.prediction.limiter, cycles[0])
         for record in built

@@ -26,8 +26,8 @@ _SHORT_US = 5
 
 def observation(records: Sequence[Record]) -> Iterator[str]:
     timed = [record for record in records if record.timing and not record.status.failed]
-    yield from _census(records, timed)
-    yield from at_most(4, _absences(records), "cause")
+    yield from _what_ran(records, timed)
+    yield from at_most(4, _failed_and_unsupported(records), "cause")
     swept = sweeps(timed)
     for axis, series in swept.items():
         yield from at_most(6 if len(swept) == 1 else 3, trends(axis, series, timed), f"trend along {axis}")
@@ -40,12 +40,12 @@ def observation(records: Sequence[Record]) -> Iterator[str]:
     yield from caveats(records)
 
 
-def _census(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]:
+def _what_ran(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]:
     if not timed:
         built = [record for record in records if record.artifacts]
         archs = listed(list(dict.fromkeys(record.key.arch for record in built or records)))
         why = "" if any(record.device for record in records) else ", as the run used no GPU"
-        yield f"{_some(built, records)} compiled for {archs}. Nothing was timed{why}."
+        yield f"{_share_of_cells(built, records)} compiled for {archs}. Nothing was timed{why}."
         return
     devices = listed(sorted({record.device.name for record in timed if record.device})) or "a GPU"
     checks = [record.check for record in timed if record.check]
@@ -54,7 +54,7 @@ def _census(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]
     error = f"{relative:.1e} (relative L2 error)" if relative else f"{absolute:.1e} (absolute)"
     result = f"within {error}" if absolute else "exactly"
     checked = f", and matched the reference {result}" if len(checks) == len(timed) else ""
-    yield f"{_some(timed, records)} ran on {devices}{checked}."
+    yield f"{_share_of_cells(timed, records)} ran on {devices}{checked}."
     if unranked := [record for record in timed if not record.ranked]:
         is_all = len(unranked) == len(timed)
         yield (
@@ -68,11 +68,12 @@ def _census(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]
         yield f"Note on {name_of([record for record, _ in same], records)}: {remark}."
 
 
-def _some(cells: Sequence[Record], records: Sequence[Record]) -> str:
-    return f"{len(cells)} of " * (len(cells) < len(records)) + count(len(records), "cell")
+def _share_of_cells(cells: Sequence[Record], records: Sequence[Record]) -> str:
+    total = count(len(records), "cell")
+    return f"{len(cells)} of {total}" if len(cells) < len(records) else total
 
 
-def _absences(records: Sequence[Record]) -> Iterator[str]:
+def _failed_and_unsupported(records: Sequence[Record]) -> Iterator[str]:
     absent = [record for record in records if record.status.failed or record.status is Status.UNSUPPORTED]
     absent.sort(key=lambda record: not record.status.failed)
     for (status, cause), same in grouped(absent, lambda record: (record.status, record.cause)).items():
@@ -81,7 +82,10 @@ def _absences(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _winners(timed: Sequence[Record], is_swept: bool) -> Iterator[str]:
-    """Only cases that take about as long share their figures. Along a sweep, the trend gives them."""
+    """Sentences on who is fastest.
+
+    Times are quoted only for cases that take about as long; along a sweep, the trend gives them.
+    """
     ranked = [record for record in timed if fastest([record])]
     cases = list(cases_of(ranked).values())
     if is_swept and len({record.key.form for record in ranked}) == 1:
@@ -106,9 +110,10 @@ def _contest(cases: Sequence[Sequence[Record]], quantities: Sequence[Quantity]) 
     is_close = all(max(map(time_of, rivals)) <= (1 + CLOSE) * min(map(time_of, rivals)) for rivals in cases)
     values = [each.over(ranked if is_close else winners) for each in quantities]
     figures = " ".join([*values[:1], *(f"({rate})" for rate in values[1:])])
-    at = f", at {figures}" * bool(figures)
+    at = f", at {figures}" if figures else ""
     if len(ranked) == len(cases):
-        yield from [f"A call takes {figures}."] * bool(figures)
+        if figures:
+            yield f"A call takes {figures}."
     elif len(winners) == len(ranked):
         yield f"All rivals tie{at}."
     elif is_close:

@@ -47,7 +47,7 @@ _TFLOPS = Quantity("throughput", "TFLOP/s", _gflops, lambda value: figure(value 
 
 
 def rate_of(records: Sequence[Record]) -> Quantity | None:
-    """FLOPs where arithmetic is what limits the work, and else bytes."""
+    """The rate to quote: FLOP/s if arithmetic limits the work, and else bandwidth."""
     is_arithmetic = any((place := roofline(record)) and place.roof != "memory" for record in records)
     flops = _TFLOPS if any((_gflops(record) or 0) >= 1e3 for record in records) else _GFLOPS
     choices = (flops, BANDWIDTH) if is_arithmetic else (BANDWIDTH, flops)
@@ -55,7 +55,7 @@ def rate_of(records: Sequence[Record]) -> Quantity | None:
 
 
 def metrics_of(records: Sequence[Record]) -> list[Quantity]:
-    """Those that belong to no family."""
+    """The probe's own metrics that belong to no `family.member` group."""
     names = (name for r in records for name in r.metrics if name.partition(".")[0] not in families(r))
     return [_metric(name) for name in dict.fromkeys(names)]
 
@@ -65,7 +65,7 @@ def _metric(name: str) -> Quantity:
 
 
 def varying_axes(records: Sequence[Record]) -> list[str]:
-    """Parameters, options, the architecture and the environment."""
+    """The axes on which the cells differ: parameters, options, the architecture and the environment."""
     points = [point_of(record) for record in records]
     axes = dict.fromkeys(axis for point in points for axis in point if axis not in (VARIANT, BACKEND))
     return [axis for axis in axes if len({point.get(axis) for point in points}) > 1]
@@ -98,7 +98,10 @@ def setting(record: Record, axis: str) -> str:
 
 
 def trends(axis: str, series: Sequence[Sequence[Record]], among: Sequence[Record]) -> Iterator[str]:
-    """By the probe's first metric; or by time, or by a rate if the work differs along the axis."""
+    """Sentences on how a quantity moves along the axis.
+
+    That is the probe's first metric, or else time, or a rate if the work differs along the axis.
+    """
     cells = [record for line in series for record in line]
     is_work_equal = all(len({record.work for record in line}) == 1 for line in series)
     metric = next((each for each in metrics_of(cells) if all(each.of(r) is not None for r in cells)), None)
@@ -109,7 +112,10 @@ def trends(axis: str, series: Sequence[Sequence[Record]], among: Sequence[Record
 
 
 def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) -> str:
-    """Each level if they are few; or else its ends, and any turn. The series share their positions."""
+    """A phrase for how a quantity moves: each level if they are few, or else its ends and any turn.
+
+    All the series must have the same positions on the axis.
+    """
     levels: list[tuple[list[Record], list[float]]] = []
     before = math.nan
     for column in zip(*series, strict=True):
@@ -123,7 +129,7 @@ def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) ->
     error = max(
         abs((value - m) / (m or 1)) for m, (_, own) in zip(middles, levels, strict=True) for value in own
     )
-    within = f", to within {math.ceil(100 * error)}%" * (error > 0.005)
+    within = f", to within {math.ceil(100 * error)}%" if error > 0.005 else ""
 
     def at(index: int, is_first: bool = False) -> str:
         points = levels[index][0]
@@ -141,7 +147,7 @@ def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) ->
         if not _is_near(pick(middles), pick(middles[0], middles[-1]), CLOSE)
     ]
     verb = "goes" if turns else "rises" if middles[-1] > middles[0] else "falls"
-    between = f", and is {' and '.join(turns)} in between" * bool(turns)
+    between = f", and is {' and '.join(turns)} in between" if turns else ""
     return f"{verb} from {at(0, True)} to {at(-1)}{between}{within}"
 
 

@@ -14,14 +14,14 @@ from xbackend.report.runs.explain import STAGE_WORDS, explain_arithmetic, is_und
 from xbackend.report.runs.subsets import name_of, place_of
 from xbackend.report.text import count, figure, listed, span, without_figures
 
-# Compilers emit these all the time, or along with others, so they are news only to an intent that names them.
+# Compilers emit these all the time, so they are mentioned only if an intent names them.
 _EVERYDAY_IDIOMS = ("LOP3", "LDG.CONSTANT", "LDSM", "STSM")
 _MOST_INTENTS = 4
 
 
 def validation(records: Sequence[Record]) -> Iterator[str]:
     built = written(records)
-    yield from _subject(records)
+    yield from _what_was_read(records)
     yield from at_most(6, _grades(built), "grade")
     yield from at_most(2, _controls(built), "control")
     yield from _chain_loops(built)
@@ -31,7 +31,7 @@ def validation(records: Sequence[Record]) -> Iterator[str]:
     yield from explain_arithmetic(cases_of(records), most=3)
 
 
-def _subject(records: Sequence[Record]) -> Iterator[str]:
+def _what_was_read(records: Sequence[Record]) -> Iterator[str]:
     built = [record for record in records if record.artifacts]
     if not built:
         return
@@ -42,7 +42,7 @@ def _subject(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _intents(graded: Sequence[Record]) -> str:
-    """What all ask for, then what sets each apart."""
+    """Sentences on the intents: first what all of them ask for, then what sets each apart."""
     intents = grouped(
         graded, lambda record: tuple(record.verdict.intent.split(", ") if record.verdict else ())
     )
@@ -51,19 +51,23 @@ def _intents(graded: Sequence[Record]) -> str:
     shared = [part for part in next(iter(intents)) if all(part in each for each in intents)]
     if len(intents) > _MOST_INTENTS:
         return f"It is graded against {len(intents)} intents, which differ between cells."
-    common = f"The intent is: {', '.join(shared)}. " * bool(shared)
+    sentences = [f"The intent is: {', '.join(shared)}."] if shared else []
     own = [
         f"{place_of(same, graded)}: {', '.join(rest)}"
         for intent, same in intents.items()
         if (rest := [part for part in intent if part not in shared])
     ]
-    return (common + f"{'Also,' if shared else 'The intent is,'} {'; '.join(own)}." * bool(own)).strip()
+    if own:
+        sentences.append(f"{'Also,' if shared else 'The intent is,'} {'; '.join(own)}.")
+    return " ".join(sentences)
 
 
 def _grades(built: Sequence[Record]) -> Iterator[str]:
-    graded = [(record, record.verdict) for record in built if record.verdict and not _is_open(record)]
+    graded = [
+        (record, record.verdict) for record in built if record.verdict and not _awaits_autotuning(record)
+    ]
     graded.sort(key=lambda each: each[1].grade.rank)
-    for same in grouped(graded, lambda each: _kind(each[1])).values():
+    for same in grouped(graded, lambda each: _verdict_key(each[1])).values():
         record, verdict = same[-1]
         text = f"The shape is {verdict.grade} {place_of([each[0] for each in same], built)}"
         if verdict.grade.rank:
@@ -71,17 +75,17 @@ def _grades(built: Sequence[Record]) -> Iterator[str]:
             example = "" if is_one else f", as in {name_of([record], built)}"
             text += f"{STAGE_WORDS.get(verdict.stage or '', '')}: {verdict.reason}{example}"
         yield f"{text}."
-    if undecided := [record for record in built if _is_open(record)]:
+    if undecided := [record for record in built if _awaits_autotuning(record)]:
         yield f"The grade of {name_of(undecided, built)} depends on the candidate that a launch would pick."
 
 
-def _kind(verdict: Verdict) -> tuple[Grade, str | None, str]:
-    """Equal for verdicts that differ only in their figures."""
+def _verdict_key(verdict: Verdict) -> tuple[Grade, str | None, str]:
+    """A key that is equal for verdicts that differ only in their figures."""
     reason = without_figures(verdict.reason.partition(": ")[0]) if verdict.grade.rank else ""
     return verdict.grade, verdict.stage, reason
 
 
-def _is_open(record: Record) -> bool:
+def _awaits_autotuning(record: Record) -> bool:
     return bool(record.grade and record.grade.rank) and is_undecided(record)
 
 
@@ -94,9 +98,12 @@ def _controls(built: Sequence[Record]) -> Iterator[str]:
     ]
     changed = grouped((each for each in pairs if each[1] != each[2]), lambda each: each[2])
     for grade, same in changed.items():
-        yield f"Through one common ptxas, the shape of {name_of([e[0] for e in same], built)} is {grade}."
+        yield (
+            f"With the same ptxas for every frontend, the shape of {name_of([e[0] for e in same], built)} "
+            f"is {grade}."
+        )
     if pairs and not changed:
-        yield f"One common ptxas changes the grade of none of {count(len(pairs), 'cell')}."
+        yield f"Using the same ptxas for every frontend changes no grade ({count(len(pairs), 'cell')})."
 
 
 def _chain_loops(built: Sequence[Record]) -> Iterator[str]:
@@ -117,7 +124,7 @@ def _chain_loops(built: Sequence[Record]) -> Iterator[str]:
         "other": "other instruction{}",
     }
     amounts = {part: span((getattr(loop, part) / loop.unroll for loop in loops), figure) for part in nouns}
-    parts = [f"{n} {nouns[part].format('s' * (n != '1'))}" for part, n in amounts.items() if n != "0"]
+    parts = [f"{n} {nouns[part].format('' if n == '1' else 's')}" for part, n in amounts.items() if n != "0"]
     scope = "" if len(found) == len(built) else f" of {name_of([record for record, _ in found], built)}"
     yield f"A trip of the main loop{scope} has {listed(parts)}."
 
@@ -135,7 +142,7 @@ def _load_widths(built: Sequence[Record]) -> Iterator[str]:
 def _idioms(built: Sequence[Record]) -> Iterator[str]:
     intents = " ".join(record.verdict.intent for record in built if record.verdict)
 
-    def is_news(use: IdiomUse, record: Record) -> bool:
+    def is_worth_mentioning(use: IdiomUse, record: Record) -> bool:
         is_library = record.key.backend == LIBRARY
         if is_library and not use.sass.endswith("MMA"):
             return False
@@ -146,7 +153,7 @@ def _idioms(built: Sequence[Record]) -> Iterator[str]:
         for record in built
         if (artifact := record.main_artifact)
         for use in artifact.shape.idioms
-        if is_news(use, record)
+        if is_worth_mentioning(use, record)
     ]
     users = {
         idiom: place_of([e[1] for e in same], built) for idiom, same in grouped(uses, lambda e: e[0]).items()

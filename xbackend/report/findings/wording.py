@@ -1,4 +1,4 @@
-"""What the four parts share."""
+"""What the four parts of the findings share."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,10 +16,10 @@ def at_most(most: int, sentences: Iterable[str], noun: str) -> list[str]:
 
 
 def written(records: Sequence[Record]) -> list[Record]:
-    """The cells that have code, but for baselines, whose code is their library's business."""
+    """The cells that have code, without library baselines, whose code the user cannot change."""
     return [record for record in records if record.artifacts and record.key.backend != LIBRARY]
 
 
 def own_artifacts(record: Record) -> list[Artifact]:
-    """Early records name no origin."""
+    """The kernels whose code the user can change. Those of early records, which name no origin, count too."""
     return [each for each in record.artifacts if not each.origin or is_mendable(each.origin)]

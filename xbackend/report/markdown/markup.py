@@ -27,6 +27,6 @@ def bullets(sentences: Iterable[str]) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collection[str] = ()) -> str:
-    """The rows are Markdown already."""
+    """A Markdown table. The headings are escaped here; the rows must be Markdown already."""
     rules = ["---:" if heading in numbers else "---" for heading in headings]
     return "\n".join(f"| {' | '.join(row)} |" for row in (list(map(escaped, headings)), rules, *rows))

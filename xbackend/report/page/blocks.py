@@ -1,4 +1,4 @@
-"""What a view is made of. assets/inline.js and assets/blocks.js draw these."""
+"""The blocks that a view of the HTML page is made of. assets/inline.js and assets/blocks.js draw them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from rich.text import Text
 from xbackend.model.code.verdict import Grade
 from xbackend.report.kernel_view import Row
 
-# JSON. Inline content is a string, one of the first few dictionaries here, or a list of those.
+# Inline content is a string, the result of `toned`, `link`, `badge` or `meter`, or a list of those.
 Data = dict[str, Any]
 Inline = str | Data | list[Any]
 _TONES = {
@@ -40,7 +40,7 @@ def meter(share: float, text: str) -> Data:
 
 
 def from_terminal(text: Text) -> Inline:
-    """The terminal's wording, with its colours as tones."""
+    """Rich text as inline content, with its colours as tones."""
     pieces = text.divide(sorted({edge for span in text.spans for edge in (span.start, span.end)}))
     found: list[Inline] = []
     for piece in (each for each in pieces if each.plain):
@@ -54,7 +54,7 @@ def from_terminal(text: Text) -> Inline:
 
 
 def section(title: str, *blocks: Data | None, note: str = "") -> Data | None:
-    """Nothing, if it would be empty."""
+    """A titled group of blocks, or None if it would be empty."""
     present = list(filter(None, blocks))
     return {"type": "section", "title": title, "note": note, "blocks": present} if present else None
 
@@ -83,7 +83,7 @@ def facts(rows: Iterable[Row]) -> Data | None:
 
 
 def figures(items: Iterable[tuple[str, Inline, str]]) -> Data | None:
-    """Each is a label, a large value, and a remark under it."""
+    """Headline figures, each a label, a large value and a remark under it."""
     listed = list(items)
     return {"type": "figures", "items": listed} if listed else None
 
@@ -91,9 +91,10 @@ def figures(items: Iterable[tuple[str, Inline, str]]) -> Data | None:
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[Inline]], numbers: Sequence[str] = (), kind: str = ""
 ) -> Data | None:
-    """The first column names each row, and the last cell of a short row spans the rest.
+    """A table, or None if it has no rows.
 
-    Unless it is of a special kind, a column with nothing in it is left out.
+    The first column names each row, and the last cell of a short row spans the rest. Empty columns are left
+    out unless `kind` is given.
     """
     listed = list(rows)
     used = [n for n in range(len(headings)) if kind or any(row[n] for row in listed)]

@@ -1,4 +1,4 @@
-"""The file itself: views and payloads, each compressed on its own, inside the template with its assets."""
+"""The HTML file: views and their data, each compressed on its own, inside the template with its assets."""
 
 import base64
 import hashlib
@@ -26,7 +26,7 @@ class Document:
         self._routes: dict[str, str] = {}
 
     def embed(self, data: object) -> str:
-        """Its name in the page. Equal data is kept once."""
+        """Store data in the page, and return its name there. Equal data is stored once."""
         raw = json.dumps(data, separators=(",", ":"), allow_nan=False).encode()
         name = hashlib.sha256(raw).hexdigest()[:12]
         if name not in self._payloads:
@@ -45,7 +45,10 @@ class Document:
         about: Inline = "",
         trail: Sequence[Data] = (),
     ) -> None:
-        """`trail` links to the views above it. The keys for next and previous follow the order of adding."""
+        """Add a view.
+
+        `trail` links to those above it; the next and previous keys follow the order of adding.
+        """
         view = {"title": title, "about": about, "trail": trail, "blocks": list(filter(None, blocks))}
         self._routes[route] = self.embed(view)
 

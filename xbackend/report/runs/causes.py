@@ -28,12 +28,12 @@ _COSTLY_HAZARDS = {
     "contended-atomic": "all lanes' atomics on one address",
     "uncoalesced": "uncoalesced accesses",
 }
-# These can be a small part of a loop, so what can be counted goes first.
+# These may be a small part of a loop, so they rank below the causes that can be counted.
 _LESSER_HAZARDS = {"bank-conflict": "bank conflicts", "wide-index": "64-bit index arithmetic"}
 
 
 def causes(slow: Record, fast: Record) -> list[str]:
-    """From the costliest down. Each completes "it has ..."."""
+    """The likely reasons why `slow` is slower, the costliest first. Each completes "it has ..."."""
     found = [_launch_count(slow, fast), _idle_multiprocessors(slow, fast)]
     if (ours := slow.main_artifact) and (theirs := fast.main_artifact):
         found += [_tensor_cores(ours.shape, theirs.shape), _spills(ours, theirs)]
@@ -48,20 +48,20 @@ def causes(slow: Record, fast: Record) -> list[str]:
 
 
 def _is_hot(hazard: Hazard, shape: Shape) -> bool:
-    """Beside loops, what runs once costs little."""
+    """Whether a hazard lies in a loop, or the code has none. Beside a loop, what runs once costs little."""
     inside = (loop.start <= site.address <= loop.end for site in hazard.sites for loop in shape.loops)
     return not (shape.loops and hazard.sites) or any(inside)
 
 
-def _traffic(shape: Shape) -> Counter[tuple[Family, int]]:
+def _global_accesses(shape: Shape) -> Counter[tuple[Family, int]]:
     return Counter(
         (each.kind, each.bits) for each in shape.accesses_of(Space.GLOBAL) for _ in range(each.count)
     )
 
 
 def _is_same_job(slow: Shape, fast: Shape) -> bool:
-    """Only without loops is the length of the code the length of a thread's work."""
-    return not (slow.loops or fast.loops) and _traffic(slow) == _traffic(fast)
+    """Whether instruction counts are comparable: neither has a loop, and both make the same accesses."""
+    return not (slow.loops or fast.loops) and _global_accesses(slow) == _global_accesses(fast)
 
 
 def _occupancy(slow: Record, fast: Record) -> str | None:
@@ -130,8 +130,11 @@ def _staging(slow: Shape, fast: Shape) -> str | None:
 
 
 def _branches(slow: Shape, fast: Shape) -> str | None:
-    """BSSY opens a region where lanes may part. Bounds checks have them too, so all else must be equal."""
-    if _traffic(slow) != _traffic(fast):
+    """A difference in divergent branches, each of which a BSSY opens.
+
+    Bounds checks have them too, so the global accesses must be equal.
+    """
+    if _global_accesses(slow) != _global_accesses(fast):
         return None
     here, there = (shape.opcodes.get("BSSY", 0) for shape in (slow, fast))
     if here and not there:
@@ -143,14 +146,14 @@ def _branches(slow: Shape, fast: Shape) -> str | None:
 
 
 def _cache_hints(slow: Shape, fast: Shape) -> str | None:
-    """Only where the accesses are otherwise the same."""
+    """The cache hints that only the slow code has, if the accesses are otherwise the same."""
     own = {use.sass for use in slow.idioms} - {use.sass for use in fast.idioms}
     hints = [f"{words} ({sass})" for sass, words in _HINTS.items() if sass in own]
-    return listed(hints) if _traffic(slow) == _traffic(fast) else None
+    return listed(hints) if _global_accesses(slow) == _global_accesses(fast) else None
 
 
 def _slow_pipe(slow: Shape, fast: Shape) -> str | None:
-    """Only where that pipe needs longer than it takes to issue all the code."""
+    """More work on the XU pipe, if that pipe needs longer than it takes to issue all the code."""
     here, there = (shape.pipes.get("xu", 0) for shape in (slow, fast))
     if not _is_same_job(slow, fast) or here <= _MARKEDLY * there or _XU_CYCLES * here < slow.instructions:
         return None
@@ -165,7 +168,7 @@ def _atomics(slow: Shape, fast: Shape) -> str | None:
 
 
 def _warp_traffic(slow: Shape, fast: Shape) -> str | None:
-    """Not if they could all lie outside the loops."""
+    """More votes and shuffles, unless they are so few that all could lie outside the loops."""
     here, there = (shape.families.get(Family.WARP, 0) for shape in (slow, fast))
     outside = slow.instructions - max((loop.instructions for loop in slow.loops), default=slow.instructions)
     return f"{here} warp votes and shuffles against {there}" if here > max(2 * there, 8, outside) else None
@@ -180,8 +183,8 @@ def _load_width(slow: Shape, fast: Shape) -> str | None:
     return f"{narrow}-bit loads against {wide}-bit" if 0 < narrow < wide else None
 
 
-def _passes(slow: Shape, fast: Shape) -> str | None:
-    """Versions of one loop share their source line."""
+def _passes_over_memory(slow: Shape, fast: Shape) -> str | None:
+    """More loops that load from global memory. Versions of one loop share a source line, and count once."""
     here, there = (
         len({loop.source for loop in shape.loops if loop.loaded_bytes and loop.source})
         for shape in (slow, fast)
@@ -232,7 +235,7 @@ _COMPARISONS = (
     _cache_hints,
     _staging,
     _load_width,
-    _passes,
+    _passes_over_memory,
     _loop_overhead,
     _length,
     _work_for_each_byte,

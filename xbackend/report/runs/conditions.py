@@ -11,7 +11,7 @@ _MOSTLY_HOST = 2
 
 
 def limits_text(limits: Limits, units: Collection[str | None]) -> str:
-    """The copy's bandwidth, and the peaks of these kinds of arithmetic."""
+    """The measured copy bandwidth, and the peak rates of these arithmetic units."""
     rates = (
         f"{unit} {peak / 1e3:,.{1 if peak < 1e5 else 0}f} TFLOP/s"
         for unit, peak in peaks(limits).items()
@@ -21,7 +21,7 @@ def limits_text(limits: Limits, units: Collection[str | None]) -> str:
 
 
 def roofs_texts(records: Sequence[Record]) -> list[str]:
-    """One for each machine, with the peaks that its cells are held against."""
+    """A `limits_text` for each machine, with the peaks that its cells are compared with."""
     units = {arithmetic_unit(record) for record in records if record.work.flops}
     return [limits_text(each, units) for each in dict.fromkeys(record.limits for record in records) if each]
 
@@ -31,7 +31,7 @@ def spread_text(timing: Timing) -> str:
 
 
 def status_text(record: Record) -> str:
-    """With the check that it failed, as in `wrong_result (stale)`."""
+    """The record's status with any check that it failed, as in `wrong_result (stale)`."""
     return f"{record.status} ({record.failed_check})" if record.failed_check else record.status.value
 
 
@@ -59,15 +59,11 @@ def extremes_text(record: Record) -> str:
     """How it fares on larger and on shifted inputs; empty if neither was tried."""
     tried = record.check.extremes if record.check else {}
     wrong = [name for name, is_right in tried.items() if not is_right]
-    return (
-        f"wrong on {listed(wrong)}"
-        if wrong
-        else f"ok on {listed(list(tried))}"
-        if len(tried) == 1
-        else "ok"
-        if tried
-        else ""
-    )
+    if wrong:
+        return f"wrong on {listed(wrong)}"
+    if len(tried) == 1:
+        return f"ok on {listed(list(tried))}"
+    return "ok" if tried else ""
 
 
 def why_untimed(record: Record) -> str:

@@ -20,13 +20,13 @@ STAGE_WORDS = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
 # Times nearer than this share are not worth a sentence of their own, and get no cause.
 CLOSE = 0.05
 _MOST_CAUSES = 2
-_MOST_RIDDLES = 3
+_MOST_UNEXPLAINED = 3
 _ARITHMETIC_OPTIONS = ("fast_math", "fma_contraction")
 
 
 @dataclass(frozen=True)
 class _Remark:
-    """`start`, a ratio if there is one, `end`, and what it has that could be the cause."""
+    """The parts of a sentence: `start`, a ratio of times if there is one, `end`, and the likely cause."""
 
     start: str
     ratio: float | None = None
@@ -35,7 +35,7 @@ class _Remark:
 
 
 def explain(cases: Cases) -> list[str]:
-    """Each case is a name and its rivals. What several cases have in common is said once."""
+    """Sentences on why rivals differ. `cases` are rivals by case name; what cases share is said once."""
 
     def remarks(rivals: Sequence[Record]) -> Iterator[_Remark]:
         forms = _forms(rivals)
@@ -78,15 +78,18 @@ def _merged(
     groups = [dict(same) for same in grouped(made, sentence_key).values()]
     kept = groups if most is None else _weightiest(groups, most)
     sentences = [_sentence(same, cases) for same in groups if same in kept]
-    left = len(groups) - len(kept)
-    return sentences + [f"That leaves out {count(left, 'lesser remark')}."] * bool(left)
+    if left := len(groups) - len(kept):
+        sentences.append(f"That leaves out {count(left, 'lesser remark')}.")
+    return sentences
 
 
 def _weightiest(groups: Sequence[dict[str, _Remark]], most: int) -> list[dict[str, _Remark]]:
-    """The largest ratios, with few of those that have no cause."""
+    """The `most` groups with the largest ratios, of which only a few may lack a cause."""
     ordered = sorted(groups, key=lambda same: -max(remark.ratio or 1 for remark in same.values()))
-    riddles = [same for same in ordered if any(remark.ratio and not remark.why for remark in same.values())]
-    return [same for same in ordered if same not in riddles[_MOST_RIDDLES:]][:most]
+    unexplained = [
+        same for same in ordered if any(remark.ratio and not remark.why for remark in same.values())
+    ]
+    return [same for same in ordered if same not in unexplained[_MOST_UNEXPLAINED:]][:most]
 
 
 def _sentence(remarks: Mapping[str, _Remark], cases: Cases) -> str:
@@ -97,7 +100,8 @@ def _sentence(remarks: Mapping[str, _Remark], cases: Cases) -> str:
         scope = f"[{where([cases[name][0] for name in remarks], [each[0] for each in cases.values()])}] "
     ratios = span((remark.ratio for remark in remarks.values() if remark.ratio), times)
     at = f"at {case} " if len({remark.why for remark in remarks.values()}) > 1 else ""
-    return f"{scope}{worst.start}{ratios}{worst.end}" + f": {at}it has {worst.why}." * bool(worst.why)
+    cause = f": {at}it has {worst.why}." if worst.why else ""
+    return f"{scope}{worst.start}{ratios}{worst.end}{cause}"
 
 
 def _forms(rivals: Sequence[Record]) -> dict[str, list[Record]]:
@@ -145,7 +149,7 @@ def _on_times(rivals: Sequence[Record], cases: Cases) -> Iterator[_Remark]:
 
 
 def _near_means_tie(cases: Cases) -> bool:
-    """One wording for all cases lets them share a sentence."""
+    """Whether frontends that are close tie in every case. One wording lets all cases share a sentence."""
     return all(
         ties(record, leader)
         for rivals in cases.values()
@@ -159,7 +163,7 @@ def _near_means_tie(cases: Cases) -> bool:
 def _on_variant(
     own: Sequence[Record], leader: Record, others: Sequence[Record], best: Record
 ) -> Iterator[_Remark]:
-    """Within one frontend if any has both, so that the cause lies in the variant."""
+    """A remark on a slower variant, compared within one frontend if possible so that it is the cause."""
     pairs = {
         slow.key.backend: (slow, fast)
         for slow in own
@@ -170,13 +174,12 @@ def _on_variant(
     if _is_notable(slow, fast):
         ratios = [time_of(first) / time_of(second) for first, second in pairs.values()]
         is_general = not ratios or max(ratios) <= (1 + CLOSE) * min(ratios)
-        yield _slower(
-            f"In {slow.key.backend}, " * (not is_general) + slow.key.form, slow, fast.key.form, fast
-        )
+        subject = slow.key.form if is_general else f"In {slow.key.backend}, {slow.key.form}"
+        yield _slower(subject, slow, fast.key.form, fast)
 
 
 def _on_data(cases: Cases) -> Iterator[str]:
-    """Where a parameter that is no number changes the time, but neither the code nor the work."""
+    """Sentences on non-numeric parameters that change the time, but neither the code nor the work."""
 
     def job(record: Record) -> str:
         key, code = record.key, [each.code_sha256 for each in record.artifacts]
@@ -197,7 +200,7 @@ def _on_data(cases: Cases) -> Iterator[str]:
 
 
 def _without_inner_points(leaders: Sequence[Record], best: Record) -> list[Record]:
-    """Of a sweep over numeric options, the fastest and the slowest point stand for the rest."""
+    """The leaders, with each sweep over numeric options cut to its fastest and its slowest point."""
 
     def line(record: Record) -> tuple[str, str]:
         switches = {name: value for name, value in record.key.changed_options.items() if not is_number(value)}
@@ -234,7 +237,7 @@ def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
 
 
 def is_undecided(record: Record) -> bool:
-    """Without a launch, an autotuner may yet pick a candidate that keeps the shape."""
+    """Whether an autotuner, which picks only at a launch, has a candidate that keeps the shape."""
     return any(each.verdict and not each.verdict.grade.rank for each in record.candidates)
 
 

@@ -17,7 +17,10 @@ _MOST_ORDERS = 12
 
 
 def tiers(items: Iterable[T], value: Callable[[T], float], within: float = EQUAL_WITHIN) -> list[list[T]]:
-    """From the greatest down. All of a tier are near its first, so that equality cannot creep."""
+    """Groups of nearly equal items, the greatest first.
+
+    Each is near its group's first, so no group drifts.
+    """
     found: list[list[T]] = []
     for item in sorted(items, key=value, reverse=True):
         if found and value(found[-1][0]) - value(item) <= within * abs(value(found[-1][0])):
@@ -28,7 +31,7 @@ def tiers(items: Iterable[T], value: Callable[[T], float], within: float = EQUAL
 
 
 def families(record: Record) -> dict[str, dict[str, float]]:
-    """A family needs two members."""
+    """The metrics named `family.member`, by family and member. A family needs at least two members."""
     names = grouped((name for name in record.metrics if "." in name), lambda name: name.partition(".")[0])
     return {
         family: {name.partition(".")[2]: record.metrics[name] for name in members}
@@ -38,7 +41,7 @@ def families(record: Record) -> dict[str, dict[str, float]]:
 
 
 def orderings(records: Sequence[Record]) -> list[str]:
-    """Of one probe's first family. A variant's frontends share a sentence where order and values agree."""
+    """Sentences that rank the members of a probe's first family. Frontends that agree share one."""
     measured = [record for record in records if not record.status.failed and families(record)]
     if not measured:
         return []
@@ -63,12 +66,13 @@ def orderings(records: Sequence[Record]) -> list[str]:
             for tier in _order(values(same[0]))
         )
         sentences.append(f"{family} {place_of(same, measured)}: {' > '.join(ranks)}.")
-    left = len(alike) - len(sentences)
-    return sentences + [f"That leaves out {count(left, 'further order')}."] * bool(left)
+    if left := len(alike) - len(sentences):
+        sentences.append(f"That leaves out {count(left, 'further order')}.")
+    return sentences
 
 
 def clusters(items: Iterable[T], agree: Callable[[T, T], bool]) -> list[list[T]]:
-    """Each item joins the first group whose first item it agrees with."""
+    """Group items: each joins the first group whose first item it agrees with."""
     groups: list[list[T]] = []
     for item in items:
         if same := next((each for each in groups if agree(item, each[0])), None):

@@ -30,7 +30,7 @@ class MatrixEntry:
 
     @property
     def relative_time(self) -> str:
-        """Empty if nothing was ranked."""
+        """The time against the fastest rival, as text. Empty if nothing was ranked."""
         return "best" if set(self.ratios) == {1} else span(self.ratios, times)
 
     @property
@@ -48,14 +48,14 @@ class Overview:
 
 
 def overview(records: Sequence[Record]) -> Overview:
-    """Of one run, since times are never ranked across runs."""
+    """The matrix for the records of one run. Times are never ranked across runs."""
     return Overview(
         tuple(backends_of(records)), {probe: entries(own) for probe, own in by_probe(records).items()}
     )
 
 
 def entries(records: Sequence[Record]) -> dict[str, MatrixEntry]:
-    """Of one probe, by backend."""
+    """The matrix entries of one probe, by backend."""
     pairs = [
         (_leader(own), fastest(rivals))
         for rivals in cases_of(records).values()
@@ -80,7 +80,7 @@ def relative_time(record: Record, best: Record) -> float:
 
 
 def _leader(records: Sequence[Record]) -> Record:
-    """Of cells that tie, the best graded, so that noise does not pick the grade."""
+    """The fastest cell. Of those that tie, the best graded wins, so that noise does not pick the grade."""
     best = fastest(records)
     return min(
         [each for each in records if best is None or (fastest([each]) and ties(each, best))],

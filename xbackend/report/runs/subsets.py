@@ -26,21 +26,21 @@ def point_of(record: Record) -> dict[str, Value]:
 
 
 def label(record: Record) -> str:
-    """A cell among its rivals."""
+    """A name that tells a cell from its rivals, such as `cuda/naive`."""
     key = record.key
     return key.form if key.backend in (CALLABLE, LIBRARY) else f"{key.backend}/{key.form}"
 
 
 def name_of(cells: Sequence[Record], among: Sequence[Record], without: Sequence[str] = ()) -> str:
-    """Fits all of `cells` and nothing else in `among`, or else gives a count and examples.
+    """A name that fits all of `cells` and nothing else in `among`, or else a count and an example.
 
-    The axes in `without` are left for the sentence to speak of.
+    The axes in `without` are left out, for a sentence that speaks of them itself.
     """
     return _name(_points(cells, without), _points(among, without))
 
 
 def place_of(cells: Sequence[Record], among: Sequence[Record]) -> str:
-    """With its preposition: `in naive`, or `at n=8` for every cell there."""
+    """`name_of` with its preposition: `in naive`, or `at n=8` if it means every cell there."""
     name = name_of(cells, among)
     settings = name.removeprefix(f"{_EVERY} at ")
     return f"in {name}" if settings == name or " at " in settings else f"at {settings}"
@@ -71,20 +71,23 @@ def _name(points: Sequence[Point], among: Sequence[Point], is_case: bool = False
 
 
 def _boxes(points: Sequence[Point], among: Sequence[Point]) -> list[dict[str, list[Value]]]:
-    """Few products of values on each axis that together hold just `points`."""
+    """Cover exactly `points` with few boxes.
+
+    A box lists values for each axis, and holds every combination.
+    """
     box = {axis: list(dict.fromkeys(point.get(axis, "") for point in points)) for axis in points[0]}
     own = {frozenset(point.items()) for point in points}
     # For each other point, the axes that keep it out.
-    fences = [
+    excluding_axes = [
         {axis for axis, values in box.items() if point.get(axis, "") not in values}
         for point in among
         if frozenset(point.items()) not in own
     ]
     splittable = [axis for axis, values in box.items() if len(values) > 1]
-    if all(fences) or not splittable:
+    if all(excluding_axes) or not splittable:
         for axis in reversed(list(box)):
-            if all(fence - {axis} for fence in fences):
-                fences = [fence - {axis} for fence in fences]
+            if all(axes - {axis} for axes in excluding_axes):
+                excluding_axes = [axes - {axis} for axes in excluding_axes]
                 del box[axis]
         return [box]
     parts = min((_split(points, axis) for axis in splittable), key=lambda each: (len(each) == 1, len(each)))
@@ -94,7 +97,7 @@ def _boxes(points: Sequence[Point], among: Sequence[Point]) -> list[dict[str, li
 
 
 def _split(points: Sequence[Point], axis: str) -> list[list[Point]]:
-    """Values of `axis` stay together where they go with the same settings of the other axes."""
+    """Split points along `axis`, keeping together the values that occur with the same other settings."""
     slices = grouped(points, lambda point: point.get(axis, "")).values()
     alike = grouped(slices, lambda same: frozenset(frozenset({**point, axis: ""}.items()) for point in same))
     return [[point for same in each for point in same] for each in alike.values()]

@@ -17,7 +17,7 @@ _MOST_VERTICES = 1500
 
 
 def listing_data(code: Code, wishes: Sequence[Chains], callers: Mapping[str, Sequence[str]]) -> Data:
-    """`callers` gives the lines that an inlined one was called from."""
+    """The data from which the page draws a listing. `callers` gives each inlined line's call sites."""
     function, flow = code.function, code.flow
     instructions = function.instructions
     found = roles_of(code, wishes)
@@ -29,7 +29,7 @@ def listing_data(code: Code, wishes: Sequence[Chains], callers: Mapping[str, Seq
     graph = None if code.is_ptx else dependency_graph(code, found.main)
     return {
         "language": function.language.value,
-        "steps": _steps(each.address for each in instructions),
+        "steps": _deltas(each.address for each in instructions),
         "texts": [op.text for op in code.ops],
         "controls": [
             "" if each.control is None else str(decode_control(each.control)) for each in instructions
@@ -51,7 +51,7 @@ def listing_data(code: Code, wishes: Sequence[Chains], callers: Mapping[str, Seq
     }
 
 
-def _steps(numbers: Iterable[int]) -> list[int]:
+def _deltas(numbers: Iterable[int]) -> list[int]:
     return [after - before for before, after in pairwise([0, *numbers])]
 
 
@@ -61,16 +61,16 @@ def _loop(loop: Region, is_main: bool) -> Data:
 
 
 def _graph(graph: Graph) -> Data:
-    """Edges are given as distances, which repeat where the code does."""
+    """The graph as data. Edges are given as distances, which repeat where the code does and so compress."""
     shown = graph.vertices[:_MOST_VERTICES]
     return {
         "isLoop": graph.is_loop,
         "size": len(graph.vertices),
-        "steps": _steps(vertex.position for vertex in shown),
+        "steps": _deltas(vertex.position for vertex in shown),
         "inputs": [[n - each for each in vertex.inputs] for n, vertex in enumerate(shown)],
         "carried": [
             [n - each for each in vertex.carried if each < len(shown)] for n, vertex in enumerate(shown)
         ],
-        "critical": _steps(each for each in graph.critical if each < len(shown)),
+        "critical": _deltas(each for each in graph.critical if each < len(shown)),
         "criticalLength": len(graph.critical),
     }

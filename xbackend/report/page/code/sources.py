@@ -31,13 +31,14 @@ _FRAME = re.compile(r"(?:^|@\[ )([^\n:]+):(\d+):\d+")
 
 
 def highlighted(name: str, text: str) -> list[list[str]]:
-    """For each line, classes and pieces of text in turn."""
+    """The text with syntax highlighting: for each line, CSS classes alternating with pieces of text."""
     lexer = get_lexer_by_name("python" if name.endswith(".py") else "cuda", stripnl=False)
     lines: list[list[str]] = [[]]
     for token, value in lexer.get_tokens(text):
         kind = next((kind for parent, kind in _CLASSES if is_token_subtype(token, parent)), "")
         for number, piece in enumerate(value.split("\n")):
-            lines += [[]] * bool(number)
+            if number:
+                lines.append([])
             if lines[-1][-2:-1] == [kind]:
                 lines[-1][-1] += piece
             elif piece:
@@ -62,7 +63,7 @@ def matching_source(name: str, sources: Sequence[Source], quoted: Mapping[int, s
 
 
 def callers_in(ptx: str) -> dict[str, list[str]]:
-    """For an inlined line, those that called it, the nearest first. A line with several callers has none."""
+    """For each inlined line, its chain of callers, the nearest first. It ends at a line with several."""
     paths = dict(_FILE.findall(ptx))
     names = file_names(paths.values())
     files = {number: names[path] for number, path in paths.items()}
