@@ -11,6 +11,8 @@ from xbackend.isa.instruction import Operation, Space
 from xbackend.isa.semantics import address_of
 from xbackend.model.code.shape import Pattern
 
+# The patterns in which the lanes' offsets are known and differ.
+KNOWN_OFFSETS = (Pattern.STRIDED, Pattern.IRREGULAR)
 _ADDRESSED_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
 
 

@@ -5,16 +5,14 @@ from functools import lru_cache
 from itertools import pairwise
 
 from xbackend.analysis.addresses.banks import Offsets, conflict_degree, is_matrix, lane_bytes
-from xbackend.analysis.addresses.memory import MemoryUse
+from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.code.shape import Pattern
 
 _SECTOR_BYTES, _WIDEST_BYTES = 32, 16
 _BANK_BYTES, _MOST_FIELDS = 4, 4
-_KNOWN = (Pattern.STRIDED, Pattern.IRREGULAR)
 
 
 def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUse]]:
@@ -50,7 +48,7 @@ def narrow_access(code: Code) -> Finding | None:
             widest[base] = max(widest.get(base, 0), use.op.bits // 8)
     found: list[int] = []
     first = None
-    for group in _neighbours(code, (use for use in loads if use.pattern in _KNOWN)):
+    for group in _neighbours(code, (use for use in loads if use.pattern in KNOWN_OFFSETS)):
         starts = sorted({offset for offset in group[0].offsets if offset is not None})
         gaps = {following - start for start, following in pairwise(starts)}
         for start, size, members in _contiguous_runs(group):
@@ -79,7 +77,7 @@ def _is_masked(code: Code, use: MemoryUse) -> bool:
 
 
 def uncoalesced(code: Code) -> Finding | None:
-    uses = (use for use in code.memory if is_global(use) and use.pattern in _KNOWN)
+    uses = (use for use in code.memory if is_global(use) and use.pattern in KNOWN_OFFSETS)
     wasteful: list[tuple[float, MemoryUse]] = []
     for group in _neighbours(code, uses):
         for _, size, members in _contiguous_runs(group):
@@ -128,7 +126,9 @@ def _waste(offsets: Offsets, size: int) -> float:
 def bank_conflict(code: Code) -> Finding | None:
     shared = [use for use in code.memory if use.op.space is Space.SHARED]
     found = [
-        (degree, use) for use in shared if use.pattern in _KNOWN and (degree := conflict_degree(use)) > 1
+        (degree, use)
+        for use in shared
+        if use.pattern in KNOWN_OFFSETS and (degree := conflict_degree(use)) > 1
     ]
     # Another rule names the cause of these, and no padding would mend them.
     explained = set(transposed_bytes(code)) if found else set()

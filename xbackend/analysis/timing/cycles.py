@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from xbackend.analysis.addresses.banks import conflict_degree
-from xbackend.analysis.addresses.memory import MemoryUse
+from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.flow.cfg import NaturalLoop
 from xbackend.analysis.timing.warp import ISSUE, WarpStep, steady_trip
@@ -28,7 +28,6 @@ _WAITING_FAMILIES = (
 _CONVERGENCE = ("WARPSYNC", "BSSY", "BSYNC")
 # The L1 cache is the same memory as shared memory, so no load is faster than a shared one.
 _NEAREST_LOAD = "LDS.32"
-_KNOWN = (Pattern.STRIDED, Pattern.IRREGULAR)
 
 
 def predict(code: Code, loop: NaturalLoop, calibration: Calibration | None) -> Prediction | None:
@@ -95,7 +94,9 @@ def steps_of(
                 queued=use.queued,
                 reads=use.reads,
                 defs=op.defs,
-                conflicts=conflict_degree(access) - 1 if kind and access and access.pattern in _KNOWN else 0,
+                conflicts=conflict_degree(access) - 1
+                if kind and access and access.pattern in KNOWN_OFFSETS
+                else 0,
                 is_branch=op.transfer is not Transfer.NEXT,
                 jumps=following is None or (following != position + 1 and not at_least),
             )
@@ -137,8 +138,7 @@ def _reasons_for_lower_bound(
         op, control = instruction.op, decode_control(instruction.control or 0)
         if op.family in _WAITING_FAMILIES and op.opcode not in _CONVERGENCE:
             yield f"its {op.opcode} waits for something else than this warp"
-        is_scored = control.write_barrier is not None or control.read_barrier is not None
-        if is_scored and _cost_kind(instruction, shared.get(position)) not in calibration.costs:
+        if control.sets_scoreboard and _cost_kind(instruction, shared.get(position)) not in calibration.costs:
             yield f"its {op.mnemonic} is not calibrated"
     if any(shared[each].pattern in (Pattern.GATHER, Pattern.UNKNOWN) for each in positions if each in shared):
         yield "its shared addresses may conflict"

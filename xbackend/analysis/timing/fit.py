@@ -26,13 +26,13 @@ def fit(codes: Mapping[str, Code], measured: Mapping[str, float], origin: Calibr
     """
     probes = {name: (_steps(name, code), measured[name]) for name, code in codes.items()}
     kinds = sorted({step.kind for steps, _ in probes.values() for step in steps if step.kind})
-    scored = {step.kind for steps, _ in probes.values() for step in steps if _uses_scoreboard(step)}
+    scored = {step.kind for steps, _ in probes.values() for step in steps if step.control.sets_scoreboard}
     costs = {kind: _START if kind in scored else Cost() for kind in kinds}
     lengths = sorted({len(steps) for steps, _ in probes.values()})
     best = replace(
         origin, costs=costs, branch=8, conflict=2, longest_loop=lengths[-1], cached_instructions=lengths[-1]
     )
-    plain = [probe for probe in probes.values() if not any(map(_uses_scoreboard, probe[0]))]
+    plain = [probe for probe in probes.values() if not any(step.control.sets_scoreboard for step in probe[0])]
     for _ in range(_ROUNDS):
         before = best
         for name in ("branch", "next_line"):
@@ -76,10 +76,6 @@ def _steps(name: str, code: Code) -> list[WarpStep]:
         )
     shared = {use.position: use for use in code.memory if use.op.space is Space.SHARED}
     return steps_of(code, always_run(code, code.flow.loops[0]), shared, at_least=False)
-
-
-def _uses_scoreboard(step: WarpStep) -> bool:
-    return step.control.write_barrier is not None or step.control.read_barrier is not None
 
 
 def _errors(calibration: Calibration, probes: Iterable[Probe]) -> list[float]:

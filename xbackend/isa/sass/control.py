@@ -19,6 +19,10 @@ class Control:
     # Scoreboards that must be free before it issues.
     waits: tuple[int, ...]
 
+    @property
+    def sets_scoreboard(self) -> bool:
+        return self.write_barrier is not None or self.read_barrier is not None
+
     def __str__(self) -> str:
         """wait mask:read barrier:write barrier:yield:stall, as Triton prints them."""
         mask = sum(1 << barrier for barrier in self.waits)

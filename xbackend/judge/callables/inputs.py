@@ -92,15 +92,16 @@ class Inputs:
         return [each for each in self.tensors if private.storage_of(each) in storages]
 
     def differs(self, tensor: Any) -> bool:
-        key = private.storage_of(tensor)
-        return not torch.equal(
-            *(_bytes_in(each, tensor) for each in (self.copy.live(key), self.copy.held(key)))
-        )
+        return not torch.equal(*self._live_and_held(tensor))
 
     def changed_elements(self, tensor: Any) -> int:
-        key = private.storage_of(tensor)
-        live, held = (_bytes_in(each, tensor) for each in (self.copy.live(key), self.copy.held(key)))
+        live, held = self._live_and_held(tensor)
         return int((live != held).any(-1).sum())
+
+    def _live_and_held(self, tensor: Any) -> tuple[Any, Any]:
+        """The bytes that the tensor holds now, and those that it should hold."""
+        key = private.storage_of(tensor)
+        return _bytes_in(self.copy.live(key), tensor), _bytes_in(self.copy.held(key), tensor)
 
     def is_changed_beyond(self, storage: int, allowed: Collection[Any]) -> bool:
         """Whether the storage has changed anywhere but in the elements of the `allowed` tensors."""

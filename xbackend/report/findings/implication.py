@@ -7,7 +7,7 @@ from xbackend.model.runs.key import CALLABLE, LIBRARY
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import lines_along, setting, varying_axes
-from xbackend.report.findings.wording import at_most, own_artifacts, written
+from xbackend.report.findings.wording import at_most, own_hazards, written
 from xbackend.report.runs.cases import cases_of, grouped
 from xbackend.report.runs.explain import CLOSE
 from xbackend.report.runs.overview import relative_time
@@ -125,10 +125,7 @@ def _options(built: Sequence[Record]) -> Iterator[str]:
 
 
 def _remedies(built: Sequence[Record]) -> Iterator[str]:
-    found = [
-        (hazard, record) for record in built for each in own_artifacts(record) for hazard in each.hazards
-    ]
-    for rule, same in grouped(found, lambda each: each[0].rule).items():
+    for rule, same in grouped(own_hazards(built), lambda each: each[0].rule).items():
         remedies = []
         for remedy, own in grouped(same, lambda each: each[0].remedy).items():
             keys = [record.key for _, record in own]

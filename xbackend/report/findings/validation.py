@@ -7,7 +7,7 @@ from xbackend.model.code.shape import IdiomUse
 from xbackend.model.code.verdict import Grade, Verdict
 from xbackend.model.runs.key import LIBRARY
 from xbackend.model.runs.record import Record
-from xbackend.report.findings.wording import at_most, own_artifacts, written
+from xbackend.report.findings.wording import at_most, own_artifacts, own_hazards, written
 from xbackend.report.runs.cases import cases_of, grouped
 from xbackend.report.runs.causes import chain_loop
 from xbackend.report.runs.explain import STAGE_WORDS, explain_arithmetic, is_undecided
@@ -163,9 +163,7 @@ def _idioms(built: Sequence[Record]) -> Iterator[str]:
 
 
 def _hazards(built: Sequence[Record]) -> Iterator[str]:
-    found = [
-        (hazard, record) for record in built for each in own_artifacts(record) for hazard in each.hazards
-    ]
+    found = own_hazards(built)
     for rule, same in grouped(found, lambda each: each[0].rule).items():
         last, record = same[-1]
         is_one = len({hazard.message for hazard, _ in same}) == 1

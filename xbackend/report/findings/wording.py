@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from xbackend.model.code.names import is_mendable
+from xbackend.model.code.verdict import Hazard
 from xbackend.model.runs.key import LIBRARY
 from xbackend.model.runs.record import Artifact, Record
 from xbackend.report.text import count
@@ -18,6 +19,10 @@ def at_most(most: int, sentences: Iterable[str], noun: str) -> list[str]:
 def written(records: Sequence[Record]) -> list[Record]:
     """The cells that have code, without library baselines, whose code the user cannot change."""
     return [record for record in records if record.artifacts and record.key.backend != LIBRARY]
+
+
+def own_hazards(records: Sequence[Record]) -> list[tuple[Hazard, Record]]:
+    return [(hazard, r) for r in records for artifact in own_artifacts(r) for hazard in artifact.hazards]
 
 
 def own_artifacts(record: Record) -> list[Artifact]:
