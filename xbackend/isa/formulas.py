@@ -10,8 +10,12 @@ from typing import NamedTuple, TypeAlias
 WARP = 32
 
 
+class NoFormula(Exception):
+    """Raised for an operand that no formula can express."""
+
+
 class Unknown(NamedTuple):
-    """The same for every lane, but not known: a kernel parameter, or the address of a variable."""
+    """A value that all lanes share but that is not known: a kernel parameter, or a variable's address."""
 
     name: str
 

@@ -5,20 +5,18 @@ from functools import lru_cache
 from itertools import pairwise
 
 from xbackend.analysis.addresses.banks import Offsets, conflict_degree, is_matrix, lane_bytes
-from xbackend.analysis.addresses.memory import MemoryUse
+from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
 from xbackend.isa.instruction import Family, Space
-from xbackend.model.code.shape import Pattern
 
 _SECTOR_BYTES, _WIDEST_BYTES = 32, 16
 _BANK_BYTES, _MOST_FIELDS = 4, 4
-_KNOWN = (Pattern.STRIDED, Pattern.IRREGULAR)
 
 
 def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUse]]:
-    """Accesses of one kind, in one loop, whose addresses differ by constants alone."""
+    """Groups of accesses of one kind, in one loop, whose addresses differ by constants alone."""
     groups: dict[object, list[MemoryUse]] = {}
     for use in uses:
         loop = code.flow.innermost_loop.get(code.flow.block_of[use.position])
@@ -27,7 +25,7 @@ def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUs
     return groups.values()
 
 
-def _runs(group: list[MemoryUse]) -> Iterable[tuple[int, int, list[MemoryUse]]]:
+def _contiguous_runs(group: list[MemoryUse]) -> Iterable[tuple[int, int, list[MemoryUse]]]:
     """The start, the bytes and the members of each gapless stretch that one thread touches."""
     start = end = 0
     members: list[MemoryUse] = []
@@ -50,10 +48,10 @@ def narrow_access(code: Code) -> Finding | None:
             widest[base] = max(widest.get(base, 0), use.op.bits // 8)
     found: list[int] = []
     first = None
-    for group in _neighbours(code, (use for use in loads if use.pattern in _KNOWN)):
+    for group in _neighbours(code, (use for use in loads if use.pattern in KNOWN_OFFSETS)):
         starts = sorted({offset for offset in group[0].offsets if offset is not None})
         gaps = {following - start for start, following in pairwise(starts)}
-        for start, size, members in _runs(group):
+        for start, size, members in _contiguous_runs(group):
             width = max(use.op.bits for use in members) // 8
             possible = max(
                 b
@@ -79,10 +77,10 @@ def _is_masked(code: Code, use: MemoryUse) -> bool:
 
 
 def uncoalesced(code: Code) -> Finding | None:
-    uses = (use for use in code.memory if is_global(use) and use.pattern in _KNOWN)
+    uses = (use for use in code.memory if is_global(use) and use.pattern in KNOWN_OFFSETS)
     wasteful: list[tuple[float, MemoryUse]] = []
     for group in _neighbours(code, uses):
-        for _, size, members in _runs(group):
+        for _, size, members in _contiguous_runs(group):
             for use in members:
                 # The rest of a sector that the same thread reads next comes from the cache.
                 useful = size if use.op.bits >= 8 * _WIDEST_BYTES else min(size, _WIDEST_BYTES)
@@ -105,7 +103,7 @@ def uncoalesced(code: Code) -> Finding | None:
 
 
 def _is_interleaved(use: MemoryUse) -> bool:
-    """Lanes a few elements apart are in a structure's fields or a strided loop, not in a tile's rows."""
+    """Whether lanes lie a few elements apart, as in an array of structures and unlike a tile's rows."""
     return 0 < abs(use.lane_stride or 0) <= _MOST_FIELDS * lane_bytes(use) and not is_matrix(use)
 
 
@@ -128,7 +126,9 @@ def _waste(offsets: Offsets, size: int) -> float:
 def bank_conflict(code: Code) -> Finding | None:
     shared = [use for use in code.memory if use.op.space is Space.SHARED]
     found = [
-        (degree, use) for use in shared if use.pattern in _KNOWN and (degree := conflict_degree(use)) > 1
+        (degree, use)
+        for use in shared
+        if use.pattern in KNOWN_OFFSETS and (degree := conflict_degree(use)) > 1
     ]
     # Another rule names the cause of these, and no padding would mend them.
     explained = set(transposed_bytes(code)) if found else set()

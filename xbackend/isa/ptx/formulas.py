@@ -40,10 +40,6 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 }
 
 
-class _Unsupported(Exception):
-    pass
-
-
 def _value(op: Operation, operand: str) -> Formula:
     operand = operand.strip()
     if operand.startswith("!") and not operand.startswith("!!"):
@@ -59,25 +55,25 @@ def _value(op: Operation, operand: str) -> Formula:
         return 0
     if operand.startswith(("%ntid.", "%nctaid.")) or _SYMBOL.fullmatch(operand):
         return Unknown(operand)
-    raise _Unsupported
+    raise f.NoFormula
 
 
 def address_of(op: Operation, operand: str) -> Formula | None:
     try:
         return Sum(tuple(_value(op, term) for term in operand.strip("[] ").split("+")))
-    except _Unsupported:
+    except f.NoFormula:
         return None
 
 
 def formula_of(op: Operation, register: str) -> Formula | None:
-    """What `op` writes to `register`, if that can be said. A 64-bit value is whole in its low name."""
+    """The formula of what `op` writes to `register`, or None. A 64-bit value goes whole to its low name."""
     try:
         if register != op.defs[0] or op.operands[0].startswith("{"):
             return None
         if op.space is Space.CONSTANT and "param" in op.modifiers and not op.uses:
             return Unknown(op.sources[0])
         return _formula(op, [_value(op, source) for source in op.sources]) if op.space is None else None
-    except (_Unsupported, IndexError, ValueError, KeyError):
+    except (f.NoFormula, IndexError, ValueError, KeyError):
         return None
 
 

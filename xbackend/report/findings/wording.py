@@ -1,9 +1,10 @@
-"""What the four parts share."""
+"""What the four parts of the findings share."""
 
 from collections.abc import Iterable, Sequence
 
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import is_mendable
+from xbackend.model.code.verdict import Hazard
 from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.record import Record
 from xbackend.report.text import count
@@ -17,10 +18,14 @@ def at_most(most: int, sentences: Iterable[str], noun: str) -> list[str]:
 
 
 def written(records: Sequence[Record]) -> list[Record]:
-    """The cells that have code, but for baselines, whose code is their library's business."""
+    """The cells that have code, without library baselines, whose code the user cannot change."""
     return [record for record in records if record.artifacts and record.key.backend != LIBRARY]
 
 
+def own_hazards(records: Sequence[Record]) -> list[tuple[Hazard, Record]]:
+    return [(hazard, r) for r in records for artifact in own_artifacts(r) for hazard in artifact.hazards]
+
+
 def own_artifacts(record: Record) -> list[Kernel]:
-    """Early records name no origin."""
+    """The kernels whose code the user can change. Those of early records, which name no origin, count too."""
     return [each for each in record.artifacts if not each.origin or is_mendable(each.origin)]
