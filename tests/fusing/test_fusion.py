@@ -257,7 +257,7 @@ def test_the_users_error_has_their_line_and_every_patch_is_undone():
     def state():
         public = (torch.cuda.get_device_properties, torch.cuda.current_device, torch.cuda.is_bf16_supported)
         named = [
-            inspect.getattr_static(*private._locate(name))
+            inspect.getattr_static(*private.NAMES.locate(name))
             for name in private._NAMES
             if name != "forget_device"
         ]

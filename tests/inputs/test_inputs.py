@@ -260,7 +260,7 @@ def test_older_code_is_only_counted(read):
 
 def test_processes_that_share_a_listing_give_the_same_answer(read, monkeypatch):
     text = "".join(loop_listing(BODY * depth).replace("kernel", f"k{depth}") for depth in range(1, 9))
-    monkeypatch.setattr("xbackend.pipeline.files._BYTES_FOR_EACH_SHARE", 100)
+    monkeypatch.setattr("xbackend.pipeline.shares._BYTES_FOR_EACH_SHARE", 100)
     assert read(text, jobs=3, expect="FADD:1x8") == read(text, jobs=1, expect="FADD:1x8")
 
 

@@ -15,10 +15,20 @@ from xbackend.api.inspect import inspect_script, is_script
 from xbackend.api.new import DEFAULT_SUITE
 from xbackend.api.report import check_page
 from xbackend.api.results import Fusion, Inspection
-from xbackend.cli.options import Arguments, AsJson, Block, Expect, Flags, Html, KernelName, Repeated, nvcc_flags
+from xbackend.cli.options import (
+    Arguments,
+    AsJson,
+    Block,
+    Expect,
+    Flags,
+    Html,
+    KernelName,
+    Repeated,
+    nvcc_flags,
+)
 from xbackend.cli.output import print_all, print_json, tell
 from xbackend.errors import UsageError, unknown_choice
-from xbackend.model.code.kernel import STAGES, KernelName
+from xbackend.model.code.kernel import STAGES, Kernel
 from xbackend.report.export.json_forms import result_json
 from xbackend.report.terminal.inspection import render_kernels
 from xbackend.report.text import printable
@@ -160,7 +170,7 @@ def _save(found: Inspection | Fusion, out: Path | None) -> None:
         tell(f"wrote {len(found.save(out))} files to {out}")
 
 
-def _print_kernels(kernels: Sequence[KernelName], stage: str | None) -> None:
+def _print_kernels(kernels: Sequence[Kernel], stage: str | None) -> None:
     if stage is None:
         print_all(render_kernels(kernels, in_detail=True))
         return

@@ -157,7 +157,9 @@ def _afresh(item: Item, query: Query, stage: Language, is_old: bool) -> Kernel |
     # A file was analysed just now.
     if item.has_arguments and kernel.functions and stage is Language.SASS:
         return kernel
-    function = function_of(kernel, stage) or function_of(kernel, kernel.shape.language)
+    function = function_of(kernel, stage) or (
+        None if item.record else function_of(kernel, kernel.shape.language)
+    )
     if function is None:
         if item.record or kernel.why_no_code:
             return None

@@ -14,7 +14,7 @@ from xbackend.model.runs.key import file_name_part
 from xbackend.model.runs.results import InspectionFindings
 from xbackend.pipeline.store import Store
 from xbackend.toolchain.files import why_unreadable
-from xbackend.toolchain.outputs import CODE, RESULT, write_into
+from xbackend.toolchain.outputs import CODE, RESULT, Output, write_into
 
 Findings = InspectionFindings | FusionFindings
 _INDEX = "xbackend-result.json"
@@ -31,7 +31,8 @@ class _Stored:
 
 def save_result(findings: Findings, kernels: Sequence[Kernel], folder: str | os.PathLike[str]) -> list[Path]:
     """Store the findings, with files for these distinct kernels of theirs. Returns the files of code."""
-    texts, names = {}, dict[object, dict[str, str]]()
+    texts: dict[str, tuple[str, Output]] = {}
+    names: dict[object, dict[str, str]] = {}
     for number, kernel in enumerate(kernels, 1):
         stem = f"{number:03}-{file_name_part(kernel.label).strip('_')}"
         files = {stage: f"{stem}.{_SUFFIXES.get(stage, stage)}" for stage in kernel.stages}

@@ -47,7 +47,7 @@ def _kernels_in(subject: Any) -> Iterator[Kernel]:
             yield from _kernels_in(each)
     else:
         raise UsageError(
-            f"pass a result of inspect, fusion, analyze or run, or its kernels; not a {type(subject).__name__}"
+            f"pass a result of inspect, fusion, analyze or run, or kernels; not a {type(subject).__name__}"
         )
 
 

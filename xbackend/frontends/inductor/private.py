@@ -6,20 +6,19 @@ The names are tested on the oldest supported torch and on the newest. On any oth
 message that says so, never a traceback from the middle of a compile.
 """
 
-import functools
-import importlib
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
 
 from xbackend.errors import ToolError, unknown_choice
+from xbackend.frontends.private_names import PrivateNames
 
 _OLDEST = (2, 11)
 _NAMES = {
@@ -112,21 +111,8 @@ def unsupported(problem: str) -> ToolError:
     )
 
 
-@functools.cache
-def _locate(name: str) -> tuple[Any, str]:
-    module, _, path = _NAMES[name].partition(":")
-    *owners, attribute = path.split(".")
-    try:
-        owner = functools.reduce(getattr, owners, importlib.import_module(module))
-        if not hasattr(owner, attribute):
-            importlib.import_module(f"{module}.{path}")
-    except (ImportError, AttributeError) as error:
-        raise unsupported(f"it has no {module}.{path}") from error
-    return owner, attribute
-
-
-def get(name: str) -> Any:
-    return getattr(*_locate(name))
+NAMES = PrivateNames(_NAMES, unsupported)
+get, replaced, wrapped, reading_internals = NAMES.get, NAMES.replaced, NAMES.wrapped, NAMES.reading_internals
 
 
 def check_supported() -> None:
@@ -134,34 +120,7 @@ def check_supported() -> None:
         raise unsupported("it is too old")
     if torch.version.cuda is None:
         raise ToolError(f"torch {torch.__version__} was built without CUDA; install a CUDA build of it")
-    for name in _NAMES:
-        _locate(name)
-
-
-def replaced(name: str, stand_in: Any) -> AbstractContextManager[Any]:
-    return mock.patch.object(*_locate(name), stand_in)
-
-
-@contextmanager
-def wrapped(name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Patch a function so that `wrapper` is called with the original and then the arguments."""
-    original = get(name)
-    current = [functools.partial(wrapper, original)]
-    try:
-        with replaced(name, lambda *args, **keywords: current[0](*args, **keywords)):
-            yield
-    finally:
-        # A module that was first imported meanwhile may have kept the stand-in under its own name.
-        current[0] = original
-
-
-@contextmanager
-def reading_internals() -> Iterator[None]:
-    """Turn the errors that a change in torch's internals would cause into an unsupported-version error."""
-    try:
-        yield
-    except (AttributeError, TypeError, KeyError) as error:
-        raise unsupported(f"{type(error).__name__}: {error}") from error
+    NAMES.check()
 
 
 def changed_settings() -> dict[str, dict[str, Any]]:

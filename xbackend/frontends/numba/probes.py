@@ -18,12 +18,12 @@ from unittest import mock
 import ml_dtypes
 import numpy
 from numba import cuda
-from numba.cuda import codegen, dispatcher, serialize, types
-from numba.cuda.cudadrv import driver, nvvm
+from numba.cuda import dispatcher, serialize, types
 
 from xbackend.errors import UsageError
 from xbackend.frontends.base import Bound, Request, integers
 from xbackend.frontends.numba import FRONTEND
+from xbackend.frontends.numba.private import PRIVATE
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
@@ -80,7 +80,7 @@ def linkable_lines() -> Any:
 
     Its arithmetic is linked from NVRTC, which gives the flag for that information another merge behaviour.
     """
-    compile_ir = nvvm.compile_ir
+    compile_ir = PRIVATE.get("compile_ir")
 
     def compile_as_nvrtc(modules: Any, **options: Any) -> Any:
         if "gen-lto" in options:
@@ -88,16 +88,13 @@ def linkable_lines() -> Any:
             modules = [_LINES_FLAG.sub(r"i32 1\1", each) for each in texts]
         return compile_ir(modules, **options)
 
-    return mock.patch.object(nvvm, "compile_ir", compile_as_nvrtc)
+    return PRIVATE.replaced("compile_ir", compile_as_nvrtc)
 
 
-class _LinkerOptions(driver.LinkerOptions):  # type: ignore[misc]
-    """Writes switches as 0 and 1. Before 1.3, cuda.core writes false and true, which nvJitLink refuses."""
-
-    def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[Any]:
-        written = super()._prepare_nvjitlink_options(as_bytes=False)
-        flags = [each.replace("=false", "=0").replace("=true", "=1") for each in written]
-        return [each.encode() for each in flags] if as_bytes else flags
+def _with_numeric_switches(write_flags: Any, options: Any, as_bytes: bool = False) -> list[Any]:
+    """The linker's flags with 0 and 1. nvJitLink refuses the false and true of cuda.core before 1.3."""
+    flags = [each.replace("=false", "=0").replace("=true", "=1") for each in write_flags(options)]
+    return [each.encode() for each in flags] if as_bytes else flags
 
 
 @contextmanager
@@ -106,7 +103,7 @@ def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[s
     major, minor = divmod(capability, 10)
     device = SimpleNamespace(compute_capability=(major, minor))
     context = SimpleNamespace(device=device)
-    compile_cuda = dispatcher.compile_cuda
+    compile_cuda, linker_options = PRIVATE.get("compile_cuda"), PRIVATE.get("LinkerOptions")
 
     def with_math(*args: Any, nvvm_options: dict[str, Any], **keywords: Any) -> Any:
         # Numba would expand its fastmath over the switches that are given here.
@@ -117,18 +114,22 @@ def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[s
     def with_lines_and_report(**options: Any) -> Any:
         # With link-time optimisation, it is the linker that generates the code.
         late = dict(math) if options["link_time_optimization"] else {}
-        return _LinkerOptions(
+        return linker_options(
             **options | {"lineinfo": True, "verbose": True, "no_cache": True, **late, **linking}
         )
 
+    PRIVATE.check()
     with (
-        mock.patch.object(dispatcher, "get_current_device", lambda: device),
-        mock.patch.object(dispatcher, "compile_cuda", with_math),
-        mock.patch.object(codegen, "devices", SimpleNamespace(get_context=lambda: context)),
-        mock.patch.object(driver, "LinkerOptions", with_lines_and_report),
+        PRIVATE.replaced("current_device", lambda: device),
+        PRIVATE.replaced("compile_cuda", with_math),
+        PRIVATE.replaced("devices", SimpleNamespace(get_context=lambda: context)),
+        PRIVATE.wrapped("linker_flags", _with_numeric_switches),
+        PRIVATE.replaced("LinkerOptions", with_lines_and_report),
         linkable_lines(),
         # NVRTC's wrapper asks the driver for its version, only to warn of PTX that it could not load.
-        mock.patch("cuda.core._program.driver_version", lambda: (sys.maxsize, 0, 0), create=True),
+        mock.patch.object(
+            PRIVATE.get("nvrtc_wrapper"), "driver_version", lambda: (sys.maxsize, 0, 0), create=True
+        ),
     ):
         yield
 
@@ -149,13 +150,18 @@ def compile_kernel(
     """
     options = function.targetoptions | overrides
     with _compiling_for(arch_number(arch), math, linking or {}):
-        kernel = dispatcher._Kernel(function.py_func, tuple(signature), **options)
+        kernel = PRIVATE.get("Kernel")(function.py_func, tuple(signature), **options)
         library = kernel.library
-        if library._linking_files and not options["lto"] and not options["debug"] and may_optimise:
+        if (
+            PRIVATE.of(library, "linked_files")
+            and not options["lto"]
+            and not options["debug"]
+            and may_optimise
+        ):
             return compile_kernel(function, signature, arch, {**overrides, "lto": True}, math, linking)
         cubin = library.get_cubin()
         ptx = library.get_lto_ptx().rstrip("\0") if options["lto"] else library.get_asm_str()
-        log = library.get_linkerinfo(library._ensure_cc(None))
+        log = library.get_linkerinfo(PRIVATE.of(library, "capability")(None))
     from cuda.bindings import nvjitlink
 
     chosen = {name: options[name] for name in ("fastmath", "max_registers") if options.get(name)}
@@ -200,7 +206,9 @@ def _compile_variant(request: Request) -> tuple[Any, Build]:
 
 def compile(request: Request) -> tuple[Build]:
     kernel, build = _compile_variant(request)
-    request.read.extend(Path(each) for each in kernel.library._linking_files if isinstance(each, str))
+    request.read.extend(
+        Path(each) for each in PRIVATE.of(kernel.library, "linked_files") if isinstance(each, str)
+    )
     # A kernel that links other files cannot be saved; binding then compiles it again.
     with suppress(RuntimeError, pickle.PicklingError):
         (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))

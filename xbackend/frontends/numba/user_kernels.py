@@ -16,6 +16,7 @@ from numba.cuda.np import numpy_support
 
 from xbackend.errors import UsageError
 from xbackend.frontends.base import block_of, integers
+from xbackend.frontends.numba.private import PRIVATE
 from xbackend.frontends.numba.probes import compile_kernel, linkable_lines, parameter_values
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
@@ -43,7 +44,7 @@ def specialise(
         names = ", ".join(parameters)
         raise UsageError(f"{function.__name__}({names}): {error}; pass what a launch would") from None
     signature = tuple(_type_of(kernel, value) for value in bound.args)
-    if not kernel._can_compile:
+    if not PRIVATE.of(kernel, "can_compile"):
         signature = _declared(kernel, signature)
     build = compile_kernel(kernel, signature, arch, _with_lines(kernel), {})[1]
     return [
@@ -59,7 +60,7 @@ def _with_lines(kernel: Any) -> dict[str, bool]:
 
 
 def _declared(kernel: Any, signature: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A kernel with explicit signatures converts its arguments to the nearest of them."""
+    """The nearest of the kernel's explicit signatures, to which it converts its arguments."""
     declared = [overload.signature for overload in kernel.overloads.values()]
     if nearest := kernel.typingctx.resolve_overload(kernel.py_func, declared, signature, {}):
         return tuple(nearest.args)
@@ -94,16 +95,25 @@ def fault_of(error: BaseException) -> tuple[str, str, int] | None:
 
 
 def reduce(value: Any) -> tuple[Any, ...] | None:
-    """Numba's own pickling loses explicit signatures. The copy also gets line information."""
+    """Pickle a kernel with its explicit signatures, which Numba would lose, and with line information."""
     if not isinstance(value, dispatcher.CUDADispatcher):
         return None
-    declared = () if value._can_compile or value.targetoptions.get("device") else tuple(value.overloads)
-    return _rebuild, (value.py_func, value.targetoptions | _with_lines(value), declared, value._specialized)
+    declared = (
+        ()
+        if PRIVATE.of(value, "can_compile") or value.targetoptions.get("device")
+        else tuple(value.overloads)
+    )
+    return _rebuild, (
+        value.py_func,
+        value.targetoptions | _with_lines(value),
+        declared,
+        PRIVATE.of(value, "is_specialised"),
+    )
 
 
 @cache
 def _keep_lines_linkable() -> None:
-    """For the rest of a worker's life, since its copy compiles whenever it is first launched."""
+    """Patch Numba for the rest of a worker's life, since its copy compiles whenever it is first launched."""
     linkable_lines().start()
 
 
@@ -113,6 +123,6 @@ def _rebuild(function: Any, options: dict[str, Any], declared: Sequence[Any], sp
     for signature in declared:
         kernel.compile(signature)
     if declared:
-        kernel._specialized = specialized
+        PRIVATE.set(kernel, "is_specialised", specialized)
         kernel.disable_compile()
     return kernel

@@ -8,15 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import torch
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import CUDABackend, get_ptxas
-from triton.runtime.cache import FileCacheManager
-from triton.runtime.driver import driver
 from triton.runtime.errors import OutOfResources
 
 from xbackend.errors import UsageError
@@ -24,6 +20,7 @@ from xbackend.frontends.absent_device import device_properties
 from xbackend.frontends.base import FIRST_VARIABLES, Bound, Request, integers
 from xbackend.frontends.output import Captured, captured_output
 from xbackend.frontends.triton import FRONTEND
+from xbackend.frontends.triton.private import PRIVATE
 from xbackend.isa.cubin import functions_in
 from xbackend.isa.ptx.inline_lines import without_inner_marks
 from xbackend.model.arch import ARCHITECTURES, arch_number
@@ -89,7 +86,7 @@ class _AbsentGpu:
 
 
 class _AbsentTensor:
-    """Triton specialises on a tensor's type and alignment alone."""
+    """Stands in for a tensor. Triton specialises on its type and alignment alone."""
 
     def __init__(self, spec: Tensor) -> None:
         self.dtype = getattr(tl, spec.dtype)
@@ -102,7 +99,8 @@ class _AbsentTensor:
 
 @contextmanager
 def compiling_for(capability: int) -> Iterator[None]:
-    previous = driver._active
+    driver = PRIVATE.get("driver")
+    previous = PRIVATE.of(driver, "active_driver")
     driver.set_active(_AbsentGpu(capability))
     try:
         yield
@@ -112,14 +110,14 @@ def compiling_for(capability: int) -> Iterator[None]:
 
 @contextmanager
 def reporting_resources() -> Iterator[Captured]:
-    """Only a real compile prints ptxas's report of registers and spills."""
-    make_ptx = CUDABackend.make_ptx
+    """Compile afresh, and capture the log. Only a real compile prints ptxas's report."""
+    make_ptx = PRIVATE.get("make_ptx")
     with (
         triton.knobs.nvidia.scope(),
         triton.knobs.compilation.scope(),
-        mock.patch.object(CUDABackend, "make_ptx", lambda *args: without_inner_marks(make_ptx(*args))),
+        PRIVATE.replaced("make_ptx", lambda *args: without_inner_marks(make_ptx(*args))),
         # It would read its earlier entry all the same, and fail on a damaged one.
-        mock.patch.object(FileCacheManager, "get_group", lambda *_: None),
+        PRIVATE.replaced("read_cache", lambda *_: None),
         captured_output() as log,
     ):
         triton.knobs.compilation.always_compile = True
@@ -166,7 +164,10 @@ def build_of(
         cubin=compiled.asm["cubin"],
         ptx=compiled.asm["ptx"],
         flags=(*(f"{name}={value}" for name, value in options.items()), *stated_variables(FRONTEND)),
-        tools={"triton": triton.__version__, "ptxas": program_version(get_ptxas(metadata.target.arch).path)},
+        tools={
+            "triton": triton.__version__,
+            "ptxas": program_version(PRIVATE.get("find_ptxas")(metadata.target.arch).path),
+        },
         ptxas_log=ptxas_log,
         ir=compiled.asm["ttgir"],
         dynamic_shared_bytes=metadata.shared,
@@ -195,7 +196,7 @@ def warm_up(kernel: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], 
         with compiling_for(capability), reporting_resources() as log:
             compiled = kernel.warmup(*arguments, grid=(1,), **keywords)
     finally:
-        kernel.device_caches.pop(_AbsentGpu(capability).get_current_device(), None)
+        PRIVATE.of(kernel, "kernels_by_device").pop(_AbsentGpu(capability).get_current_device(), None)
     return compiled, log.text
 
 

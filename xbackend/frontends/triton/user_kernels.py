@@ -17,10 +17,10 @@ import triton
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.errors import OutOfResources, PTXASError
-from triton.runtime.jit import JITCallable
 
 from xbackend.errors import UsageError
 from xbackend.frontends.absent_device import device_properties
+from xbackend.frontends.triton.private import PRIVATE
 from xbackend.frontends.triton.probes import build_of, check_fits, compiling_for, warm_up
 from xbackend.model.arch import ARCHITECTURES, arch_number
 from xbackend.model.code.build import Build
@@ -36,13 +36,13 @@ Configured = tuple[Any, dict[str, Any], tuple[Any, ...], bool]
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
 ) -> list[Build]:
-    with _seeing(arch):
+    with _describing_gpu(arch):
         return _candidates(kernel, args, constants, arch)
 
 
 @contextmanager
-def _seeing(arch: str) -> Iterator[None]:
-    """Heuristics, pruning and hooks ask Triton or torch about the GPU, and must hear of this one."""
+def _describing_gpu(arch: str) -> Iterator[None]:
+    """Make Triton and torch describe this GPU, since heuristics, pruning and hooks ask them."""
     torch = sys.modules.get("torch")
     with ExitStack() as stack:
         if torch and torch.cuda.is_available() and _is_this_gpu(torch, arch):
@@ -117,8 +117,10 @@ def _tuned(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Iterat
     tuner.nargs = dict(zip(kernel.arg_names, args, strict=False))
     named = {name: value for name, value in (tuner.nargs | keywords).items() if name in kernel.arg_names}
     dtypes = (str(value.dtype) for value in named.values() if hasattr(value, "dtype"))
-    winner = kernel.cache.get((*(named[name] for name in kernel.keys if name in named), *dtypes))
-    for config in tuner.prune_configs(keywords) if len(kernel.configs) > 1 else kernel.configs:
+    winner = PRIVATE.of(kernel, "winners").get(
+        (*(named[name] for name in PRIVATE.of(kernel, "tuning_keys") if name in named), *dtypes)
+    )
+    for config in PRIVATE.of(tuner, "prune_configs")(keywords) if len(kernel.configs) > 1 else kernel.configs:
         if both := sorted(keywords.keys() & config.all_kwargs().keys()):
             raise UsageError(f"the autotuner sets {', '.join(both)}; leave that out of the constants")
         for function, own, hooks, chosen in _configurations(kernel.fn, args, keywords | config.all_kwargs()):
@@ -188,14 +190,15 @@ def fault_of(error: BaseException) -> tuple[str, str, int] | None:
 
 
 def _function_with(source: str | None) -> Any:
-    """The error holds a function's text, and Triton drops the frames that held the function."""
-    functions = (each for each in gc.get_objects() if issubclass(type(each), JITCallable))
+    """The function with this text. An error holds only the text, and Triton drops the frames."""
+    kind = PRIVATE.get("JITCallable")
+    functions = (each for each in gc.get_objects() if issubclass(type(each), kind))
     return next((each for each in functions if each.src == source), None)
 
 
 def reduce(value: Any) -> tuple[Any, ...] | None:
-    """A kernel holds locks and loaded code, so it travels as its function."""
-    if not isinstance(value, JITCallable):
+    """Pickle a kernel as its function, since it holds locks and loaded code."""
+    if not isinstance(value, PRIVATE.get("JITCallable")):
         return None
     if not is_users(value.fn.__code__.co_filename):
         return getattr, (sys.modules[value.__module__], value.__name__)

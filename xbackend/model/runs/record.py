@@ -1,11 +1,10 @@
 """What is stored for one cell. docs/records.md describes the format."""
 
-from xbackend.model.code.kernel import Kernel
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from xbackend.model.code.kernel import LaunchFacts
+from xbackend.model.code.kernel import Kernel, LaunchFacts
 from xbackend.model.code.occupancy import Occupancy
 from xbackend.model.code.profile import Profile
 from xbackend.model.code.verdict import Grade, Hazard, Verdict, worst

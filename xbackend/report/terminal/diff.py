@@ -42,7 +42,8 @@ def render_diff(diff: DiffFindings, full: bool = False) -> Iterator[RenderableTy
 
 def tally(diff: DiffFindings) -> str:
     same = sum(each.same for each in diff.comparisons)
-    return f"{same} the same, {len(diff.comparisons) - same} different, {count(len(diff.regressions), 'regression')}."
+    regressions = count(len(diff.regressions), "regression")
+    return f"{same} the same, {len(diff.comparisons) - same} different, {regressions}."
 
 
 def _title(comparison: Comparison) -> Text:
