@@ -1,4 +1,3 @@
-import ctypes
 import fcntl
 import itertools
 import json
@@ -7,17 +6,18 @@ import sys
 
 import pytest
 import torch
+from cuda.bindings.driver import CUfunction_attribute
 
 import xbackend
 from tests.helpers import ROOT, cli, nvcc
 from xbackend.measure import driver
-from xbackend.measure.device import find_device
+from xbackend.measure.device import attribute, find_device
 from xbackend.measure.own_kernels import keep_busy
 from xbackend.measure.timer import Rival, Timer
 from xbackend.model.code.occupancy import occupancy
 
 pytestmark = pytest.mark.gpu
-MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97
+MOST_DYNAMIC_SHARED = CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 
 @pytest.fixture
@@ -51,10 +51,7 @@ def test_occupancy_equals_the_drivers(tmp_path):
     arch = find_device().arch
     cubin, wrong, limiters = nvcc(tmp_path, "\n".join(kernels), arch=arch), [], set()
     with driver.primary_context():
-        module, most = (
-            driver.Module(cubin.read_bytes()),
-            driver.number("cuDeviceGetAttribute", MOST_OPT_IN, 0),
-        )
+        module, most = driver.Module(cubin.read_bytes()), attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         for kernel in xbackend.analyze(cubin).kernels:
             function, static = (
                 module.function(kernel.name),
@@ -67,8 +64,8 @@ def test_occupancy_equals_the_drivers(tmp_path):
                 ours = occupancy(
                     arch, threads, kernel.resources.registers, static + dynamic, kernel.shape.barriers
                 )
-                theirs = driver.number(
-                    "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, ctypes.c_size_t(dynamic)
+                theirs = driver.call(
+                    "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, threads, dynamic
                 )
                 limiters.update(ours.limiters)
                 wrong += [(kernel.resources, dynamic, ours, theirs)] * (ours.blocks != theirs)
