@@ -5,37 +5,26 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from xbackend.errors import ToolError
 from xbackend.model.runs.key import digest
 from xbackend.profiling.trace import Activity, Trace
 from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.tools import find_tool, package_folders, run_tool
+from xbackend.toolchain.libraries import cuda_library
+from xbackend.toolchain.tools import find_tool, run_tool
 from xbackend.toolchain.versions import host_compiler
 
 _SOURCE = Path(__file__).with_name("tracer.cpp")
 _LIBRARY = "libxbackend_tracer.so"
 
 
-def _cupti() -> tuple[Path, list[Path]]:
-    """The library and the folders of headers. torch's own copy comes first: a process holds only one."""
-    homes = [
-        home for folder in package_folders("nvidia") for home in sorted(folder.glob("cu[0-9][0-9]"))[::-1]
-    ]
-    with suppress(ToolError):
-        toolkit = find_tool("nvcc").parents[1]
-        homes += [toolkit, toolkit / "extras/CUPTI"]
-    for home in homes:
-        libraries = sorted(home.glob("lib*/libcupti.so.*"))
-        if libraries and (home / "include/cupti_activity.h").exists():
-            return libraries[0], [folder / "include" for folder in dict.fromkeys([home, *homes])]
-    raise ToolError("CUPTI was not found; run `pip install 'cuda-toolkit[cupti]'`")
-
-
 def tracer_library() -> Path:
-    cupti, headers = _cupti()
+    """The tracer's shared library, built on first use against torch's CUPTI: a process can hold only one."""
+    cupti = cuda_library("cupti")
+    # CUPTI's own headers lie beside it. They include some that only come with nvcc.
+    headers = [home / "include" for home in (cupti.parents[1], find_tool("nvcc").parents[1])]
 
     def make(folder: Path) -> tuple[()]:
         run_tool(

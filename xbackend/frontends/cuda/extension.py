@@ -17,14 +17,15 @@ from typing import Any
 import torch
 from torch.utils import cpp_extension
 
-from xbackend.errors import ToolError, UsageError
+from xbackend.errors import UsageError
 from xbackend.frontends.base import Request
 from xbackend.frontends.cuda.source import link_source
 from xbackend.model.arch import arch_number, with_all_features
 from xbackend.model.launch import Scalar, Tensor
 from xbackend.toolchain.headers import headers_read, headers_sought
+from xbackend.toolchain.libraries import cuda_library
 from xbackend.toolchain.steering import with_ambient_nvcc_flags
-from xbackend.toolchain.tools import find_tool, package_folders
+from xbackend.toolchain.tools import find_tool
 from xbackend.toolchain.user_code import is_users
 
 ENTRY_SOURCE = "entry.cu"
@@ -141,12 +142,8 @@ def _runtime_link_flags(home: Path, folder: Path) -> list[str]:
     """NVIDIA's wheels ship libcudart.so.13 without the unversioned name that the linker wants."""
     if any(home.glob("lib*/libcudart.so")):
         return []
-    wheels = [path for root in package_folders("nvidia") for path in root.glob("*/lib/libcudart.so.*")]
-    runtime = next(iter((*home.glob("lib*/libcudart.so.*"), *wheels)), None)
-    if runtime is None:
-        raise ToolError("libcudart was not found; run `pip install nvidia-cuda-runtime`")
     (folder / "link").mkdir()
-    (folder / "link/libcudart.so").symlink_to(runtime)
+    (folder / "link/libcudart.so").symlink_to(cuda_library("cudart"))
     return ["-Llink"]
 
 
