@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import re
+import string
 import subprocess
 from pathlib import Path
 
@@ -261,10 +262,28 @@ def test_processes_that_share_a_listing_give_the_same_answer(read, monkeypatch):
     assert read(text, jobs=3, expect="FADD:1x8") == read(text, jobs=1, expect="FADD:1x8")
 
 
-def test_names_are_readable_without_a_demangler(monkeypatch):
+def test_names_are_demangled_however_long(monkeypatch):
+    long = "k" * 2000
+    readable = {
+        "_ZN2at6native4gemmIfEEvPT_": "void at::native::gemm<float>(float*)",
+        "_ZN8__main__4axpyB2v1B4cw51E5Array": "__main__::axpy(Array)",
+        f"_Z2000{long}Pf": f"{long}(float*)",
+        "plain": "plain",
+        "_Z": "_Z",
+    }
+    assert demangle(readable) == readable
     monkeypatch.setenv("PATH", "")
-    names = ["_ZN2at6native4gemmIfEEvPT_", "_Z4axpyPf", "_ZN8__main__4axpyB2v1B4cw51E5Array", "plain", "_Z"]
-    assert list(demangle(names).values()) == ["at::native::gemm", "axpy", "__main__::axpy", "plain", "_Z"]
+    assert list(demangle(readable).values()) == list(readable)
+
+
+def test_hostile_names_stay_mangled(monkeypatch):
+    deep = "_Z1f" + "P" * 1_000_000 + "i"
+    assert demangle([deep, deep[-19_000:].replace("PPPP", "_Z1f", 1), "_Z1gi"])["_Z1gi"] == "g(int)"
+    monkeypatch.setattr("xbackend.toolchain.demangle._SECONDS", 0.5)
+    doubling = "_Z1f1AIiiE" + "".join(
+        f"S_IS{digit}_S{digit}_E" for digit in string.digits + string.ascii_uppercase
+    )
+    assert demangle([doubling]) == {doubling: doubling}
 
 
 TWO_KERNELS = """

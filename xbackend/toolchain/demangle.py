@@ -1,13 +1,15 @@
 """C++ names, made readable."""
 
 import re
-import shutil
 import subprocess
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 
-_FILTERS = ("c++filt", "llvm-cxxfilt", "cu++filt")
-_MANGLED = re.compile(r"_Z[\w$.]+")
-_LENGTH = re.compile(r"[BL]?(\d{1,4})")
+# By default GNU's refuses ATen's names of over 1024 characters, and Apple's wants a second underscore.
+_COMMAND = ("c++filt", "--no-recurse-limit" if sys.platform == "linux" else "--no-strip-underscore")
+# A far longer name would overflow c++filt's stack.
+_MANGLED = re.compile(r"_Z[\w$.]{1,20000}", re.ASCII)
 # Numba adds a long tag for its compiler options to every name.
 _ABI_TAG = re.compile(r"\[abi:[^\]]*\]")
 _SECONDS = 10
@@ -15,37 +17,14 @@ _LONGEST = 4000
 
 
 def demangle(names: Iterable[str]) -> dict[str, str]:
-    """Without a demangler on PATH, a name comes without its arguments."""
-    readable = {name: _plain_name(name) for name in names}
-    mangled = [name for name in readable if _MANGLED.fullmatch(name)]
-    program = next(filter(None, map(shutil.which, _FILTERS)), None)
-    if mangled and program:
-        try:
-            # A separate process, since a short name can be made to expand without end.
+    """The readable form of each name. Without c++filt on PATH, names stay mangled."""
+    readable = {name: name for name in names}
+    if mangled := list(filter(_MANGLED.fullmatch, readable)):
+        # A separate process with a time limit, since a short name can be made to expand without end.
+        with suppress(OSError, subprocess.TimeoutExpired):
             done = subprocess.run(
-                [program],
-                input="\n".join(mangled),
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_SECONDS,
+                _COMMAND, input="\n".join(mangled), capture_output=True, text=True, timeout=_SECONDS
             )
-        except (OSError, subprocess.TimeoutExpired):
-            return readable
-        for name, full in zip(mangled, done.stdout.splitlines(), strict=False):
-            if full != name:
+            for name, full in zip(mangled, done.stdout.splitlines(), strict=False):
                 readable[name] = _ABI_TAG.sub("", full)[:_LONGEST]
     return readable
-
-
-def _plain_name(name: str) -> str:
-    if not name.startswith("_Z"):
-        return name
-    is_nested = name.startswith("_ZN")
-    parts: list[str] = []
-    position = 3 if is_nested else 2
-    while (length := _LENGTH.match(name, position)) and (is_nested or not parts):
-        position = length.end() + int(length[1])
-        if not length[0].startswith("B"):
-            parts.append(name[length.end() : position])
-    return "::".join(parts) or name
