@@ -8,7 +8,7 @@ import triton.language as tl
 import xbackend
 from tests.helpers import FAULTY
 from xbackend.frontends import load_backend
-from xbackend.frontends.cuda.source import declarations
+from xbackend.frontends.cuda.source import declarations, parameter_names
 from xbackend.frontends.triton.probes import compiling_for
 
 pytestmark = pytest.mark.compiles
@@ -64,6 +64,52 @@ def test_whatever_stands_around_a_kernels_name(head):
     (found,) = declarations(text + "(const T* x, void (*f)(int, int)) requires (N > 1) {} }")
     assert (found.name, found.namespaces, len(found.parameters)) == ("k", ("a",), 2)
     assert found.template == (("T", "P<int, 2>"), ("N", "(8 >> 1)"), ("", "void"))
+
+
+MACRO_LADEN = r"""
+#define BODY { x[0] = '}'; }
+LIBRARY_BEGIN
+template <typename T, const int BM = 8, float (*F)(float) = twice, std::enable_if_t<(BM > 1), int> = 0>
+BOUNDS(BM, 2) __global__ void tile(const CONSTANT Shape<T, 2> shape, T const* RESTRICT in, int n = 3) {}
+template __global__ void tile<float>(Shape<float, 2>, const float*, int);
+namespace outer::inner { namespace {
+#if FAST  // __global__ void remark();
+static __global__ BOUNDS(64) void fast(float rows[][4]) { puts("} __global__ void quoted();"); }
+#else
+void __global__ slow(float*
+#ifdef COUNTED
+                     , int count
+#endif
+) {}
+#endif
+} }
+extern "C" {
+__global__ void plain(int*, int);
+__global__ void plain(int* out, int n) {}
+}
+KERNEL void hidden(int n) {}
+__global__ void overloaded(int n) {}
+__global__ void overloaded(float x) {}
+"""
+
+
+def test_kernels_are_found_among_macros_and_branches():
+    tile, *others = declarations(MACRO_LADEN)
+    assert (tile.name, tile.parameters, tile.pointees) == ("tile", ("shape", "in", "n"), ("", "T", ""))
+    assert tile.template == (("T", ""), ("BM", "8"), ("F", "twice"), ("", "0"))
+    assert [("::".join((*each.namespaces, each.name)), *each.parameters) for each in others] == [
+        ("outer::inner::fast", "rows"),
+        ("outer::inner::slow", "", "count"),
+        ("plain", "", ""),
+        ("plain", "out", "n"),
+        ("overloaded", "n"),
+        ("overloaded", "x"),
+    ]
+
+
+def test_parameters_are_named_by_a_kernels_only_definition():
+    names = {"plain": ["out", "n"], "hidden": ["n"], "overloaded": [], "absent": []}
+    assert {kernel: parameter_names(MACRO_LADEN, kernel) for kernel in names} == names
 
 
 @triton.jit

@@ -10,7 +10,6 @@ from xbackend.isa.instruction import Function
 from xbackend.model.given import Argument
 from xbackend.toolchain.demangle import demangle
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _BRACKETED = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
 _TYPE_BYTES = {
     name: size
@@ -47,19 +46,15 @@ def with_parameters(function: Function, arguments: Mapping[int | str, Argument])
 def _declared_sizes(name: str) -> list[int] | None:
     """None unless the name has a parameter list of pointers and plain scalars."""
     declared = re.search(r"\(([^()]+)\)$", demangle([name])[name])
-    kinds = [re.sub(r"\b(?:unsigned|signed) ", "", each) for each in _split(declared[1])] if declared else []
+    kinds = (
+        [re.sub(r"\b(?:unsigned|signed) ", "", each) for each in _types_in(declared[1])] if declared else []
+    )
     sizes = [8 if "*" in kind else _TYPE_BYTES.get(kind, 0) for kind in kinds]
     return sizes if sizes and all(sizes) else None
 
 
-def parameter_names(source: str, kernel: str) -> list[str]:
-    """Those in the C++ definition of this kernel; none if it has several, or is defined elsewhere."""
-    lists = set(re.findall(rf"\b{re.escape(kernel)}\s*\(([^(){{}};]*)\)\s*\{{", _COMMENT.sub("", source)))
-    declared = _split(lists.pop()) if len(lists) == 1 else []
-    return ["".join(re.findall(r"\w+", each.partition("=")[0])[-1:]) for each in declared]
-
-
-def _split(parameters: str) -> list[str]:
+def _types_in(parameters: str) -> list[str]:
+    """The types in a demangled parameter list, without template arguments."""
     while _BRACKETED.search(parameters):
         parameters = _BRACKETED.sub("", parameters)
     return [each.strip() for each in parameters.split(",")]

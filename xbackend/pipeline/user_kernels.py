@@ -14,9 +14,9 @@ from xbackend.analysis.shape import shape_of
 from xbackend.errors import UsageError
 from xbackend.frontends import load_frontend
 from xbackend.frontends.base import Candidate
-from xbackend.frontends.cuda.source import source_text
+from xbackend.frontends.cuda.source import parameter_names, source_text
 from xbackend.frontends.failures import blaming_user
-from xbackend.inputs.arguments import parameter_names, require_a_fit
+from xbackend.inputs.arguments import require_a_fit
 from xbackend.inputs.builds import capture
 from xbackend.isa.cubin import arch_of, functions_in
 from xbackend.isa.instruction import Function, Language

@@ -132,7 +132,7 @@ def _instances(
             continue
         chosen: dict[str, str] = {}
         for number, (own, default) in enumerate(each.template):
-            given = own and (values.get(own) or _deduced(own, each.parameters, args))
+            given = own and (values.get(own) or _deduced(own, each.pointees, args))
             chosen[own or f"parameter {number + 1}"] = given or _filled(default, chosen)
         if missing := [own for own, value in chosen.items() if not value]:
             unresolved.append(f"{each.name} needs {', '.join(missing)}")
@@ -151,11 +151,10 @@ def _filled(default: str, earlier: Mapping[str, str]) -> str:
     return re.sub(r"(?<!::)\b\w+", value_of, default)
 
 
-def _deduced(parameter: str, declared: Sequence[str], args: Sequence[Any]) -> str | None:
-    for each, value in zip(declared, args, strict=False):
-        if re.search(rf"\b{parameter}\b(\s+const)?\s*\*", each) and hasattr(value, "dtype"):
-            return _spelled(value.dtype)
-    return None
+def _deduced(parameter: str, pointees: Sequence[str], args: Sequence[Any]) -> str | None:
+    """The element type of the first array that is passed as a pointer to this template parameter."""
+    passed = (value for pointee, value in zip(pointees, args, strict=False) if pointee == parameter)
+    return next((_spelled(value.dtype) for value in passed if hasattr(value, "dtype")), None)
 
 
 def _torch_flags(text: str) -> list[str]:
