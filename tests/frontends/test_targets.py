@@ -51,6 +51,15 @@ def test_cuda_in_utf_16_with_features_of_one_gpu_and_bracketed_bounds(tmp_path):
     assert plain.arch == "sm_80" and "DMUL" not in plain.sass
 
 
+def test_a_templates_defaults_may_name_its_parameters_and_its_namespace():
+    text = """namespace tiles {
+      constexpr int kRows = 4;
+      template <class T = int, int N = 1, int M = N * 2, int K = 0, int R = kRows> __global__ void k(T* y) {}
+    }"""
+    assert xbackend.inspect(text, X, N="1 + 2", K=5).kernel.label == "k<float, 3, 6, 5, 4>"
+    assert xbackend.inspect(text).kernel.label == "k<int, 1, 2, 0, 4>"
+
+
 @pytest.mark.parametrize(
     "head",
     [

@@ -131,18 +131,21 @@ def _instances(
         if name is not None and not f"::{qualified}".endswith(f"::{name}"):
             continue
         chosen: dict[str, str] = {}
+        # The compiler fills in the defaults after the last given value.
+        written = 0
         for number, (own, default) in enumerate(each.template):
             given = own and (values.get(own) or _deduced(own, each.pointees, args))
             chosen[own or f"parameter {number + 1}"] = given or _filled(default, chosen)
+            written = number + 1 if given else written
         if missing := [own for own, value in chosen.items() if not value]:
             unresolved.append(f"{each.name} needs {', '.join(missing)}")
         else:
-            instances.append(f"{qualified}<{', '.join(chosen.values())}>")
+            instances.append(f"{qualified}<{', '.join([*chosen.values()][:written])}>")
     return instances, unresolved
 
 
 def _filled(default: str, earlier: Mapping[str, str]) -> str:
-    """A default may name the parameters before it."""
+    """A default, with the values of the earlier parameters that it names."""
 
     def value_of(word: re.Match[str]) -> str:
         value = earlier.get(word[0]) or word[0]
