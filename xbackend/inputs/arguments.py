@@ -24,7 +24,10 @@ _TYPE_BYTES = {
 
 
 def with_parameters(function: Function, arguments: Mapping[int | str, Argument]) -> Function:
-    """A SASS listing states no parameters. Their sizes come from a C++ name, or else from the arguments."""
+    """The function with its parameters laid out.
+
+    A SASS listing states none, so their sizes come from its C++ name, or else from the arguments.
+    """
     if function.parameters is not None:
         return function
     if function.arch is None:
@@ -44,7 +47,7 @@ def with_parameters(function: Function, arguments: Mapping[int | str, Argument])
 
 
 def _declared_sizes(name: str) -> list[int] | None:
-    """None unless the name has a parameter list of pointers and plain scalars."""
+    """The parameters' sizes, from a mangled name. None unless all are pointers or plain scalars."""
     declared = re.search(r"\(([^()]+)\)$", demangle([name])[name])
     kinds = (
         [re.sub(r"\b(?:unsigned|signed) ", "", each) for each in _types_in(declared[1])] if declared else []
@@ -61,7 +64,7 @@ def _types_in(parameters: str) -> list[str]:
 
 
 def require_a_fit(misfits: Iterable[tuple[str, str]]) -> None:
-    """Takes each kernel's name and why the arguments do not fit it. They must fit one at least."""
+    """Raise unless the arguments fit some kernel. Each pair is a kernel and why they do not, if so."""
     reasons = list(misfits)
     if reasons and all(reason for _, reason in reasons):
         name, reason = reasons[0]

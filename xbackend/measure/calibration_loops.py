@@ -82,7 +82,7 @@ def body(link: str, chains: int, depth: int) -> str:
 
 def _bodies() -> Iterator[tuple[str, str]]:
     for name, link in LINKS.items():
-        for chains, depth in (*_SHAPES, *_BRANCH_SHAPES * (name == "fadd")):
+        for chains, depth in (*_SHAPES, *_BRANCH_SHAPES) if name == "fadd" else _SHAPES:
             yield f"{name} {chains}x{depth}", body(link, chains, depth)
     yield from ((f"fadd 8x{depth}", body(LINKS["fadd"], 8, depth)) for depth in _DEPTHS)
 

@@ -37,15 +37,15 @@ def measure_limits(timer: Timer, device: Device) -> Limits:
         _LEAST_BYTES, _L2_SIZES * device.l2_bytes, _ROWS_FOR_EACH_SM * device.multiprocessors * _ROW_BYTES
     )
     source, target = torch.randn(2, size // 4, dtype=torch.float32, device="cuda")
-    memory = _memory(best_us, source, target, device.l2_bytes)
+    memory = _memory_limits(best_us, source, target, device.l2_bytes)
     scalar = partial(_scalar_peak, best_us, device, target.data_ptr())
     # Zeros draw the least power, and so run at a clock that no real data beats.
     product = partial(_product_peak, best_us, device, source.zero_(), target)
-    half, eights = product(torch.float16), []
+    fp16_peak, peaks_8bit = product(torch.float16), []
     for dtype in (torch.float8_e4m3fn, torch.int8):
         # Older GPUs have no FP8.
         with suppress(RuntimeError, ToolError):
-            eights.append(product(dtype))
+            peaks_8bit.append(product(dtype))
     with _tf32():
         tf32 = product(torch.float32)
     fp32, fp64 = scalar("f32"), scalar("f64")
@@ -54,20 +54,20 @@ def measure_limits(timer: Timer, device: Device) -> Limits:
         fp32_gflops=fp32,
         fp64_gflops=fp64,
         fp16_gflops=2 * max(fp32, scalar("f16x2")),
-        tensor_gflops=half,
-        tensor_tf32_gflops=max(half / 2, tf32),
-        tensor_8bit_gflops=max(2 * half, *eights, 0),
+        tensor_gflops=fp16_peak,
+        tensor_tf32_gflops=max(fp16_peak / 2, tf32),
+        tensor_8bit_gflops=max(2 * fp16_peak, *peaks_8bit, 0),
         tensor_fp64_gflops=max(2 * fp64, product(torch.float64)),
         **memory,
     )
 
 
 def _rate(work: float, time_us: float) -> float:
-    """In units of 10^9 a second."""
+    """Work per time, in units of 10^9 a second."""
     return round(work / time_us / 1e3, 1)
 
 
-def _memory(best_us: BestTime, source: Any, target: Any, l2_bytes: int) -> dict[str, Any]:
+def _memory_limits(best_us: BestTime, source: Any, target: Any, l2_bytes: int) -> dict[str, Any]:
     def slope(move: Callable[[int], object], size: int) -> tuple[float, float]:
         """The rate from half this size to all of it, free of a launch's fixed cost; and the whole's time."""
         half_us, whole_us = (best_us(partial(move, each // 4)) for each in (size // 2, size))

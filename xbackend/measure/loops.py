@@ -60,7 +60,7 @@ class BuiltLoop:
 
 
 def build_loops(bodies: Mapping[str, str], arch: str) -> list[BuiltLoop]:
-    """Each body is C++ for one trip. Needs no GPU."""
+    """Compile a timed loop around each body, which is C++ for one trip. This needs no GPU."""
     items, shares = list(bodies.items()), min(usable_cores(), len(bodies))
     with ThreadPoolExecutor(shares) as pool:
         parts = pool.map(lambda share: _build(items[share::shares], arch), range(shares))
@@ -82,7 +82,7 @@ def _build(items: Sequence[tuple[str, str]], arch: str) -> list[BuiltLoop]:
 
 
 def measure_loops(loops: Sequence[BuiltLoop]) -> dict[str, float]:
-    """The slope between two trip counts cancels the clock reads and the way into the loop."""
+    """Each loop's cycles per trip. It is the slope between two trip counts, so fixed costs cancel."""
     with primary_context(), allocation(_BUFFER_BYTES) as buffer:
         modules = {cubin: Module(cubin) for cubin in {loop.cubin for loop in loops}}
 

@@ -16,7 +16,7 @@ _THROTTLES = {
 
 
 class Monitor:
-    """Where NVML cannot tell, nothing counts as throttled, and counts and clocks are None."""
+    """One GPU's throttling, clock and processes. What NVML cannot tell is None, or counts as unthrottled."""
 
     def __init__(self, uuid: str) -> None:
         # The part of the GPU that this process has, and the whole card. They differ under MIG.
@@ -40,7 +40,7 @@ class Monitor:
         return clock
 
     def other_processes(self) -> int | None:
-        """In a container, NVML numbers processes differently, so this one is only counted off."""
+        """The number of processes on the GPU, less one. In a container, process IDs cannot be compared."""
         processes = _ask(self._instance, "nvmlDeviceGetComputeRunningProcesses")
         return len(processes) - 1 if processes else None
 

@@ -102,12 +102,12 @@ def _module() -> Module:
 
 
 def keep_busy(nanoseconds: int, elapsed_address: int = 0, blocks: int = 1, threads: int = 1) -> None:
-    """Its threads wait, and touch no cache."""
+    """Launch a kernel whose threads wait this long. They touch no cache."""
     _launch(SPIN, blocks, threads, nanoseconds, elapsed_address)
 
 
 def multiply_and_add(kind: str, blocks: int, threads: int, trips: int, result_address: int) -> None:
-    """`kind` is PTX's name for the type."""
+    """Launch a loop of fused multiply-adds. `kind` is PTX's name for their type."""
     _launch(f"xbackend_fma_{kind}", blocks, threads, trips, result_address)
 
 

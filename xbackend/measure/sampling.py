@@ -14,11 +14,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Rule:
+    """When to stop sampling a rival."""
+
     # Half the width of the median's 95% interval, as a share of the median.
     precision: float = 0.0025
     seconds: float = 0.25
-    # So many are taken even beyond the budget; an interval is trusted from so many on.
+    # The number of samples that are taken even when the seconds are spent.
     fewest: int = 5
+    # The number of samples from which the interval is trusted.
     enough: int = 16
 
 
@@ -29,7 +32,7 @@ class Series(Generic[T]):
     seconds: float = 0.0
 
     def kept(self, rule: Rule) -> list[tuple[float, T]]:
-        """A kernel that always draws too much power has no other samples than throttled ones."""
+        """The samples that count. Throttled ones do when too few are clean, as at a constant power cap."""
         return self.clean if len(self.clean) >= rule.fewest else [*self.clean, *self.throttled]
 
     def is_precise(self, rule: Rule) -> bool:
@@ -49,7 +52,10 @@ def sample_in_turn(
     is_throttled: Callable[[], bool] = lambda: False,
     clock: Callable[[], float] = time.perf_counter,
 ) -> list[Series[T]]:
-    """Rounds in a shuffled order. A precise rival goes on with the others, so that all see the same GPU."""
+    """Each rival's samples, taken in shuffled rounds.
+
+    A rival that is already precise goes on with the others, so that all see the GPU in the same state.
+    """
     series: list[Series[T]] = [Series() for _ in rivals]
     shuffler, was_throttled = random.Random(0), is_throttled()
     while True:

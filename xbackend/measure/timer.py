@@ -45,7 +45,7 @@ class Timed:
     timing: Timing
     warm_timing: Timing | None = None
     host_us: float | None = None
-    # Under their mangled names, each with the code that it ran if it is a kernel.
+    # The launches of one call, under their mangled names, and the code that each ran if it is a kernel.
     launches: tuple[KernelLaunch, ...] = ()
     codes: tuple[LoadedCode | None, ...] = ()
 
@@ -56,7 +56,7 @@ class _RecordsLost(Exception):
 
 class Timer:
     def __init__(self, l2_bytes: int, tracer: Tracer | str) -> None:
-        """In place of a tracer it takes the reason why there is none, and then uses events."""
+        """`tracer` may instead be the reason why there is none. Times then come from CUDA events."""
         self._evicting = torch.ones(_L2_SIZES_TO_READ * l2_bytes // 4, dtype=torch.float32, device="cuda")
         self._tracer = tracer
         self._monitor = Monitor(str(torch.cuda.get_device_properties(self._evicting.device).uuid))
@@ -68,17 +68,17 @@ class Timer:
         announce(None)
         return [
             replace(
-                first,
-                warm_timing=second.timing,
-                host_us=round(statistics.median(t for t, _ in third.clean), 2),
+                when_cold,
+                warm_timing=when_warm.timing,
+                host_us=round(statistics.median(time_us for time_us, _ in on_host.clean), 2),
             )
-            for first, second, third in zip(cold, warm, host, strict=True)
+            for when_cold, when_warm, on_host in zip(cold, warm, host, strict=True)
         ]
 
     def device_times(
         self, rivals: Sequence[Rival], l2: str, announce: Announce = lambda _: None, rule: Rule = _RULE
     ) -> list[Timed]:
-        """Each rival must have been called once already, so that it is loaded."""
+        """Each rival's time on the GPU. Each must have been called once already, so that it is loaded."""
         monitor, tracer = self._monitor, self._tracer
         monitor.reasons.clear()
         others = monitor.other_processes()
@@ -163,7 +163,7 @@ class Timer:
 def summarise_series(
     series: Series[Sequence[Activity]], l2: str, code_of: Callable[[Activity], LoadedCode | None] | None
 ) -> Timed:
-    """`code_of` is None for samples from events."""
+    """One rival's timing and launches, from its samples. `code_of` is None for samples from events."""
     kept = series.kept(_RULE)
     timing = replace(
         summarise([time_us for time_us, _ in kept], "cupti" if code_of else "events", l2),

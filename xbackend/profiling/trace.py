@@ -69,12 +69,13 @@ class LoadedCode:
     cubin: Path | None = None
     code_sha256: str | None = None
     why_missing: str = ""
-    # Of one launch of it.
+    # The arguments and shape of one launch of the function.
     arguments: tuple[int | None, ...] = ()
     block: tuple[int, ...] = ()
     shared_bytes: int = 0
 
     def as_in(self, launch: Activity) -> "LoadedCode":
+        """This code, with that launch's arguments and shape."""
         return replace(
             self, arguments=launch.arguments, block=launch.block, shared_bytes=launch.shared_bytes or 0
         )
@@ -96,12 +97,12 @@ class Trace:
         self.dropped = 0
 
     def read(self) -> list[Activity]:
-        """What is new since the last call, in the order in which it started."""
+        """The activities since the last call, in the order in which they started."""
         with (self._folder / "events").open("rb") as events:
             events.seek(self._offset)
             # A process that was killed may have left half a line.
             text = events.read().rpartition(b"\n")[0]
-        self._offset += len(text) + bool(text)
+        self._offset += len(text) + 1 if text else 0
         started: list[Activity] = []
         unmatched: list[tuple[int, ...]] = []
         for line in text.decode(errors="replace").split("\n") if text else ():
@@ -168,7 +169,7 @@ class Trace:
         )
 
     def code_of(self, launch: Activity) -> LoadedCode | None:
-        """None for a memset or a copy."""
+        """The machine code that a launch ran, or None for a memset or a copy."""
         if launch.function is None:
             return None
         return self.code_of_function(launch.function).as_in(launch)
@@ -201,5 +202,5 @@ class Trace:
 
 
 def _microseconds(start_ns: int, end_ns: int) -> float | None:
-    """A kernel that had not ended when its process did has no timestamps."""
+    """The duration, or None without timestamps, as for a kernel that had not ended when its process did."""
     return (end_ns - start_ns) / 1000 if 0 < start_ns <= end_ns else None

@@ -42,12 +42,12 @@ def tracer_library() -> Path:
 
 
 def injection_variables(folder: Path) -> dict[str, str]:
-    """With these, each process of a program leaves a trace in its own folder under `folder`."""
+    """Environment variables that make each process of a program leave a trace in a folder under `folder`."""
     return {"CUDA_INJECTION64_PATH": str(tracer_library()), "XBACKEND_TRACE": str(folder)}
 
 
 class Tracer:
-    """Sees the code that this process loads from now on, and all that it launches."""
+    """A recorder of this process's launches. It only sees the code that is loaded after it starts."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -62,13 +62,13 @@ class Tracer:
         self.trace = Trace(folder)
 
     def take(self) -> list[Activity]:
-        """What the GPU did since the last call. It must be idle."""
+        """What the GPU did since the last call. The GPU must be idle."""
         self._library.xbackend_flush()
         return self.trace.read()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Launches go unseen, and so cost the host nothing extra."""
+        """Stop recording for a while, so that launches cost the host nothing extra."""
         self.take()
         self._library.xbackend_watch(False)
         try:
@@ -82,7 +82,10 @@ class Tracer:
 
 @contextmanager
 def tracing(scratch: Path | None = None) -> Iterator[Tracer | str]:
-    """Or why not. CUPTI takes one client, so a profiler or compute-sanitizer shuts the tracer out."""
+    """Yield the active tracer, or the reason why tracing is unavailable.
+
+    CUPTI takes one client, so a profiler or compute-sanitizer shuts the tracer out.
+    """
     with tempfile.TemporaryDirectory(prefix="xbackend-trace-", dir=scratch) as folder:
         try:
             tracer = Tracer(Path(folder))

@@ -13,7 +13,7 @@ _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 
 
 def headers_read(preprocessed: Iterable[Path], start: Path) -> list[Path]:
-    """From the `.ii` files that `nvcc --keep` leaves, of the host's pass and the device's.
+    """The headers named in the `.ii` files that `nvcc --keep` leaves for the host's and the device's pass.
 
     `start` is the compiler's working directory. Links stay as they are, since they may be pointed elsewhere.
     """
@@ -23,7 +23,7 @@ def headers_read(preprocessed: Iterable[Path], start: Path) -> list[Path]:
 
 
 def headers_sought(own: Sequence[Path], flags: Sequence[str]) -> list[Path]:
-    """Where a new file would be taken in place of one of the user's `own` headers, or be newly found."""
+    """The paths where a new file would shadow one of the user's `own` headers, or satisfy __has_include."""
     listed = (each for name in _SEARCH_VARIABLES for each in os.environ.get(name, "").split(os.pathsep))
     searched = (*filter(None, listed), *_SEARCH_FLAG.findall(" ".join(flags)))
     folders = dict.fromkeys((*(path.parent for path in own), *map(Path, searched)))

@@ -24,7 +24,7 @@ def local_files(code: str) -> dict[str, str]:
 
 
 def local_names(code: str) -> FileNames:
-    """The short names of those files."""
+    """The short name of each file that this machine's compiler named in the code."""
     files = local_files(code)
     names = file_names(files.values())
     return {spelled: names[path] for spelled, path in files.items()}

@@ -165,6 +165,7 @@ def _below(mirror: Path, path: Path) -> Path:
 
 
 def _wide_files(source: Path) -> dict[Path, str]:
+    """The text of each UTF-16 file among the source and the files that it includes."""
     wide, seen, pending = {}, set(), [source]
     while pending:
         path = Path(os.path.normpath(pending.pop()))
