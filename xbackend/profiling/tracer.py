@@ -5,37 +5,26 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from xbackend.errors import ToolError
 from xbackend.model.runs.key import digest
 from xbackend.profiling.trace import Activity, Trace
 from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.tools import find_tool, package_folders, run_tool
+from xbackend.toolchain.libraries import cuda_library
+from xbackend.toolchain.tools import find_tool, run_tool
 from xbackend.toolchain.versions import host_compiler
 
 _SOURCE = Path(__file__).with_name("tracer.cpp")
 _LIBRARY = "libxbackend_tracer.so"
 
 
-def _cupti() -> tuple[Path, list[Path]]:
-    """The library and the folders of headers. torch's own copy comes first: a process holds only one."""
-    homes = [
-        home for folder in package_folders("nvidia") for home in sorted(folder.glob("cu[0-9][0-9]"))[::-1]
-    ]
-    with suppress(ToolError):
-        toolkit = find_tool("nvcc").parents[1]
-        homes += [toolkit, toolkit / "extras/CUPTI"]
-    for home in homes:
-        libraries = sorted(home.glob("lib*/libcupti.so.*"))
-        if libraries and (home / "include/cupti_activity.h").exists():
-            return libraries[0], [folder / "include" for folder in dict.fromkeys([home, *homes])]
-    raise ToolError("CUPTI was not found; run `pip install 'cuda-toolkit[cupti]'`")
-
-
 def tracer_library() -> Path:
-    cupti, headers = _cupti()
+    """The tracer's shared library, built on first use against torch's CUPTI: a process can hold only one."""
+    cupti = cuda_library("cupti")
+    # CUPTI's own headers lie beside it. They include some that only come with nvcc.
+    headers = [home / "include" for home in (cupti.parents[1], find_tool("nvcc").parents[1])]
 
     def make(folder: Path) -> tuple[()]:
         run_tool(
@@ -53,12 +42,12 @@ def tracer_library() -> Path:
 
 
 def injection_variables(folder: Path) -> dict[str, str]:
-    """With these, each process of a program leaves a trace in its own folder under `folder`."""
+    """Environment variables that make each process of a program leave a trace in a folder under `folder`."""
     return {"CUDA_INJECTION64_PATH": str(tracer_library()), "XBACKEND_TRACE": str(folder)}
 
 
 class Tracer:
-    """Sees the code that this process loads from now on, and all that it launches."""
+    """A recorder of this process's launches. It only sees the code that is loaded after it starts."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -73,13 +62,13 @@ class Tracer:
         self.trace = Trace(folder)
 
     def take(self) -> list[Activity]:
-        """What the GPU did since the last call. It must be idle."""
+        """What the GPU did since the last call. The GPU must be idle."""
         self._library.xbackend_flush()
         return self.trace.read()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Launches go unseen, and so cost the host nothing extra."""
+        """Stop recording for a while, so that launches cost the host nothing extra."""
         self.take()
         self._library.xbackend_watch(False)
         try:
@@ -93,7 +82,10 @@ class Tracer:
 
 @contextmanager
 def tracing(scratch: Path | None = None) -> Iterator[Tracer | str]:
-    """Or why not. CUPTI takes one client, so a profiler or compute-sanitizer shuts the tracer out."""
+    """Yield the active tracer, or the reason why tracing is unavailable.
+
+    CUPTI takes one client, so a profiler or compute-sanitizer shuts the tracer out.
+    """
     with tempfile.TemporaryDirectory(prefix="xbackend-trace-", dir=scratch) as folder:
         try:
             tracer = Tracer(Path(folder))

@@ -16,10 +16,11 @@ from xbackend.frontends.cuda.nvcc import INCLUDE_SOURCE, compile_entry
 from xbackend.frontends.cuda.source import (
     Declaration,
     declarations,
+    parameter_names,
     source_text,
     without_comments,
 )
-from xbackend.inputs.arguments import parameter_names, require_a_fit
+from xbackend.inputs.arguments import require_a_fit
 from xbackend.isa.cubin import code_sections, functions_in
 from xbackend.isa.ptx.parse import parse_ptx
 from xbackend.model.arch import with_all_features
@@ -62,7 +63,7 @@ def specialise(
         key: _spelled(value) for key, value in constants.items() if key not in ("name", "flags", "block")
     }
     name, given_flags = constants.get("name"), constants.get("flags", ())
-    declared = list(declarations(text))
+    declared = list(declarations(text)) if values or "template" in text else []
     instances, unresolved = _instances(declared, name, args, values)
     parameters = {own for each in declared for own, _ in each.template}
     macros = {key: value for key, value in values.items() if key not in parameters}
@@ -110,10 +111,9 @@ def _with_arguments(
     for build in builds:
         name, misfit = re.sub(r"<.*", "", short_name(readable[build.kernel])).rpartition("::")[2], ""
         function = next(each for each in functions_in(build.cubin) if each.name == build.kernel)
+        names = parameter_names(text, name) if any(isinstance(key, str) for key in arguments) else []
         try:
-            values = integers_of(
-                arguments, [each.size for each in function.parameters or ()], parameter_names(text, name)
-            )
+            values = integers_of(arguments, [each.size for each in function.parameters or ()], names)
         except UsageError as error:
             values, misfit = (), str(error)
         bound.append(replace(build, launch=replace(build.launch, arguments=values)))
@@ -152,18 +152,21 @@ def _instances(
         if name is not None and not f"::{qualified}".endswith(f"::{name}"):
             continue
         chosen: dict[str, str] = {}
+        # The compiler fills in the defaults after the last given value.
+        written = 0
         for number, (own, default) in enumerate(each.template):
-            given = own and (values.get(own) or _deduced(own, each.parameters, args))
+            given = own and (values.get(own) or _deduced(own, each.pointees, args))
             chosen[own or f"parameter {number + 1}"] = given or _filled(default, chosen)
+            written = number + 1 if given else written
         if missing := [own for own, value in chosen.items() if not value]:
             unresolved.append(f"{each.name} needs {', '.join(missing)}")
         else:
-            instances.append(f"{qualified}<{', '.join(chosen.values())}>")
+            instances.append(f"{qualified}<{', '.join([*chosen.values()][:written])}>")
     return instances, unresolved
 
 
 def _filled(default: str, earlier: Mapping[str, str]) -> str:
-    """A default may name the parameters before it."""
+    """A default, with the values of the earlier parameters that it names."""
 
     def value_of(word: re.Match[str]) -> str:
         value = earlier.get(word[0]) or word[0]
@@ -172,11 +175,10 @@ def _filled(default: str, earlier: Mapping[str, str]) -> str:
     return re.sub(r"(?<!::)\b\w+", value_of, default)
 
 
-def _deduced(parameter: str, declared: Sequence[str], args: Sequence[Any]) -> str | None:
-    for each, value in zip(declared, args, strict=False):
-        if re.search(rf"\b{parameter}\b(\s+const)?\s*\*", each) and hasattr(value, "dtype"):
-            return _spelled(value.dtype)
-    return None
+def _deduced(parameter: str, pointees: Sequence[str], args: Sequence[Any]) -> str | None:
+    """The element type of the first array that is passed as a pointer to this template parameter."""
+    passed = (value for pointee, value in zip(pointees, args, strict=False) if pointee == parameter)
+    return next((_spelled(value.dtype) for value in passed if hasattr(value, "dtype")), None)
 
 
 def _torch_flags(text: str) -> list[str]:

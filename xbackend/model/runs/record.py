@@ -78,15 +78,12 @@ class Check:
 
 
 @dataclass(frozen=True)
-class KernelLaunch:
+class KernelLaunch(LaunchFacts):
     """A kernel, memset or copy that one call of the variant put on the GPU."""
 
     name: str
     time_us: float
-    grid: tuple[int, ...] = ()
-    block: tuple[int, ...] = ()
     registers: int | None = None
-    shared_bytes: int | None = None
     # Of a kernel: the code that the driver had loaded for it, or why that is not known.
     code_sha256: str | None = None
     why_no_code: str = ""
