@@ -178,10 +178,8 @@ def summarise_series(
         KernelLaunch(
             name=same[0].name,
             time_us=round(statistics.median(each.time_us or 0.0 for each in same), 3),
-            grid=same[0].grid,
-            block=same[0].block,
+            **vars(same[0].facts),
             registers=same[0].registers,
-            shared_bytes=same[0].shared_bytes,
         )
         for same in zip(*alike, strict=True)
     )

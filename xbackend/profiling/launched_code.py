@@ -16,14 +16,26 @@ from xbackend.model.code.intent import Intent
 from xbackend.model.code.kernel import Kernel, LaunchFacts
 from xbackend.model.code.names import is_mendable
 from xbackend.model.code.occupancy import occupancy
+from xbackend.model.frontend import Clues, recognised
 from xbackend.model.runs.key import digest
 from xbackend.model.runs.record import KernelLaunch
-from xbackend.profiling.origins import origin_of
 from xbackend.profiling.trace import LoadedCode
 from xbackend.toolchain.cache import Cache
 from xbackend.toolchain.demangle import demangle
 from xbackend.toolchain.tools import usable_cores
 from xbackend.toolchain.versions import own_digest
+
+# A kernel's origin, by the library that launched it.
+_LIBRARIES = {
+    "libtorch_cuda": "ATen",
+    "libcublas": "cuBLAS",
+    "libcudnn": "cuDNN",
+    "libcufft": "cuFFT",
+    "libcurand": "cuRAND",
+    "libcusolver": "cuSOLVER",
+    "libcusparse": "cuSPARSE",
+    "libnccl": "NCCL",
+}
 
 
 @dataclass(frozen=True)
@@ -46,19 +58,26 @@ def analyse_launched(
         )
 
 
+def origin_of(code: LoadedCode) -> str:
+    """Whose kernel it is. This only labels it, and picks the wording of its remedies."""
+    libraries = (origin for prefix, origin in _LIBRARIES.items() if code.library.startswith(prefix))
+    return recognised(Clues(code.name, code.library)) or next(
+        libraries, "extension" if code.library else "unknown"
+    )
+
+
 def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
     origin = origin_of(code)
     if code.cubin is None:
         return Analysed(origin, why_missing=code.why_missing)
     cubin = code.cubin.read_bytes()
     # A library's kernel is read once, whatever it was launched with.
-    launch = code if is_mendable(origin) else LoadedCode(code.name, code.library)
+    launch = code.launch if is_mendable(origin) else LaunchFacts()
 
     def make(folder: Path) -> tuple[Kernel]:
         ptx = embedded_ptx(cubin)
         ptx = ptx if ptx and f".entry {code.name}" in ptx else None
-        facts = LaunchFacts(block=launch.block, shared_bytes=launch.shared_bytes, arguments=launch.arguments)
-        build = Build(code.name, cubin, ptx, launch=facts)
+        build = Build(code.name, cubin, ptx, launch=launch)
         artifact = capture(
             build, intent, origin, f"sm_{arch_number(arch_of(cubin) or '')}", folder / "kernel"
         )
@@ -70,16 +89,7 @@ def _analyse(code: LoadedCode, cache: Cache, intent: Intent | None) -> Analysed:
         return (replace(artifact, files=files),)
 
     try:
-        key = digest(
-            hashlib.sha256(cubin).hexdigest(),
-            code.name,
-            origin,
-            intent,
-            launch.arguments,
-            launch.block,
-            launch.shared_bytes,
-            own_digest(),
-        )
+        key = digest(hashlib.sha256(cubin).hexdigest(), code.name, origin, intent, launch, own_digest())
         entry = cache.build(key, make)[0]
     except XbackendError as error:
         return Analysed(origin, why_missing=f"its code cannot be disassembled: {error}")

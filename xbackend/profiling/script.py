@@ -84,7 +84,7 @@ def launched_kernels(folders: Sequence[Path], arch: str) -> tuple[tuple[Kernel, 
             replace(
                 kernel,
                 demangled=names[code.name],
-                launch=_facts(_longest(own)),
+                launch=_longest(own).facts,
                 launches=groups,
                 occupancy=kernel.occupancy or groups[0].occupancy,
             )
@@ -96,19 +96,10 @@ def _longest(launches: Sequence[Activity]) -> Activity:
     return max(launches, key=lambda each: each.time_us or 0.0)
 
 
-def _facts(launch: Activity) -> LaunchFacts:
-    return LaunchFacts(
-        grid=launch.grid,
-        block=launch.block,
-        shared_bytes=launch.shared_bytes or 0,
-        arguments=launch.arguments,
-    )
-
-
 def _grouped(launches: Sequence[Activity], kernel: Kernel) -> tuple[LaunchGroup, ...]:
     groups: dict[LaunchFacts, list[Activity]] = {}
     for launch in launches:
-        groups.setdefault(replace(_facts(launch), arguments=()), []).append(launch)
+        groups.setdefault(replace(launch.facts, arguments=()), []).append(launch)
     summaries = []
     for facts, own in groups.items():
         known = [each.time_us for each in own if each.time_us is not None]
@@ -120,5 +111,5 @@ def _grouped(launches: Sequence[Activity], kernel: Kernel) -> tuple[LaunchGroup,
             facts.shared_bytes,
             kernel.shape.barriers,
         )
-        summaries.append(LaunchGroup(len(own), total, median, held, **vars(_facts(_longest(own)))))
+        summaries.append(LaunchGroup(len(own), total, median, held, **vars(_longest(own).facts)))
     return tuple(sorted(summaries, key=lambda group: (-(group.total_us or 0.0), -group.count)))

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from xbackend.errors import UsageError
 from xbackend.isa.cubin import code_digests
+from xbackend.model.code.kernel import LaunchFacts
 
 KERNEL, MEMSET, MEMCPY = "kernel", "memset", "memcpy"
 # CUpti_ActivityMemcpyKind.
@@ -30,19 +31,14 @@ class LoadedFunction:
 
 
 @dataclass(frozen=True)
-class Activity:
+class Activity(LaunchFacts):
     """One kernel, memset or copy. It has no time if CUPTI gave no record of it."""
 
     kind: str
     name: str
     time_us: float | None
-    grid: tuple[int, ...] = ()
-    block: tuple[int, ...] = ()
-    shared_bytes: int | None = None
     registers: int | None = None
     function: LoadedFunction | None = None
-    # Each parameter's value, if it is a small integer.
-    arguments: tuple[int | None, ...] = ()
     # On CUPTI's clock, which is the same for all streams.
     start_ns: int = 0
 
@@ -69,16 +65,12 @@ class LoadedCode:
     cubin: Path | None = None
     code_sha256: str | None = None
     why_missing: str = ""
-    # The arguments and shape of one launch of the function.
-    arguments: tuple[int | None, ...] = ()
-    block: tuple[int, ...] = ()
-    shared_bytes: int = 0
+    # One launch of the function, without its grid, on which no analysis depends.
+    launch: LaunchFacts = field(default_factory=LaunchFacts)
 
     def as_in(self, launch: Activity) -> "LoadedCode":
-        """This code, with that launch's arguments and shape."""
-        return replace(
-            self, arguments=launch.arguments, block=launch.block, shared_bytes=launch.shared_bytes or 0
-        )
+        """This code, as that launch used it."""
+        return replace(self, launch=replace(launch.facts, grid=()))
 
 
 class Trace:
@@ -141,7 +133,17 @@ class Trace:
             self._fresh.clear()
             function, grid, block, shared = self._functions[fields[1]], fields[2:5], fields[5:8], fields[8]
             arguments = tuple(None if value == _NOT_SMALL else value for value in fields[9:])
-            launch = Activity(KERNEL, function.name, None, grid, block, shared, None, function, arguments)
+            launch = Activity(
+                KERNEL,
+                function.name,
+                None,
+                None,
+                function,
+                grid=grid,
+                block=block,
+                shared_bytes=shared,
+                arguments=arguments,
+            )
             if kind == "node":
                 self._nodes.setdefault((function.name, grid, block, shared), {})[function] = launch
             else:
@@ -165,7 +167,16 @@ class Trace:
         function, arguments = (called.function, called.arguments) if called else (LoadedFunction(name), ())
         time_us = _microseconds(start, end)
         return Activity(
-            KERNEL, name, time_us, grid, block, dynamic + static, registers, function, arguments, start
+            KERNEL,
+            name,
+            time_us,
+            registers,
+            function,
+            start,
+            grid=grid,
+            block=block,
+            shared_bytes=dynamic + static,
+            arguments=arguments,
         )
 
     def code_of(self, launch: Activity) -> LoadedCode | None:

@@ -29,6 +29,13 @@ class LaunchFacts:
     # For each parameter of the compiled kernel, its value if that is an integer.
     arguments: tuple[int | None, ...] = ()
 
+    @property
+    def facts(self) -> "LaunchFacts":
+        """These four fields alone, without those of a subclass."""
+        return LaunchFacts(
+            grid=self.grid, block=self.block, shared_bytes=self.shared_bytes, arguments=self.arguments
+        )
+
 
 @dataclass(frozen=True)
 class LaunchGroup(LaunchFacts):

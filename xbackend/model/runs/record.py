@@ -225,9 +225,7 @@ class Record:
         seen = next((each for each in self.launches if each.code_sha256 == kernel.code_sha256), None)
         if seen is None:
             return kernel
-        launch = replace(
-            kernel.launch or LaunchFacts(), grid=seen.grid, block=seen.block, shared_bytes=seen.shared_bytes
-        )
+        launch = replace(seen.facts, arguments=kernel.launch.arguments if kernel.launch else ())
         return replace(
             kernel, demangled=seen.name, launch=launch, occupancy=seen.occupancy or kernel.occupancy
         )
