@@ -1,8 +1,12 @@
 """What only a launch shows of 16-bit Numba kernels, and of CUDA code for one GPU's own features."""
 
+import json
+
 import pytest
 
 import xbackend
+from tests.helpers import cli
+from tests.outside_frontend import install
 
 pytestmark = pytest.mark.gpu
 PROBE = """
@@ -69,3 +73,12 @@ def test_they_launch_and_verify_and_a_resumed_run_keeps_their_times(tmp_path):
 
 def test_doctor_accepts_this_driver():
     assert [each.status for each in xbackend.doctor() if each.name == "driver"] == ["ok"]
+
+
+def test_a_frontend_from_another_package_is_judged_and_timed(tmp_path):
+    site = str(install(tmp_path / "site"))
+    assert cli("new", "line", cwd=tmp_path, PYTHONPATH=site).returncode == 0
+    done = cli("run", "--suite", "suite", "--backend", "ptx,triton", "--json", cwd=tmp_path, PYTHONPATH=site)
+    theirs, ours = reversed(json.loads(done.stdout)["cells"])
+    assert (theirs["backend"], theirs["status"], ours["status"]) == ("ptx", "ok", "ok"), done.stdout
+    assert theirs["time_us"] > 0

@@ -4,9 +4,10 @@ A folder's `__init__.py` holds its manifest, and imports no compiler. The names 
 outside xbackend needs; docs/frontends.md shows how they fit.
 """
 
-from xbackend.frontends.base import Bound, Request
+from xbackend.frontends.base import Bound, Request, integers
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.frontend import Clues, Frontend, Option
+from xbackend.toolchain.tools import find_tool
 
-__all__ = ["Bound", "Build", "Clues", "Frontend", "LaunchFacts", "Option", "Request"]
+__all__ = ["Bound", "Build", "Clues", "Frontend", "LaunchFacts", "Option", "Request", "find_tool", "integers"]
