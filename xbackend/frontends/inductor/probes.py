@@ -35,7 +35,11 @@ def compile(request: Request) -> list[Build]:
     private.check_supported()
     if request.arch not in ARCHITECTURES:
         raise Unsupported(f"Inductor needs facts about {request.arch} that xbackend lacks")
-    with Watch(launching=False).active() as watch, absent_gpu(request.arch, note=lambda _: None):
+    with (
+        Watch(launching=False).active() as watch,
+        watch.recording(),
+        absent_gpu(request.arch, note=lambda _: None),
+    ):
         _compiled(request)(
             *(each.value if isinstance(each, Scalar) else _fake(each) for each in request.launch.args)
         )
