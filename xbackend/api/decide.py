@@ -72,7 +72,7 @@ def decide(
     It changes one thing at a time, or with `full` tries every combination. It needs no GPU; with one, it also
     verifies and times the cells that it can. The other arguments are those of `run`.
     """
-    # A group's name is no answer here.
+    # Unlike `run`, this refuses a group's name.
     opened = Suite.open(suite)
     opened.probe(probe := spelled_as(probe, opened.probe_names()))
     for backend in backend_names(backends):

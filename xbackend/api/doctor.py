@@ -70,11 +70,14 @@ def _gpu() -> str:
 
 
 def _driver() -> Iterator[Diagnosis]:
-    """A driver loads machine code from any toolkit of its own major version, and PTX only up to its own."""
+    """Check the driver against nvcc.
+
+    It loads machine code from any toolkit of its own major version, and PTX only up to its own version.
+    """
     try:
         driver, toolkit = find_device().driver, program_version(find_tool("nvcc"))
     except XbackendError:
-        return  # the other checks tell
+        return  # the other checks report it
     have, need = (tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (driver, toolkit))
     if have[:1] < need[:1]:
         least = f" ({_FIRST_DRIVERS[need[0]]} or later)" if need[0] in _FIRST_DRIVERS else ""

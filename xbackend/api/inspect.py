@@ -44,10 +44,10 @@ def inspect(
         with blaming_user():
             builds = compiler.specialise(kernel, example_args, constants, target, Path(folder))
         kernels = read_builds(builds, frontend.name, target, intent)
-    return _titled(Inspection(tuple(kernels)), kernel)
+    return _with_title(Inspection(tuple(kernels)), kernel)
 
 
-def _titled(found: Inspection, given: Any) -> Inspection:
+def _with_title(found: Inspection, given: Any) -> Inspection:
     """The result with the name and text of the file that was given, or else with its first kernel's name."""
     if isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113 (a text may be too long)
         file = Path(given)
@@ -81,7 +81,7 @@ def inspect_script(
     if not Path(script).is_file():
         raise UsageError(f"there is no script {os.fspath(script)}")
     done = run_script(Path(script), args, required_gpu("running a script").arch, output)
-    return _titled(Inspection(**vars(done)), script)
+    return _with_title(Inspection(**vars(done)), script)
 
 
 def _frontend_of(kernel: Any) -> Frontend:

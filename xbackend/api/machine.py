@@ -34,7 +34,7 @@ def required_gpu(purpose: str) -> Device:
 
 
 def target_arch(wanted: str | None, device: Device | None) -> str:
-    """By default the GPU's own."""
+    """The architecture to compile for: the wanted one, or else the GPU's, or else the default."""
     valid = dict.fromkeys([*TARGETS, *([device.arch] if device else [])])
     if wanted is None:
         return device.arch if device else DEFAULT_TARGET

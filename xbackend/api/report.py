@@ -49,7 +49,7 @@ def write_report(
 
 
 def opened(subjects: Sequence[Any]) -> list[StoredRun] | Result:
-    """The runs among them, or the one other result."""
+    """The subjects opened for reporting: a list of stored runs, or one result of another kind."""
     if subjects and all(isinstance(each, Kernel) for each in subjects):
         return Inspection(tuple(subjects), title=subjects[0].label)
     for each in subjects:
@@ -137,7 +137,7 @@ def _markdown(subject: list[StoredRun] | Result) -> str:
 
 
 def _rendered_by(format_module: ModuleType, result: Result) -> str:
-    """Each format has a function for each kind of result, such as `render_fusion`."""
+    """The result as text, from the module's function for its class, such as `render_fusion`."""
     text: str = getattr(format_module, f"render_{type(result).__name__.lower()}")(result)
     return text
 
@@ -178,7 +178,7 @@ def shared_name(given: str | os.PathLike[str]) -> str:
 
 
 def check_page(file: str | os.PathLike[str] | None) -> None:
-    """Refuse a page's file before the work that the page would show."""
+    """Raise if the page cannot be written to this file, before any work is done for it."""
     if file is None:
         return
     if os.fspath(file) == STANDARD_INPUT:

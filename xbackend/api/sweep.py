@@ -50,7 +50,7 @@ class RunOptions:
 
 
 def names(given: Names) -> list[str]:
-    """Each item may itself be a list with commas."""
+    """The distinct names in a text or a list, each of whose items may be a list with commas."""
     items = [given] if isinstance(given, str) else given
     return list(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
 
@@ -60,7 +60,7 @@ def backend_names(given: Names) -> list[str]:
 
 
 def _targets(given: Names) -> list[str]:
-    """TORCH_CUDA_ARCH_LIST has semicolons."""
+    """The distinct architectures. Semicolons separate them too, as in TORCH_CUDA_ARCH_LIST."""
     items = [given] if isinstance(given, str | int | float) else given
     return list(dict.fromkeys(map(target_named, names([str(each).replace(";", ",") for each in items]))))
 
@@ -92,7 +92,7 @@ def select(
 def sweep(
     selection: Selection, options: RunOptions, design: Design = every_combination
 ) -> tuple[Path, tuple[Record, ...]]:
-    """The run's folder and its records. Bad input is refused before anything is compiled or written."""
+    """Plan and run the cells, and return the run's folder and records. Bad input is refused first."""
     require_linux()
     if (options.jobs is not None and options.jobs < 1) or not 0 < options.timeout <= 1e6:
         raise UsageError("jobs must be at least 1, and timeout a positive number of seconds up to a million")

@@ -236,7 +236,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except UserCodeError as error:
-        # Their line of code stands below the message.
+        # `tell` would join the user's line of code to the message above it.
         print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
     except XbackendError as error:

@@ -45,7 +45,7 @@ CodeFolder = Annotated[
 
 
 class ScriptCommand(TyperCommand):
-    """What follows a script is the script's, but for a last `--json`. After `--`, that is too."""
+    """Passes the words after a script to that script, except a final `--json` that follows no `--`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         script = next((position for position, word in enumerate(args) if is_script(word)), None)
@@ -153,7 +153,7 @@ def _check_outputs(html: Path | None, out: Path | None) -> None:
 
 
 def print_result(found: Inspection | Fusion, kernel: str | None, stage: str | None, as_json: bool) -> None:
-    """Print it whole, or the kernels that `kernel` names, or one stage of their code."""
+    """Print the whole result, or the kernels that `kernel` names, or one stage of their code."""
     kernels = found.named(kernel) if kernel else found.builds
     if as_json:
         print_json(

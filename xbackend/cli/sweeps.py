@@ -133,7 +133,7 @@ def decide(
         )
     else:
         print_all([*found.renderables(), plain(f"Records: {found.run.path}")])
-    # That an option changes the result is one of the answers.
+    # A wrong result under a changed option is a finding, and not a failure.
     broken = (r for r in found.run.failed if not (r.status is Status.WRONG_RESULT and r.key.changed_options))
     raise typer.Exit(1 if any(broken) else 0)
 
@@ -147,7 +147,7 @@ def print_run(result: xbackend.Run, as_json: bool) -> None:
 
 
 def _parse_settings(items: list[str]) -> dict[str, list[str]]:
-    """`depth=8,16,chains=2` sets two parameters."""
+    """The values of each name in the `--set` items. `depth=8,16,chains=2` sets two parameters."""
     settings: dict[str, list[str]] = {}
     for item in items:
         # A comma before a name starts the next parameter.

@@ -1,4 +1,4 @@
-"""Exceptions as rows, and as errors that name the user's own line."""
+"""Turn exceptions into a cell's Failure, or into an error that names the user's own line."""
 
 import re
 import traceback
@@ -23,15 +23,19 @@ def failure_from(error: BaseException, status: Status) -> Failure:
         return Failure(Status.UNSUPPORTED, str(error))
     if isinstance(error, ToolError):
         status = Status.UNAVAILABLE
-    detail = _plain("".join(traceback.format_exception(error)))
+    detail = _without_colours_and_folders("".join(traceback.format_exception(error)))
     if isinstance(error, XbackendError):
         cause = str(error)
-    elif logged := _COMPILER_ERROR.search(_plain("\n".join(getattr(error, "__notes__", ())))):
+    elif logged := _COMPILER_ERROR.search(
+        _without_colours_and_folders("\n".join(getattr(error, "__notes__", ())))
+    ):
         cause = logged[0]
     else:
         message, place, text = _fault(error)
         cause = message + (f" ({': '.join(filter(None, (place, text)))})" if place else "")
-    return Failure(status, " ".join(_plain(cause).split())[:400], detail[-_DETAIL_CHARACTERS:])
+    return Failure(
+        status, " ".join(_without_colours_and_folders(cause).split())[:400], detail[-_DETAIL_CHARACTERS:]
+    )
 
 
 @contextmanager
@@ -51,7 +55,7 @@ def user_error(error: BaseException, instead: str = "") -> UserCodeError:
     return UserCodeError(f"{line}\n    {text}" if text else line)
 
 
-def _plain(text: str) -> str:
+def _without_colours_and_folders(text: str) -> str:
     return _FOLDERS.sub("", _COLOUR.sub("", text))
 
 

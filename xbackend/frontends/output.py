@@ -15,7 +15,7 @@ class Captured:
 
 @contextmanager
 def captured_output() -> Iterator[Captured]:
-    """Standard output of this process and its children. An exception gets it as a note."""
+    """Capture the standard output of this process and its children. An exception gets it as a note."""
     captured = Captured()
     sys.stdout.flush()
     saved = os.dup(1)

@@ -12,7 +12,10 @@ from xbackend.errors import ToolError
 
 
 class PrivateNames:
-    """`places` holds each name as "module:path", and a field of instances as "module:Class@field"."""
+    """Access to a compiler's private names.
+
+    `places` holds each name as "module:path", and a field of instances as "module:Class@field".
+    """
 
     def __init__(self, places: Mapping[str, str], unsupported: Callable[[str], ToolError]) -> None:
         self.places, self._unsupported = places, unsupported

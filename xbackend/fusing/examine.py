@@ -34,7 +34,7 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
     from xbackend.fusing.steps import compiled_program, with_short_places
 
     with nullcontext() if job.device else importing_for(job.arch):
-        function, args = _loaded(job) if parcel is None else parcel
+        function, args = _load_function_and_inputs(job) if parcel is None else parcel
         if inspect.isclass(function) and issubclass(function, torch.nn.Module):
             with blaming_user(), _needing_no_gpu(job):
                 function = function()
@@ -45,7 +45,7 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
         watch = stack.enter_context(Watch(launching=job.device is not None).active())
         if job.device is None:
             stack.enter_context(absent_gpu(job.arch, notes.setdefault))
-        with _mentioning(notes), blaming_user(), _needing_no_gpu(job):
+        with _adding_notes_to_errors(notes), blaming_user(), _needing_no_gpu(job):
             if job.device:
                 copy = Copy((function, args), "cuda")
             function, args = copy.value if job.device else without_data((function, args), "cuda")
@@ -64,7 +64,11 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
         def record_a_call() -> tuple[list[Any], OperationLog]:
             if isinstance(program, WithBackward):
                 program.backward.reset()
-            with _compiling(job), watch.recording(), OperationLog(lambda: watch.graph_is_running) as between:
+            with (
+                _blaming_compiler(job),
+                watch.recording(),
+                OperationLog(lambda: watch.graph_is_running) as between,
+            ):
                 return _results(compiled, args, between.paused), between
 
         def findings_of(between: OperationLog) -> FusionFindings:
@@ -90,7 +94,7 @@ def examine(job: FusionJob, parcel: Any, tracer: Tracer | str) -> FusionFindings
         return outcome.added_to(replace(findings_of(between), gpu=job.device.name, difference=difference))
 
 
-def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
+def _load_function_and_inputs(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
     torch.manual_seed(_SEED)
     with blaming_user(), _needing_no_gpu(job):
         function = load_target(job.target)
@@ -100,7 +104,7 @@ def _loaded(job: FusionJob) -> tuple[Any, tuple[Any, ...]]:
 
 
 def _with_options(function: Any, job: FusionJob) -> tuple[Any, dict[str, Any]]:
-    """A function that is already compiled keeps its own options."""
+    """The plain function and the keywords for torch.compile. One already compiled keeps its options."""
     options: dict[str, Any] = {}
     if (original := private.compiled_from(function)) is not None:
         function, options = original, private.compile_options(function)
@@ -127,7 +131,7 @@ def _results(program: Callable[..., Any], args: Sequence[Any], unlogged: Callabl
 
 
 @contextmanager
-def _mentioning(guesses: Iterable[str]) -> Iterator[None]:
+def _adding_notes_to_errors(guesses: Iterable[str]) -> Iterator[None]:
     try:
         yield
     except UserCodeError as error:
@@ -149,8 +153,8 @@ def _needing_no_gpu(job: FusionJob) -> Iterator[None]:
 
 
 @contextmanager
-def _compiling(job: FusionJob) -> Iterator[None]:
-    """The function ran in eager mode, so what fails now is the compiler."""
+def _blaming_compiler(job: FusionJob) -> Iterator[None]:
+    """Blame any error on torch.compile, since the function has already run in eager mode."""
     try:
         yield
     except Exception as error:

@@ -58,7 +58,7 @@ class FusionJob:
 
 
 def findings_of(job: FusionJob, parcel: Any, isolate: bool) -> FusionFindings:
-    """Run the job. Only a file's function without a GPU is cached whole: an object's state has no key."""
+    """Run the job. Only a file's function without a GPU is cached: a live object has no cache key."""
     cache = usable_cache() if job.target and isolate and job.device is None else None
     if cache:
         return _cached(replace(job, watch_reads=True), cache)

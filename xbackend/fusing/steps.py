@@ -1,4 +1,4 @@
-"""From what torch.compile was seen to do to its steps, the buffers between them, and why they are apart."""
+"""Turn what torch.compile was seen to do into steps, the buffers between them, and why they did not fuse."""
 
 import itertools
 import math

@@ -28,7 +28,7 @@ def split_target(target: str) -> tuple[Path, str]:
 
 
 def load_target(target: str) -> Any:
-    """The file runs as a module would, so its `__main__` block does not."""
+    """The object that `FILE.py:NAME` names. The file runs as a module, without its `__main__` block."""
     file, name = split_target(target)
     packages = list(
         itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), file.resolve().parents)
@@ -68,7 +68,7 @@ def parse_input(text: str) -> tuple[str, tuple[int, ...], int] | int | float:
 
 
 def make_input(text: str, device: str) -> Any:
-    """Normal floats, or uniform integers."""
+    """The number or tensor that `text` describes, with normal floats or uniform integers."""
     import torch
 
     if not isinstance(parsed := parse_input(text), tuple):

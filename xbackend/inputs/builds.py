@@ -34,7 +34,7 @@ _TOO_OLD = re.compile(
     r"Unsupported \.version[^']*'[\d.]+'|Value 'sm_\w+' is not defined|Unsupported \.target"
 )
 _GENERATED = "generated.py"
-_OPEN_FOLDER = "<build folder>"
+_FOLDER_PLACEHOLDER = "<build folder>"
 _QUOTED_WIDTH = 160
 
 
@@ -82,7 +82,9 @@ def capture(
     cubin.write_bytes(build.cubin)
     listing = _cached_listing(build, cubin, cache) if cache else _listing(build, cubin)
     stages = {"generated": build.generated, "ir": build.ir, "ptx": build.ptx, "sass": listing}
-    texts = {stage: _stored(text, build, listing) for stage, text in stages.items() if text is not None}
+    texts = {
+        stage: _text_to_store(text, build, listing) for stage, text in stages.items() if text is not None
+    }
     files = {"cubin": cubin.name}
     for stage, text in texts.items():
         files[stage] = f"{stem.name}.{stage}"
@@ -103,7 +105,7 @@ def capture(
         tools=build.tools,
         code_sha256=code_sha256(build.cubin, build.kernel),
         control=control,
-        quoted_lines=_quoted(kernel.shape.source_lines, listing, build),
+        quoted_lines=_quoted_lines(kernel.shape.source_lines, listing, build),
         files=files,
     )
 
@@ -120,14 +122,16 @@ def _analysed(
 
     def make(folder: Path | None = None) -> tuple[Kernel]:
         sass = replace(
-            _named(build.kernel, parse_sass(texts["sass"].splitlines())), parameters=stated.parameters
+            _function_named(build.kernel, parse_sass(texts["sass"].splitlines())),
+            parameters=stated.parameters,
         )
         kernel = with_usage(
             analyse(sass, launch, intent, origin, usage.resources, calibration_for(sass.arch)), usage
         )
         if build.ptx:
             kernel = with_ptx(
-                kernel, analyse(_named(build.kernel, parse_ptx(texts["ptx"])), launch, intent, origin)
+                kernel,
+                analyse(_function_named(build.kernel, parse_ptx(texts["ptx"])), launch, intent, origin),
             )
         return (replace(kernel, functions=()),)
 
@@ -143,31 +147,31 @@ def _listing(build: Build, cubin: Path) -> str:
 
 
 def _cached_listing(build: Build, cubin: Path, cache: Cache) -> str:
-    """Keyed by the instructions and their lines, since whole cubins differ by their symbols' counters."""
-    # A build may name its sources through its own folder, which the shared listing leaves open.
+    """The SASS, cached by instructions and lines, since whole cubins vary with their symbol counters."""
+    # A build may name its sources through its own folder, so the shared listing holds a placeholder.
     own = str(cubin.parent)
 
     def make(folder: Path) -> tuple[()]:
-        listing = _listing(build, cubin).replace(own, _OPEN_FOLDER)
+        listing = _listing(build, cubin).replace(own, _FOLDER_PLACEHOLDER)
         (folder / "listing").write_text(f"{build.kernel}\n{listing}", encoding="utf-8")
         return ()
 
     lines = line_table(build.cubin).replace(bytes(cubin.parent), b"")
     key = digest(
-        arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines, _disassembler(), own_digest()
+        arch_of(build.cubin), code_sha256(build.cubin, build.kernel), lines, _nvdisasm_version(), own_digest()
     )
     kept = cache.root / cache.build(key, make)[0].folder / "listing"
     name, _, listing = kept.read_text(encoding="utf-8").partition("\n")
     listing = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", lambda _: build.kernel, listing)
-    return listing.replace(_OPEN_FOLDER, own)
+    return listing.replace(_FOLDER_PLACEHOLDER, own)
 
 
 @functools.cache
-def _disassembler() -> str:
+def _nvdisasm_version() -> str:
     return program_version(find_tool("nvdisasm"))
 
 
-def _stored(text: str, build: Build, listing: str) -> str:
+def _text_to_store(text: str, build: Build, listing: str) -> str:
     return without_folders(_renamed(text, build), _file_names(build, listing))
 
 
@@ -179,7 +183,7 @@ def _file_names(build: Build, listing: str) -> Mapping[str, str]:
     return local_names(_renamed(f"{build.ptx or ''}\n{listing}", build))
 
 
-def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:
+def _quoted_lines(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:
     """The text of each source line. It is read now: a later reader may lack the file, or have edited it."""
     names = _file_names(build, listing)
     files = {names[spelled]: path for spelled, path in local_files(_renamed(listing, build)).items()}
@@ -198,7 +202,7 @@ def _quoted(places: Iterable[str], listing: str, build: Build) -> dict[str, str]
     return quoted
 
 
-def _named(name: str, functions: Iterable[Function]) -> Function:
+def _function_named(name: str, functions: Iterable[Function]) -> Function:
     by_name = {function.name: function for function in functions}
     if name not in by_name:
         raise ToolError(f"the compiler's output has no kernel {name}; it has: {', '.join(by_name)}")
@@ -217,7 +221,9 @@ def _reassemble(ptxas: Path, kernel: Kernel, stem: Path) -> Reassembly:
             )
         return Reassembly(version, without_folders(str(error)))
     cubin.with_suffix(".sass").write_text(text, encoding="utf-8")
-    verdict = analyse(_named(kernel.name, parse_sass(text.splitlines())), intent=kernel.intent).verdict
+    verdict = analyse(
+        _function_named(kernel.name, parse_sass(text.splitlines())), intent=kernel.intent
+    ).verdict
     return Reassembly(
         ptxas=version,
         code_sha256=code_sha256(cubin.read_bytes(), kernel.name),

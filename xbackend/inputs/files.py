@@ -44,8 +44,11 @@ _ACCEPTED = "give SASS, PTX, a cubin, a fatbin, a program or library, or a log o
 
 
 class Input:
-    """Iterate over it once. Then `usages` holds its resource reports, `launches` any profiler's counters,
-    and `seen` all its functions."""
+    """An opened file, which yields its functions once.
+
+    Afterwards `usages` holds its resource reports, `launches` any profiler's counters, and `seen` all its
+    functions.
+    """
 
     def __init__(self, path: Path, label: str, scratch: Path, wanted: Wanted, arch: str | None) -> None:
         self.path, self._label, self._scratch, self.wanted, self._arch = path, label, scratch, wanted, arch
@@ -88,7 +91,7 @@ class Input:
                 return
         else:
             batches = map(without_line_numbers, batches)
-        dump = Dump(self.kind, batches, self._note, _namer(self.path, encoding))
+        dump = Dump(self.kind, batches, self._note, _source_namer(self.path, encoding))
         yield from self._select(dump)
         self.usages = dump.usages
         if not self.seen:
@@ -164,7 +167,7 @@ class Input:
                 raise UsageError(f"cannot read {self._label} ({self.kind}): {error}") from error
 
     def _disassemble(self, jobs: list[tuple[Path, list[int], list[CubinFunction]]]) -> Iterator[Function]:
-        """nvdisasm works ahead on other cores, but only a few listings wait on disk."""
+        """Yield the cubins' functions. nvdisasm works ahead on other cores, by a few listings at most."""
         workers = min(8, usable_cores())
         running: deque[tuple[Future[None], Path, list[CubinFunction]]] = deque()
         failures = 0
@@ -187,7 +190,7 @@ class Input:
                 yield from self._listed(listing, {function.name: function for function in functions})
 
     def _listed(self, listing: Path, functions: dict[str, CubinFunction]) -> Iterator[Function]:
-        for function in Dump(kinds.NVDISASM, _batches(listing), name_of=_namer(listing)):
+        for function in Dump(kinds.NVDISASM, _batches(listing), name_of=_source_namer(listing)):
             if function.name in functions:
                 self.usages.append(Usage(function.name, function.arch, functions[function.name].resources))
                 yield replace(function, parameters=functions[function.name].parameters)
@@ -205,8 +208,8 @@ def _pieces(path: Path, encoding: str) -> Iterator[str]:
             yield "\n".join(lines)
 
 
-def _namer(path: Path, encoding: str = "utf-8") -> Callable[[str], str]:
-    """Names the source files of a listing. Only one with line information is read once more for that."""
+def _source_namer(path: Path, encoding: str = "utf-8") -> Callable[[str], str]:
+    """A function from a source path in the listing to its short name. Its first call rereads the file."""
 
     @cache
     def names() -> dict[str, str]:
@@ -221,7 +224,7 @@ def _without_code(function: CubinFunction) -> CubinFunction:
 
 @contextmanager
 def open_input(file: str | os.PathLike[str], wanted: Wanted, arch: str | None = None) -> Iterator[Input]:
-    """`arch` only spares unpacking the other architectures; `wanted` does the selecting."""
+    """Open a file, or standard input for "-". `wanted` selects functions; `arch` only saves unpacking."""
     is_piped = os.fspath(file) == STANDARD_INPUT
     label, path = "standard input" if is_piped else os.fspath(file), Path(file)
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
@@ -250,7 +253,7 @@ def _check_size(size: int, label: str) -> None:
 
 
 def _spool(stream: BinaryIO, scratch: Path, label: str) -> Path:
-    """A pipe can be read only once, and NVIDIA's tools need a file."""
+    """Copy the stream to a file, since a pipe can be read only once and NVIDIA's tools need a file."""
     path = scratch / "input"
     with path.open("wb") as copy:
         head = sample_of(stream)

@@ -1,4 +1,4 @@
-"""What is asked of a file's functions, and what one of them gives."""
+"""Which functions of a file to analyse, and the analysis of one of them."""
 
 import re
 from collections.abc import Mapping
@@ -40,11 +40,11 @@ class Query:
             raise unknown_choice("frontend", self.frontend, frontends())
 
     def has_arch(self, arch: str | None) -> bool:
-        """sm_90 also selects sm_90a. Code that states no architecture may be of any."""
+        """Whether the query selects this architecture. sm_90 selects sm_90a too, and any selects None."""
         return self.arch is None or arch is None or self.arch in (arch, arch.rstrip("af"))
 
     def may_want(self, name: str, arch: str | None) -> bool:
-        """Names are still mangled here, so only the plain part of the wanted name can be looked for."""
+        """Whether the query may select this function. Its name is still mangled, so only a stem is sought."""
         stem = re.split(r"[<(]", self.kernel or "")[0].rpartition("::")[2].rpartition(" ")[2]
         # A cubin's header leaves out the "a".
         return stem in name and (self.has_arch(arch) or arch == (self.arch or "").rstrip("af"))

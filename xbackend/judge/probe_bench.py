@@ -1,4 +1,4 @@
-"""A probe before the judge: the inputs that its rivals share, and each rival bound to them."""
+"""What the judge needs of a probe: the inputs that its rivals share, and each rival bound to them."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -72,11 +72,11 @@ class Bench:
             raise
 
     def dismiss(self, number: int) -> None:
-        """A cell that failed may have written anywhere."""
+        """Drop a failed cell. It may have written anywhere, so the inputs are filled again."""
         self._values = None
 
     def work(self, least_time_us: float) -> Work:
-        """As the probe states it. Unless that says otherwise, its outputs are what is written."""
+        """The work that the probe states. By default, the bytes written are those of its outputs."""
         stated = self._probe.work(self._p)
         written = stated.bytes_written or sum(each.nbytes for each in self.outputs.values())
         return replace(stated, bytes_written=min(written, stated.bytes_moved))

@@ -76,7 +76,7 @@ class Frontend:
     # Whether a probe that has no file for it still gets a row, which says so.
     always_planned: bool = False
     install_hint: str = "install its compiler"
-    # Of a frontend whose kernels are in source files of their own, such as ".cu".
+    # The suffix of its kernels' files, such as ".cu", if they are not Python.
     source_suffix: str = ""
     # Whether it can build for a family of architectures, such as sm_100f.
     builds_families: bool = False
@@ -100,7 +100,7 @@ class Frontend:
     program_variables: tuple[str, ...] = ()
     # Defaults for a worker's environment, in which "{cache}" stands for xbackend's cache.
     worker_variables: Mapping[str, str] = field(default_factory=dict)
-    # From the environment's variables to the options that they settle, whatever a cell asks for.
+    # From the environment's variables to the options that they force, whatever a cell asks for.
     imposed_options: Callable[[Mapping[str, str]], Mapping[str, Value]] = lambda variables: {}
 
     # What each option that it supports becomes, and the options that it adds to the common ones.

@@ -35,7 +35,7 @@ class Argument:
 
 
 def block_of(given: Block | None) -> tuple[int, ...]:
-    """Three sizes from `256`, `(32, 8)`, `"32x8"` or `"32,8"`; none from None."""
+    """The block's x, y and z from `256`, `(32, 8)`, `"32x8"` or `"32,8"`; empty for None."""
     sizes: Sequence[Any] = () if given is None else given if isinstance(given, tuple | list) else (given,)
     if isinstance(given, str):
         parts = re.split(r"\s*[x,]\s*", given.lower().strip("() "))
@@ -55,7 +55,7 @@ def arguments_of(given: Arguments) -> dict[int | str, Argument]:
         raise UsageError(f"give the arguments as a list, such as [{given!r}]")
     arguments: dict[int | str, Argument] = {}
     position = 0
-    for key, each in given.items() if isinstance(given, Mapping) else map(_keyed, given):
+    for key, each in given.items() if isinstance(given, Mapping) else map(_split_key, given):
         key = position if key is None else key
         if key in arguments:
             raise UsageError(f"argument {key} is given twice")
@@ -76,7 +76,7 @@ def written_arguments(arguments: Mapping[int | str, Argument]) -> list[str]:
     return [f"{key}={written(each)}" for key, each in arguments.items()]
 
 
-def _keyed(given: Any) -> tuple[int | str | None, Any]:
+def _split_key(given: Any) -> tuple[int | str | None, Any]:
     found = _KEYED.fullmatch(given) if isinstance(given, str) else None
     return (found[2] or int(found[1]), found[3]) if found else (None, given)
 

@@ -10,12 +10,12 @@ _POWER = re.compile(r"(\d{1,2}) ?(\^|\*\*|<<) ?(\d{1,2}) ?([+-] ?\d{1,18})?")
 _DECIMAL = re.compile(r"[+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:e[+-]?\d{1,2})?", re.ASCII)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+", re.ASCII)
-# No number of a list is written so.
+# Three digits with a leading zero can only be a group of thousands.
 _INNER_GROUP = re.compile(r"0\d\d")
 
 
 def whole_number(given: object) -> int | None:
-    """Of 1000000, 1_000_000, 1,000,000, 1e6, 2^20+1, 2**20, 1<<20 or 0x100000; None for anything else."""
+    """The integer in 1000000, 1_000_000, 1,000,000, 1e6, 2^20+1, 2**20, 1<<20 or 0x100000; or None."""
     text = str(given).strip().lower()
     if power := _POWER.fullmatch(text):
         base, exponent = int(power[1]), int(power[3])
@@ -54,7 +54,7 @@ def listed_values(name: str, text: str) -> list[str]:
 
 
 def spelled_as(given: str, valid: Iterable[object]) -> str:
-    """The valid name that it differs from only in case or dashes; or itself, if there is not just one."""
+    """The one valid name that differs from `given` only in case or dashes; or else `given` itself."""
     names = set(map(str, valid))
     alike = [name for name in names if _folded(name) == _folded(given)]
     return alike[0] if given not in names and len(alike) == 1 else given

@@ -13,7 +13,10 @@ from xbackend.toolchain.user_code import is_users
 
 
 def keep_definitions(function: Any, artifacts: Iterable[Kernel], store: Store) -> tuple[str, ...]:
-    """From the user's file or notebook cell. The rest of a script may hold keys, and is left blank."""
+    """Store the source of the function and of its kernels, and return the stored file's name.
+
+    The rest of the user's file or notebook cell may hold secrets, so it is left blank.
+    """
     try:
         defined = inspect.unwrap(function)
         defined = defined if inspect.isroutine(defined) else getattr(defined, "func", type(defined))

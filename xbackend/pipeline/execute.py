@@ -38,7 +38,7 @@ class Setup:
 
 
 def execute(setup: Setup, sites: Sequence[Site], keys: Sequence[CellKey]) -> list[Record]:
-    """Each record is stored as soon as it is known. The sites take turns, since they may share a GPU."""
+    """Run the cells, and store each record once it is known. Sites take turns: they may share a GPU."""
     order = {key.slug: index for index, key in enumerate(keys)}
     stored = setup.store.records() if setup.resume else []
     setup.store.start(keys)
@@ -59,7 +59,7 @@ class _Run:
         self._records: dict[str, Record] = {}
 
     def complete(self, keys: Sequence[CellKey], stored: Sequence[Record]) -> dict[str, Record]:
-        kept = finished(keys, self._restored(keys, stored), self._build_of, self._setup.ncu)
+        kept = finished(keys, self._restored(keys, stored), self._build_hash, self._setup.ncu)
         for slug, record in kept.items():
             # The sweep may have grown since.
             if record.order != self._order[slug]:
@@ -78,7 +78,10 @@ class _Run:
         return kept | self._records
 
     def _restored(self, keys: Sequence[CellKey], stored: Sequence[Record]) -> list[Record]:
-        """The stored cells that may still hold, with their files put back. Their builds will tell."""
+        """The stored records whose cache key is unchanged, with any lost files put back.
+
+        `finished` then checks that their builds read the same files and gave the same code.
+        """
         planned, store = {key.slug: key for key in keys}, self._setup.store
         alike = {
             record.key.slug: record
@@ -89,11 +92,11 @@ class _Run:
         }
         for key, outcome in self._built([planned[slug] for slug in alike]):
             if not store.is_whole(alike[key.slug]):
-                self._kept_files(key, outcome)
+                self._store_files(key, outcome)
         return [record for record in alike.values() if store.is_whole(record)]
 
-    def _build_of(self, key: CellKey) -> str:
-        """The hash of its cache key, and that of all that it read and gave."""
+    def _build_hash(self, key: CellKey) -> str:
+        """The value of `Record.build`: a hash of the cache key, then one of what the build read and made."""
         outcome = self._outcomes[build_key := self._build_keys.of(key)]
         result = (
             digest(outcome.status, outcome.cause)
@@ -105,7 +108,10 @@ class _Run:
         return build_key[:_BUILD_DIGITS] + result[:_BUILD_DIGITS]
 
     def _built(self, keys: Sequence[CellKey]) -> Generator[tuple[CellKey, Built | Failure], None, None]:
-        """Each cell's build, as soon as it is there. None is made twice."""
+        """Yield each cell with its build, as soon as that is ready.
+
+        Cells with one cache key share a build.
+        """
         setup = self._setup
         sharing: dict[str, list[CellKey]] = {}
         for key in keys:
@@ -127,12 +133,12 @@ class _Run:
         with closing(self._built(keys)) as built:
             for key, outcome in built:
                 record = self._record_build(key, outcome)
-                self._tell("compile", len(self._records), len(keys), record)
+                self._report_progress("compile", len(self._records), len(keys), record)
 
-    def _kept_files(
+    def _store_files(
         self, key: CellKey, outcome: Built | Failure
     ) -> tuple[tuple[str, ...], tuple[Kernel, ...]]:
-        """Copy its sources and code into the run."""
+        """Copy the cell's sources and code into the run. Returns the sources' names and the kernels."""
         setup = self._setup
         if isinstance(outcome, Failure):
             return tuple(map(setup.store.keep_source, setup.suite.sources(key))), ()
@@ -145,7 +151,7 @@ class _Run:
     def _record_build(self, key: CellKey, outcome: Built | Failure) -> Record:
         setup = self._setup
         probe = setup.suite.probe(key.probe)
-        sources, artifacts = self._kept_files(key, outcome)
+        sources, artifacts = self._store_files(key, outcome)
         record = Record(
             key=key,
             status=Status.COMPILED,
@@ -157,7 +163,7 @@ class _Run:
             artifacts=artifacts,
             work=probe.work(Named(key.parameters)),
             ranked=probe.variant_of(key).ranked and not key.options.get("debug"),
-            build=self._build_of(key),
+            build=self._build_hash(key),
             suite=setup.suite.name,
         )
         if isinstance(outcome, Failure):
@@ -183,7 +189,7 @@ class _Run:
                 self._records[record.key.slug] = record
                 setup.store.save(record)
                 done += 1
-                self._tell("measure", done, due, record)
+                self._report_progress("measure", done, due, record)
 
     def _jobs(self, keys: Sequence[CellKey]) -> list[MeasureJob]:
         groups: dict[str, list[tuple[CellKey, Entry]]] = {}
@@ -197,7 +203,7 @@ class _Run:
         ]
 
     def _profile(self) -> None:
-        """Missing counters fail no cell."""
+        """Add Nsight Compute's counters to the verified cells. Missing counters fail no cell."""
         verified = [record for record in self._records.values() if record.status is Status.OK]
         found = Counters({}, "no cell was launched")
         try:
@@ -211,6 +217,6 @@ class _Run:
             )
             self._setup.store.save(self._records[record.key.slug])
 
-    def _tell(self, phase: str, done: int, due: int, record: Record) -> None:
+    def _report_progress(self, phase: str, done: int, due: int, record: Record) -> None:
         if self._setup.progress is not None:
             self._setup.progress(phase, done, due, record)

@@ -55,7 +55,7 @@ def _only_reported(source: Input, query: Query) -> list[Found]:
 
 
 def _joined_with_ptx(found: list[Found]) -> list[Found]:
-    """PTX whose machine code is also there becomes part of that kernel."""
+    """The functions, with each PTX function merged into its SASS kernel where the file has both."""
     assembled = {each.kernel.name for each in found if each.kernel.shape.language is Language.SASS}
     kernels = (each.kernel for each in reversed(found))
     ptx = {(each.name, each.arch): each for each in kernels if each.shape.language is Language.PTX}

@@ -27,7 +27,7 @@ def completed(
     cache: Cache,
     intent_of: Callable[[CellKey], Intent | None] = lambda key: None,
 ) -> Iterator[Record]:
-    """Failures come as soon as they are known. The code of the rest is disassembled in one go."""
+    """Yield each record with its outcome: failures at once, the rest after their code is disassembled."""
     measured = []
     for record, outcome in outcomes:
         if isinstance(outcome, Failure):
@@ -56,7 +56,7 @@ def _unranked_if_impossible(record: Record) -> Record:
 
 
 def _uncaptured_code(record: Record, found: Measured) -> list[LoadedCode]:
-    """The launched code that compiling did not capture. A frontend's is checked when it is bound."""
+    """The launched code that compiling did not capture. A frontend has none: `Bench.bind` checks that."""
     known = {artifact.code_sha256 for artifact in record.artifacts}
     codes = dict.fromkeys(code for code in found.codes if code and code.code_sha256 not in known)
     return [] if is_frontend(record.key.backend) else list(codes)

@@ -76,7 +76,11 @@ class Item:
 def compare_sides(
     left: Sequence[Item], right: Sequence[Item], query: Query, stage: Language
 ) -> list[Comparison]:
-    """`stage` applies to kernels that have both. The query's Intent and launch replace a kernel's own."""
+    """Pair the two sides' items, and compare each pair.
+
+    `stage` applies to kernels that have both PTX and SASS. The query's Intent and launch replace a kernel's
+    own.
+    """
     return [_compare(a, b, query, stage) for a, b in _pairs(left, right)]
 
 
@@ -133,7 +137,7 @@ def _compare(a: Item | None, b: Item | None, query: Query, stage: Language) -> C
     changes = list(record_changes(a.record, b.record)) if a.record and b.record else []
     # A record of an earlier release states no arguments and no Intent, so the other side's go unused.
     is_old = any(kernel.launch is None for each in (a, b) if each.record for kernel in each.record.artifacts)
-    before, after = (_afresh(each, query, stage, is_old) for each in (a, b))
+    before, after = (_reanalysed(each, query, stage, is_old) for each in (a, b))
     old, new = before and code_of(before), after and code_of(after)
     if not (before and after and old and new):
         reasons = [each.kernel.why_no_code if each.kernel else "" for each in (a, b)]
@@ -149,7 +153,7 @@ def _compare(a: Item | None, b: Item | None, query: Query, stage: Language) -> C
     return Comparison(a.label, b.label, tuple(changes), align(old, new))
 
 
-def _afresh(item: Item, query: Query, stage: Language, is_old: bool) -> Kernel | None:
+def _reanalysed(item: Item, query: Query, stage: Language, is_old: bool) -> Kernel | None:
     """The item's kernel analysed again, so that a newer analysis is never mistaken for a change."""
     kernel = item.kernel
     if kernel is None:

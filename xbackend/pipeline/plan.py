@@ -21,7 +21,7 @@ Axis = Sequence[Value]
 
 @dataclass(frozen=True)
 class Selection:
-    """An empty field means all, or the default."""
+    """The cells that the user asked for. An empty field means all, or the default."""
 
     probes: Sequence[str]
     backends: Sequence[str]
@@ -35,7 +35,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Axes:
-    """One probe's. The first value of each is where a sweep of one axis at a time starts from."""
+    """The values to sweep for one probe. A sweep of one axis at a time starts from the first of each."""
 
     archs: Sequence[str]
     parameters: Mapping[str, Axis]
@@ -102,7 +102,7 @@ def plan(
             name,
             probe,
             environment,
-            *design(probe, _own(selection, probe, probes.values()), _native(environment)),
+            *design(probe, _selection_for(selection, probe, probes.values()), _gpu_arch(environment)),
         )
         for name, probe in probes.items()
         for environment in environments
@@ -113,10 +113,10 @@ def plan(
         for key in _cells(suite, name, probe, selection, points, environment)
         if _is_needed(key, environment, environments)
     )
-    # Points that give no cell take time too.
-    is_vast = any(size > selection.most_cells for *_, size in sweeps)
-    keys = [] if is_vast else list(itertools.islice(cells, selection.most_cells + 1))
-    if is_vast or len(keys) > selection.most_cells:
+    # Refuse before enumerating: even points that give no cell take time.
+    has_too_many_points = any(size > selection.most_cells for *_, size in sweeps)
+    keys = [] if has_too_many_points else list(itertools.islice(cells, selection.most_cells + 1))
+    if has_too_many_points or len(keys) > selection.most_cells:
         most = sum(size * (len(list(_variants(probe, selection))) or 1) for _, probe, _, _, size in sweeps)
         raise UsageError(
             f"that sweep has up to {most:,} cells, and the limit is {selection.most_cells:,}; "
@@ -130,25 +130,28 @@ def plan(
     return keys
 
 
-def _own(selection: Selection, probe: Probe, probes: Iterable[Probe]) -> Selection:
-    """The name of one probe's parameter is no option for the others."""
+def _selection_for(selection: Selection, probe: Probe, probes: Iterable[Probe]) -> Selection:
+    """The selection without other probes' parameters, which this probe could mistake for options."""
     foreign = {each.name for other in probes for each in other.parameters}
     foreign -= {each.name for each in probe.parameters}
     return replace(selection, settings={k: v for k, v in selection.settings.items() if k not in foreign})
 
 
-def _native(environment: Environment) -> str | None:
+def _gpu_arch(environment: Environment) -> str | None:
     return environment.device.arch if environment.device else None
 
 
 def _is_needed(key: CellKey, environment: Environment, environments: Sequence[Environment]) -> bool:
-    """With several GPUs, the same compilers' code that none of them runs is built once."""
+    """Whether this environment builds the cell.
+
+    Among those with the same compilers, the ones whose GPU can run the cell do, or else only the first.
+    """
     alike = [each for each in environments if each.versions == environment.versions]
-    return environment in ([each for each in alike if _native(each) == key.arch] or alike[:1])
+    return environment in ([each for each in alike if _gpu_arch(each) == key.arch] or alike[:1])
 
 
 def _probes(suite: Suite, selection: Selection) -> dict[str, Probe]:
-    """A name is a probe's, or else a group's."""
+    """The selected probes by name. A name that is no probe's is taken for a group's."""
     if selection.probes and set(selection.probes) <= set(suite.probe_names()):
         return {name: suite.probe(name) for name in selection.probes}
     every = {name: suite.probe(name) for name in suite.probe_names()}
@@ -164,11 +167,11 @@ def _probes(suite: Suite, selection: Selection) -> dict[str, Probe]:
 
 
 def _checked(selection: Selection, probes: Sequence[Probe], environments: Sequence[Environment]) -> Selection:
-    """With each name as the suite spells it."""
+    """The selection with each name as the suite spells it. Raises for an unknown name."""
     offered = (variant for probe in probes for each in backends() for variant in probe.variants_of(each))
     parameters = (each.name for probe in probes for each in probe.parameters)
     _check_names("backend", selection.backends, list(backends()))
-    _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_native, environments))])
+    _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_gpu_arch, environments))])
     variants = _check_names("variant", selection.variants, [variant.name for variant in offered])
     names = _check_names("parameter", list(selection.settings), [*parameters, *all_options()])
     settings: dict[str, Axis] = {}
@@ -214,22 +217,22 @@ def _cells(
     ]
     imposed = {each.name: each.imposed_options(environment.variables) for each in frontends().values()}
     for point in points:
-        for backend, variant in _applying(suite, name, probe, point.parameters, variants):
+        for backend, variant in _applicable_variants(suite, name, probe, point.parameters, variants):
             # Options reach the frontends alone, so the other backends get one cell for all of them.
             options = stated({**point.options, **imposed[backend]}) if is_frontend(backend) else {}
             key = CellKey(
                 name, backend, variant.name, point.arch, point.parameters, options, environment.name
             )
             # Only a launch shows a baseline's code, so it is planned only where it can be timed.
-            if (backend != LIBRARY or point.arch == _native(environment)) and key.slug not in seen:
+            if (backend != LIBRARY or point.arch == _gpu_arch(environment)) and key.slug not in seen:
                 seen.add(key.slug)
                 yield key
 
 
-def _applying(
+def _applicable_variants(
     suite: Suite, name: str, probe: Probe, parameters: Parameters, variants: Sequence[tuple[str, Variant]]
 ) -> list[tuple[str, Variant]]:
-    """Whatever the probe's own functions would raise later is raised here, before anything starts."""
+    """The variants that apply to these parameters. It calls the probe's functions, so they fail early."""
     p = Named(probe.code_parameters(parameters))
     try:
         if not (objection := probe.objection(p)):

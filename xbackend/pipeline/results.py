@@ -23,14 +23,14 @@ _SUFFIXES = {"generated": "py"}
 
 @dataclass(frozen=True)
 class _Stored:
-    """One of the two is there."""
+    """The content of the JSON file. Exactly one field is set."""
 
     inspection: InspectionFindings | None
     fusion: FusionFindings | None
 
 
 def save_result(findings: Findings, kernels: Sequence[Kernel], folder: str | os.PathLike[str]) -> list[Path]:
-    """Store the findings, with files for these distinct kernels of theirs. Returns the files of code."""
+    """Store the findings, and the code of `kernels`, their distinct kernels. Returns the files of code."""
     texts: dict[str, tuple[str, Output]] = {}
     names: dict[object, dict[str, str]] = {}
     for number, kernel in enumerate(kernels, 1):

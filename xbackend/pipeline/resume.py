@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Record, Status
 
-# These may have been the machine's doing, and not the cell's.
+# The machine may have caused these, and not the cell.
 WORTH_RETRYING = (Status.UNAVAILABLE, Status.OUT_OF_MEMORY, Status.TIMEOUT, Status.CRASHED)
 
 
 def finished(
     keys: Sequence[CellKey], stored: Iterable[Record], build_of: Callable[[CellKey], str], ncu: bool
 ) -> dict[str, Record]:
-    """By slug. Rivals are timed together, so one that lacks its time takes the others with it."""
+    """The stored records to keep, by slug. Rivals are timed together, so all rerun if one must."""
     by_slug = {record.key.slug: record for record in stored}
 
     def is_finished(key: CellKey) -> bool:

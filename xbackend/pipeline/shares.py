@@ -20,7 +20,7 @@ from xbackend.workers.process import Worker, WorkerLost
 _BYTES_FOR_EACH_SHARE = 16 << 20
 _MOST_SHARES = 4
 _SHARE_SECONDS = 24 * 3600.0
-# A library has millions, which would fill the memory.
+# A library has millions of instructions, which would fill the memory.
 _MOST_KEPT_INSTRUCTIONS = 200_000
 
 
@@ -76,7 +76,7 @@ def _answer(worker: Worker) -> list[Found]:
 
 
 def _analysed(source: Input, query: Query, most_kept: int) -> list[Found]:
-    """The kernels keep their code until it exceeds `most_kept` instructions in all."""
+    """Analyse each function. Kernels keep their code until `most_kept` instructions are kept in all."""
     found = []
     with _seldom_collecting():
         for function in source:
@@ -88,7 +88,7 @@ def _analysed(source: Input, query: Query, most_kept: int) -> list[Found]:
 
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
-    """Analysis makes millions of objects and few cycles, so collecting at the usual rate is wasted."""
+    """Run the garbage collector rarely: analysis makes millions of objects, and few cycles."""
     usual = gc.get_threshold()
     gc.set_threshold(1_000_000, 50, 50)
     try:

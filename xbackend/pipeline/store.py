@@ -39,8 +39,8 @@ def _content_name(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_HASH_DIGITS]
 
 
-def _sound(record: Record) -> Record:
-    """The record, unless it has values of the right type that no run writes and no reader can use."""
+def _validated(record: Record) -> Record:
+    """The record, or a ValueError if it holds a value that no run writes and that would break a report."""
     limits, artifacts = record.limits, record.artifacts
     verdicts = [verdict for each in artifacts for verdict in (each.verdict, each.ptx_verdict) if verdict]
     if not all(verdict.evidence for verdict in verdicts):
@@ -87,7 +87,7 @@ class Store:
         return cls.open(DEFAULT_PARENT) if folder is None else cls.create(folder)
 
     def _last_started(self) -> str:
-        """When the run says that it was last started. Copying a folder changes its files' times."""
+        """The run's latest start time, from its own data, since copying a folder changes its files' times."""
         if plans := self._plans():
             return plans[-1].started
         for path in sorted((self.root / _CELLS).glob("*.json")):
@@ -194,7 +194,7 @@ class Store:
         records, damage = [], []
         for path in sorted((self.root / _CELLS).glob("*.json")):
             try:
-                record = _sound(codec.loads(Record, path.read_bytes()))
+                record = _validated(codec.loads(Record, path.read_bytes()))
                 records.append(replace(record, artifacts=tuple(map(self.with_stages, record.artifacts))))
             except codec.NewerFormat as error:
                 raise UsageError(f"cannot read {path}: {error}") from error

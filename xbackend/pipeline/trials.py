@@ -30,7 +30,7 @@ def one_axis_at_a_time(probe: Probe, selection: Selection, native: str | None) -
     # A variant that does not apply at the centre, as tensor cores do not to float32, gets its own.
     firsts = (next((p for p in line if _applies(each, p)), centre) for each in probe.variants)
     centres = {repr(each): each for each in (centre, *firsts)}
-    points = [*line, *(point for each in centres.values() for point in _around(each, axes))]
+    points = [*line, *(point for each in centres.values() for point in _arch_and_option_changes(each, axes))]
     return points, len(points)
 
 
@@ -47,14 +47,14 @@ def _applies(variant: Variant, point: Point) -> bool:
         return False
 
 
-def _around(centre: Point, axes: Axes) -> Iterator[Point]:
+def _arch_and_option_changes(centre: Point, axes: Axes) -> Iterator[Point]:
     yield from (replace(centre, arch=arch) for arch in axes.archs[1:])
     for name, values in axes.options.items():
         yield from (replace(centre, options={**centre.options, name: value}) for value in values[1:])
 
 
 def _axes(probe: Probe, selection: Selection, native: str | None) -> Axes:
-    """Each starts at its default. If any option is named, only those named are tried."""
+    """The axes, each starting at its default. If the user names any option, only those are tried."""
     given, own = selection.settings, {each.name: each for each in probe.parameters}
     names_options = any(name in default_options() and name not in own for name in given)
     tried = {} if names_options else {name: values for name, values in _OPTIONS.items() if name not in own}
@@ -72,11 +72,11 @@ def _axes(probe: Probe, selection: Selection, native: str | None) -> Axes:
 
 
 def _values(parameter: Parameter) -> Axis:
-    """Data alone changes no code."""
+    """The values to try. A data-only parameter changes no code, so it keeps its first default."""
     return parameter.defaults[:1] if parameter.data_only else (*parameter.defaults, *parameter.tries)
 
 
 def _centred(values: Axis, default: Value) -> Axis:
-    """Without its default, an axis starts at its last value: as a rule the longest, which breaks first."""
+    """The values with the default first; without it, the last: usually the longest, which breaks first."""
     centre = default if default in values else values[-1]
     return sorted(values, key=lambda value: value != centre)

@@ -59,7 +59,7 @@ def analyse_launched(
 
 
 def origin_of(code: LoadedCode) -> str:
-    """Whose kernel it is. This only labels it, and picks the wording of its remedies."""
+    """The frontend or library that a kernel came from. It only labels the kernel and picks its remedies."""
     libraries = (origin for prefix, origin in _LIBRARIES.items() if code.library.startswith(prefix))
     return recognised(Clues(code.name, code.library)) or next(
         libraries, "extension" if code.library else "unknown"

@@ -25,7 +25,7 @@ from xbackend.toolchain.demangle import demangle
 
 
 def run_script(script: Path, args: Sequence[str], arch: str, output: IO[str] | None) -> InspectionFindings:
-    """Run it under the tracer. The driver injects that, so the script's own interpreter is untouched."""
+    """Run the script and list its kernels. The driver injects the tracer, so Python itself is untouched."""
     with tempfile.TemporaryDirectory(prefix="xbackend-") as name:
         folder = Path(name)
         line = [sys.executable, "--", os.fspath(script), *args]
@@ -42,7 +42,7 @@ def run_script(script: Path, args: Sequence[str], arch: str, output: IO[str] | N
 
 
 def launched_kernels(folders: Sequence[Path], arch: str) -> tuple[tuple[Kernel, ...], tuple[str, ...]]:
-    """The kernels in the traces of several processes, the costliest first, and what limits that list."""
+    """The kernels in the traces of several processes, the costliest first, and notes on what is missing."""
     launches: dict[tuple[str, str], tuple[LoadedCode, list[Activity]]] = {}
     notes: list[str] = []
     for folder in folders:

@@ -27,7 +27,7 @@ def printable(text: str) -> str:
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Neither rich's markup nor the terminal's escape codes survive this."""
+    """The text as it is: rich's markup is not interpreted, and terminal escape codes are made visible."""
     return Text(printable(str(text)), style=style)
 
 
@@ -93,7 +93,7 @@ def listed(items: list[str]) -> str:
 
 
 def hanging(label: Text, body: Text | Table) -> Table:
-    """`body` wraps beside `label`, not under it."""
+    """A layout in which `body` wraps beside `label`, not under it."""
     grid = Table.grid(padding=(0, 1))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")

@@ -123,7 +123,7 @@ class Suite:
 
 @contextmanager
 def _without_bytecode() -> Iterator[None]:
-    """Cached bytecode can miss an edit made within the same second."""
+    """Write no bytecode meanwhile: cached bytecode can miss an edit made within the same second."""
     previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         yield

@@ -32,7 +32,7 @@ def block_size(p: Named, default: int) -> int:
 
 @dataclass(frozen=True)
 class Parameter:
-    """`default` may be a tuple, and then a run takes each of its values.
+    """A value that a probe can be swept over. If `default` is a tuple, a run takes each of its values.
 
     A parameter that is `data_only` changes what the inputs hold and nothing else, so its values share
     one build, and only `fill` and `reference` see it. `decide` also takes the values that it `tries`.
@@ -98,7 +98,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Each element must be within `absolute + relative * |expected|`. The default is exact."""
+    """The error allowed in each element: `absolute + relative * |expected|`. The default is exact."""
 
     absolute: float = 0.0
     relative: float = 0.0
@@ -128,7 +128,10 @@ class Variant:
 
 @dataclass(frozen=True)
 class Probe:
-    """Each function takes the parameters first. `fill` and `reference` also take the torch tensors."""
+    """One computation to compare.
+
+    Each function takes the parameters first. `fill` and `reference` also take the torch tensors.
+    """
 
     summary: str
     parameters: tuple[Parameter, ...]

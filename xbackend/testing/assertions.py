@@ -20,7 +20,7 @@ _BULK_COPIES = {Family.LOAD: "UTMALDG", Family.STORE: "UTMASTG"}
 _WIDTHS = (8, 16, 32, 64, 128, 256)
 
 
-def _of_hazard(kernel: Kernel, hazard: Hazard) -> str:
+def _hazard_complaint(kernel: Kernel, hazard: Hazard) -> str:
     return complaint(kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy)
 
 
@@ -29,13 +29,13 @@ def _remedy(kernel: Kernel, rule: str) -> str:
 
 
 def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = (), decided: bool = False) -> None:
-    """No hazard but those in `allow`. With `decided`, an access with unknown lanes fails too."""
+    """No hazard but those in `allow`. With `decided`, an access whose lane pattern is unknown fails too."""
     allowed = {allow} if isinstance(allow, str) else set(allow)
     for rule in allowed - RULES.keys():
         raise unknown_choice("hazard", rule, RULES)
     fail_on(
         [
-            _of_hazard(k, hazard)
+            _hazard_complaint(k, hazard)
             for k in kernels_of(subject)
             for hazard in k.hazards
             if hazard.rule not in allowed
@@ -57,7 +57,9 @@ def assert_no_spill(subject: Any) -> None:
             sites = sites_where(kernel, lambda op: op.space is Space.LOCAL)
             yield complaint(kernel, f"it spills {stored} bytes", *sites, _remedy(kernel, "spill"))
         else:
-            yield from (_of_hazard(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill")
+            yield from (
+                _hazard_complaint(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill"
+            )
 
     fail_on([each for kernel in kernels_of(subject) for each in complaints(kernel)])
 
@@ -120,7 +122,7 @@ def _assert_width(subject: Any, kind: Family, bits: int, every: bool) -> None:
 
 
 def assert_chains(subject: Any, expect: str, *, step: int = 1, trips: int | None = None) -> None:
-    """`FFMA:8x16` is 8 chains, 16 links each a trip. They must be stable or locally stable."""
+    """The chains are stable or locally stable. `FFMA:8x16` is 8 chains, each of 16 links a trip."""
     assert_intent(subject, Intent(loops=(parse_chains(expect, step, trips),)))
 
 

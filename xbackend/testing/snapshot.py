@@ -27,7 +27,7 @@ _IGNORED = ("MOV", "NOP")
 # These move with the schedule, so they fail by `diff --check`'s rules, and not on any change.
 _REGISTERS, _IN_FLIGHT = "registers: ", "loads in flight: "
 _LOADS = re.compile(r"(\d{1,9}) \((\d{1,9}) bytes\)( in a loop)?")
-# What format 1 does not know of cannot fail a file of that format.
+# Hazard rules that came after format 1. They cannot fail a file of that format.
 _LATER_RULES = (
     "parameter-copy",
     "generic-access",
@@ -38,14 +38,15 @@ _LATER_RULES = (
 
 
 def snapshot_of(result: Any, version: int = FORMAT) -> str:
-    """Users' files hold this text, so its wording changes only with a new format."""
+    """The result's snapshot. Users' files hold this text, so its wording changes only with a new format."""
     sections = [[f"xbackend shape snapshot, format {version}"]]
     if isinstance(result, FusionFindings):
         compiled = result.compiled
         steps = [f"step: {step.phase} {step.name}" for step in compiled.steps]
         sections.append([*steps, f"graph breaks: {len(compiled.graph_breaks)}"])
     sections += [
-        [_heading(kernel), *_facts(kernel, version), *_gauges(kernel, version)] for kernel in _kernels(result)
+        [_heading(kernel), *_facts(kernel, version), *_tolerant_lines(kernel, version)]
+        for kernel in _kernels(result)
     ]
     return printable("\n\n".join("\n".join(section) for section in sections)) + "\n"
 
@@ -89,7 +90,7 @@ def _facts(kernel: Kernel, version: int) -> Iterator[str]:
         yield f"undecided: {', '.join(each.missing for each in shape.undecided)}"
 
 
-def _gauges(kernel: Kernel, version: int) -> Iterator[str]:
+def _tolerant_lines(kernel: Kernel, version: int) -> Iterator[str]:
     if version > 1:
         yield f"{_REGISTERS}{kernel.resources.registers or 0}"
         yield _IN_FLIGHT + describe_in_flight(in_flight(code_of(kernel)))
@@ -131,8 +132,8 @@ def check_snapshot(result: Any, path: Path, update: bool, command: str) -> None:
         problem = "does not exist" if stored is None else "is no shape snapshot"
         raise AssertionError(printable(f"{path} {problem}; `{command}` writes it"))
     version = int(header[1])
-    then, now = _exact(stored), _exact(snapshot_of(result, version))
-    if then == now or (version == 1 and _differs_by_reading(kernels, then, now)):
+    then, now = _exact_lines(stored), _exact_lines(snapshot_of(result, version))
+    if then == now or (version == 1 and _differs_only_by_analysis(kernels, then, now)):
         sections = re.split(r"^(?=kernel: )", stored, flags=re.MULTILINE)[1:]
         pairs = zip(kernels, map(_lines, sections), strict=False)
         lines = [line for kernel, section in pairs for line in _regressions(kernel, section)]
@@ -145,15 +146,18 @@ def check_snapshot(result: Any, path: Path, update: bool, command: str) -> None:
         )
 
 
-def _exact(text: str) -> list[str]:
+def _exact_lines(text: str) -> list[str]:
     return [line for line in _lines(text) if not line.startswith((_REGISTERS, _IN_FLIGHT))]
 
 
-def _differs_by_reading(kernels: Sequence[Kernel], then: list[str], now: list[str]) -> bool:
-    """Format 1 took a warp for one row of a block, and followed no division. Such a kernel's strides differ
-    today with no change to its code, so its accesses are compared by their number and width alone."""
+def _differs_only_by_analysis(kernels: Sequence[Kernel], then: list[str], now: list[str]) -> bool:
+    """Whether a format 1 snapshot differs only because the analysis has since improved.
 
-    def is_read_further(kernel: Kernel) -> bool:
+    Format 1 took a warp for one row of a block, and followed no division. Such a kernel's strides differ
+    today with no change to its code, so its accesses are compared by their number and width alone.
+    """
+
+    def has_newly_known_strides(kernel: Kernel) -> bool:
         return bool(code_of(kernel).higher_axes) or any(
             op.opcode == "IABS" or "RP" in op.modifiers for op in code_of(kernel).ops
         )
@@ -169,7 +173,7 @@ def _differs_by_reading(kernels: Sequence[Kernel], then: list[str], now: list[st
                 facts[heading, line] += 1
         return facts
 
-    loose = {_heading(kernel) for kernel in kernels if is_read_further(kernel)}
+    loose = {_heading(kernel) for kernel in kernels if has_newly_known_strides(kernel)}
     return loosely(then) == loosely(now)
 
 

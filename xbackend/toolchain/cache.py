@@ -30,7 +30,7 @@ class Provenance:
     """What a build turned out to read, which its key could not know beforehand."""
 
     uses: Uses = field(default_factory=Uses)
-    # The hash of what they held.
+    # The hash of those files' and variables' contents.
     state: str = ""
     # Copies of the kernel's source files, relative to the build's folder.
     sources: tuple[str, ...] = ()
@@ -115,7 +115,7 @@ class Cache:
         return Bundle(folder.parent.name, entry.artifacts, files, entry.provenance)
 
     def adopt(self, bundle: Bundle) -> Entry:
-        """It is kept by its content, since what it read is on the other machine."""
+        """Add another machine's build. Its key is its content, since what it read cannot be checked here."""
 
         def make(folder: Path) -> tuple[Kernel, ...]:
             for name, content in bundle.files.items():

@@ -20,8 +20,8 @@ def _arguments(cubin: Path, symbol_indices: Sequence[int]) -> tuple[str | Path, 
     return (*_FLAGS, *only, cubin.resolve())
 
 
-def _mended(cubin: Path, symbol_indices: Sequence[int]) -> str | None:
-    """The listing of a cubin whose line table is off; None for any other."""
+def _with_corrected_lines(cubin: Path, symbol_indices: Sequence[int]) -> str | None:
+    """The listing with its source lines corrected, or None if the cubin's line table is right."""
     ptx = embedded_ptx(cubin.read_bytes()) if cubin.stat().st_size < _LARGEST_TRITON_BYTES else None
     if not (errors := line_errors(ptx or "")):
         return None
@@ -30,15 +30,15 @@ def _mended(cubin: Path, symbol_indices: Sequence[int]) -> str | None:
 
 
 def disassemble(cubin: Path, symbol_indices: Sequence[int] = ()) -> str:
-    """With encodings and source lines. nvdisasm's padding, half of its output, is dropped."""
-    text = _mended(cubin, symbol_indices) or run_tool(
+    """The SASS, with encodings and source lines. nvdisasm's padding, half of its output, is dropped."""
+    text = _with_corrected_lines(cubin, symbol_indices) or run_tool(
         find_tool("nvdisasm"), *_arguments(cubin, symbol_indices)
     )
     return _ADDRESS_PADDING.sub(r"\t\1 ", _ENCODING_PADDING.sub(r"\t\1", text))
 
 
 def disassemble_to(listing: Path, cubin: Path, symbol_indices: Sequence[int] = ()) -> None:
-    if text := _mended(cubin, symbol_indices):
+    if text := _with_corrected_lines(cubin, symbol_indices):
         listing.write_text(text, encoding="utf-8")
     else:
         run_tool(find_tool("nvdisasm"), *_arguments(cubin, symbol_indices), output=listing)

@@ -7,7 +7,7 @@ GZIP_SUFFIX = ".gz"
 
 
 def why_unreadable(error: Exception) -> str:
-    """Without the path, which an OSError would repeat."""
+    """The error's message, without the path that an OSError would repeat."""
     return getattr(error, "strerror", None) or str(error)
 
 

@@ -47,7 +47,7 @@ def stated_variables(frontend: Frontend) -> tuple[str, ...]:
 
 
 def options_set_by(flags: Iterable[str]) -> dict[str, Value]:
-    """The options that these flags of nvcc and ptxas settle."""
+    """The options that these flags of nvcc and ptxas set."""
     found: dict[str, Value] = {}
     names = {"--use_fast_math": "fast_math", "-G": "debug", "--fmad": "fma_contraction"}
     for flag in flags:
@@ -78,7 +78,7 @@ def flag_words(text: str) -> list[str]:
 
 
 def switch_of(flag: str) -> str:
-    """What two flags share if the later one overrides the earlier."""
+    """The switch that a flag sets. Two flags have the same one if the later overrides the earlier."""
     name = flag.partition("=")[0]
     if level := _LEVEL.fullmatch(flag):
         return "-Xptxas=-O" if "," not in level[0] else flag

@@ -66,7 +66,7 @@ def run_tool(
     output: Path | None = None,
     with_errors: bool = False,
 ) -> str:
-    """What it printed, unless that goes to the file `output`."""
+    """Run the program and return what it printed, unless that goes to the file `output`."""
     with ExitStack() as stack:
         sink = stack.enter_context(output.open("wb")) if output else subprocess.PIPE
         try:
@@ -94,16 +94,16 @@ def program_version(program: str | Path) -> str:
 
 
 def checked_ptxas(given: str) -> Path:
-    """A path, or a name on PATH."""
+    """The ptxas program that is `given` as a path, or as a name on PATH."""
     found = shutil.which(given)
     if found is None or "ptxas" not in run_tool(found, "--version", with_errors=True):
         raise UsageError(f"{given} is no ptxas program; give a path such as CUDA_HOME/bin/ptxas")
     return Path(found).resolve()
 
 
-_MOST = 16
+_MOST_CORES = 16
 
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MOST)
+    return min(cores, _MOST_CORES)

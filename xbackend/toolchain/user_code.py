@@ -14,7 +14,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 @cache
 def is_users(filename: str) -> bool:
-    """A notebook's cell is; Python's own files, installed packages and xbackend are not."""
+    """Whether the file or notebook cell is the user's, and not Python's, a package's or xbackend's."""
     if filename.startswith(("<frozen ", "<eval_with_key>")):
         return False
     path = Path(os.path.realpath(filename))

@@ -15,7 +15,7 @@ EVERY_VARIABLE = "*"
 
 @dataclass(frozen=True)
 class Uses:
-    """Names alone. A variable's value may be a secret, so it only ever enters a hash."""
+    """The names of all that a build read. A variable's value may be a secret, so it only enters a hash."""
 
     # The suite's folder. A copy of it elsewhere reaches other files by the same relative paths.
     suite: str = ""
@@ -36,7 +36,7 @@ class Surroundings:
         self._hashes: dict[str, str | None] = {}
 
     def state_of(self, uses: Uses) -> str:
-        """A hash of what each of them holds. It leaves out where the files lie."""
+        """A hash of the present content of all in `uses`. It leaves out the files' folders."""
         names = sorted(self._variables) if EVERY_VARIABLE in uses.variables else uses.variables
         return digest(
             [found for path in uses.files if (found := self._hash(path))],

@@ -23,7 +23,7 @@ class _Slot:
 
 
 def compile_worker(cache_root: Path, python: Python = THIS_PYTHON) -> Worker:
-    """Hiding the GPU makes a build the same on every machine."""
+    """A worker that sees no GPU, so that a build is the same on every machine."""
     return Worker(cache_root, {"CUDA_VISIBLE_DEVICES": ""}, python=python)
 
 
@@ -70,7 +70,7 @@ def compile_all(
 
 
 def _next_backend(pending: Mapping[str, Sized], last: str | None, busy: Counter[str]) -> str:
-    """Importing a frontend costs seconds, so a worker stays with its own, then helps where most is left."""
+    """The backend to compile next: the last one, since imports cost seconds, or else the most behind."""
     if last is not None and last in pending:
         return last
     return max(pending, key=lambda backend: (not busy[backend], len(pending[backend]) / (busy[backend] + 1)))

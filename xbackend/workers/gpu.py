@@ -50,7 +50,7 @@ class Gpu:
             job = replace(job, cells=left)
 
     def _measure_limits(self, device: Device) -> Limits | None:
-        """A failure here costs the roofline, and no cell."""
+        """The GPU's limits, or None if measuring them fails. That loses the roofline, and fails no cell."""
         worker = self._worker = self._worker or self._start()
         worker.send(LimitsJob(device))
         with suppress(WorkerLost):
@@ -60,7 +60,7 @@ class Gpu:
         return None
 
     def _attempt(self, job: MeasureJob | CompareJob) -> Iterator[tuple[int | None, Measured | Failure]]:
-        """Yields at least once. A failure that is no cell's doing is all of theirs."""
+        """Run the job once, and yield at least one outcome. A failure of the cell None applies to all."""
         worker = self._worker = self._worker or self._start()
         worker.send(job)
         current = Started(None)

@@ -1,4 +1,4 @@
-"""Run a user's code in a worker, where a fault costs them nothing and every kernel's code is seen."""
+"""Run a user's code in a worker, where a GPU fault cannot harm their process and every kernel is traced."""
 
 import os
 import sys
@@ -46,7 +46,11 @@ AnyWorker = Worker | InThisProcess
 
 @contextmanager
 def workers_with(parcel: Any, launching: bool, isolate: bool) -> Iterator[Callable[[], AnyWorker]]:
-    """Each call of the result starts a worker that holds `parcel`. What cannot travel runs here instead."""
+    """Yield a function that starts a worker holding `parcel`.
+
+    If the parcel cannot be pickled or unpickled, the function warns and gives a stand-in that runs jobs in
+    this process.
+    """
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
         scratch = Path(folder)
         packed = scratch / "parcel"

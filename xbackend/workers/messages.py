@@ -66,7 +66,7 @@ class Built:
 
 @dataclass(frozen=True)
 class DescribeJob:
-    """The answer is the worker's Environment."""
+    """Ask for the worker's Environment."""
 
     def run(self, server: Server, send: Send) -> None:
         from xbackend.workers.jobs.environment import this_environment
@@ -156,10 +156,10 @@ class Unpack:
 
 @dataclass(frozen=True)
 class Started:
-    """What happens next is this cell's doing, or nobody's if it is None."""
+    """From now on, a crash or a hang is blamed on this cell; on the whole group if it is None."""
 
     cell: int | None
-    # Whether only kernels run now, so that the limit for kernels applies.
+    # Whether only kernels run now, so that the kernel timeout applies.
     launching: bool = False
 
 

@@ -24,7 +24,7 @@ _DESCRIBE_SECONDS = 120.0
 
 @contextmanager
 def other_python(given: str, cache_root: Path, device: Device | None) -> Iterator[tuple[Python, Environment]]:
-    """`given` is an environment's folder, or its interpreter."""
+    """Yield the interpreter and compilers of another environment, `given` as its folder or its Python."""
     program = _interpreter(given)
     with tempfile.TemporaryDirectory(prefix="xbackend-") as lent:
         for source in (folder for name in _LENT for folder in package_folders(name)[:1]):
@@ -49,7 +49,7 @@ def other_python(given: str, cache_root: Path, device: Device | None) -> Iterato
 
 
 def _lend(source: Path, link: Path) -> None:
-    """Without compiled speed-ups, which need files beside the package. Their Python twins serve."""
+    """Make one of our packages importable at `link`, without its C extensions, which suit only our Python."""
     if source.is_dir() and any(source.glob("*.so")):
         shutil.copytree(source, link, ignore=shutil.ignore_patterns("*.so"))
     else:
@@ -71,7 +71,7 @@ def _interpreter(given: str) -> Path:
 
 
 def _our_tools() -> Iterator[str]:
-    """They come last, for an environment that has no CUDA tools or ninja of its own."""
+    """The folders of our CUDA tools and ninja, for an environment that has none of its own."""
     yield sysconfig.get_path("scripts")
     with suppress(ToolError):
         yield str(find_tool("nvdisasm").parent)

@@ -41,7 +41,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _check_operators(names: set[str]) -> None:
-    """An operator that was registered from Python exists in this process alone."""
+    """Refuse code that calls an operator registered from Python, which a worker would not have."""
     for operator in private.get("python_operators") if "ops" in names else ():
         namespace, _, name = operator.partition("::")
         if namespace not in ("aten", "prims") and names >= {namespace, name.partition(".")[0]}:
@@ -50,7 +50,7 @@ def _check_operators(names: set[str]) -> None:
 
 @contextmanager
 def _users_modules_by_value() -> Iterator[None]:
-    """Importing them again would rerun them, and lose whatever was set in them since."""
+    """Pickle the user's modules by value. Importing them would rerun them, and lose later changes."""
     already = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
@@ -106,7 +106,7 @@ def pack(value: Any, path: Path) -> None:
 
 
 def unpack(path: Path, stack: ExitStack) -> Any:
-    """For a worker: most settings stay in force after `stack` closes."""
+    """Load the parcel and apply its torch settings. For workers only: most settings outlast `stack`."""
     settings = pickle.loads(path.read_bytes())
     linecache.cache.update(settings["cells"])
     for library in settings["libraries"]:

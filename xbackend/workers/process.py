@@ -31,12 +31,12 @@ class Python:
 THIS_PYTHON = Python()
 
 
-def _path(text: str) -> Path:
+def _unpickle_path(text: str) -> Path:
     return Path(text)
 
 
 # A worker may be another release of Python, whose paths pickle differently.
-ForkingPickler.register(type(Path()), lambda path: (_path, (str(path),)))
+ForkingPickler.register(type(Path()), lambda path: (_unpickle_path, (str(path),)))
 
 
 def import_path() -> str:
@@ -71,7 +71,7 @@ class Worker:
         scratch: Path | None = None,
         python: Python = THIS_PYTHON,
     ) -> None:
-        """A worker is killed, never asked to end, so its temporary files go in its owner's `scratch`."""
+        """Start the process. Its temporary files go in `scratch`, since it is killed and cannot clean up."""
         ours, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
@@ -115,7 +115,7 @@ class Worker:
         raise WorkerLost(failure)
 
     def stop(self) -> None:
-        """Kill it and its compilers. It holds nothing that needs an orderly end."""
+        """Kill the worker and its compilers. It holds nothing that needs an orderly end."""
         if self.connection.closed:
             return
         with contextlib.suppress(ProcessLookupError):

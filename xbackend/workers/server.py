@@ -11,7 +11,7 @@ from xbackend.workers.messages import Server
 
 
 def _end_with_the_run(channel: int) -> None:
-    """Standard input closes when the run dies, however it dies; then end this whole process group.
+    """Kill this process group when standard input closes, which it does however the run dies.
 
     A process watches it, since a thread would wait for the GIL, which a stuck call may hold.
     """

@@ -26,7 +26,7 @@ Outcomes = Iterable[tuple[CellKey, Measured | Failure]]
 
 class Measure(Protocol):
     def __call__(self, jobs: Sequence[MeasureJob]) -> Iterator[Outcomes]:
-        """Each job once, on one GPU that it has to itself."""
+        """Yield the outcomes of each job, which has a GPU to itself while it runs."""
 
 
 class Site(Protocol):
@@ -34,13 +34,13 @@ class Site(Protocol):
     def environment(self) -> Environment: ...
 
     def compile(self, jobs: Sequence[CompileJob]) -> Builds:
-        """Each job once, in any order, with its entry in the job's cache."""
+        """Yield each job with its build or failure, in any order. Builds end up in the job's cache."""
 
     def timing(self, backends: Sequence[str]) -> AbstractContextManager[Measure]:
-        """Entered before the compiles, so that the GPU can get ready meanwhile."""
+        """A context that gives the timing function. Enter it before compiling, so that the GPU warms up."""
 
     def profile(self, jobs: Sequence[MeasureJob]) -> Counters:
-        """A ToolError says why there are none."""
+        """The cells' counters from Nsight Compute. Raises a ToolError if none could be read."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class LocalSite:
     python: Python = THIS_PYTHON
 
     def compile(self, jobs: Sequence[CompileJob]) -> Builds:
-        """A build that holds as this process sees things needs no worker."""
+        """Yield the valid cached builds at once, and compile the rest in workers."""
         surroundings, misses = Surroundings(os.environ, import_path().split(os.pathsep)), []
         for job in jobs:
             if entry := self.cache.lookup(job.build_key, holding(job.suite, surroundings)):

@@ -32,7 +32,10 @@ _MULTIPLY_ADDS = ("FFMA", "FMUL", "FADD", "DFMA", "DMUL", "DADD")
 
 
 def kernel_changes(before: Kernel, after: Kernel, is_traded: bool = False) -> Iterator[Change]:
-    """`is_traded` says that far more loads are in flight, which makes up for up to half of the warps."""
+    """The changes between two kernels.
+
+    `is_traded` says that far more loads are in flight, which makes up for losing up to half of the warps.
+    """
     a, b = before.shape, after.shape
     if a.warnings != b.warnings:
         yield Change(
@@ -40,7 +43,7 @@ def kernel_changes(before: Kernel, after: Kernel, is_traded: bool = False) -> It
         )
     if before.verdict and after.verdict:
         yield from grade_change("grade", before.verdict, after.verdict)
-    rules = [[hazard.rule for hazard in reading.hazards] for reading in (before, after)]
+    rules = [[hazard.rule for hazard in kernel.hazards] for kernel in (before, after)]
     if rules[0] != rules[1]:
         yield Change("hazards", _joined(rules[0]), _joined(rules[1]), bool(set(rules[1]) - set(rules[0])))
     yield from _severities(before.hazards, after.hazards)
@@ -61,7 +64,7 @@ def kernel_changes(before: Kernel, after: Kernel, is_traded: bool = False) -> It
 
 
 def overlap_changes(before: Code, after: Code) -> Iterator[Change]:
-    """What hides the latency of global memory: several loads at once, or copies that run ahead of a loop."""
+    """Changes in what hides global latency: several loads at once, or copies that run ahead of a loop."""
     a, b = in_flight(before), in_flight(after)
     ahead = [_copies_ahead(code) for code in (before, after)]
     if (texts := (describe_in_flight(a), describe_in_flight(b)))[0] != texts[1]:
@@ -92,7 +95,7 @@ def grade_change(topic: str, before: Verdict, after: Verdict) -> Iterator[Change
 
 
 def inferred_change(before: Code, shape: Shape, after: Code) -> Iterator[Change]:
-    """With no stated Intent, the chains that fill the first kernel's main loop stand for one."""
+    """The change of grade where no Intent is stated, taking the first kernel's main chains for one."""
     loop = shape.main_loop
     kinds = Counter((chain.opcode, chain.depth) for chain in loop.chains) if loop else Counter()
     for (opcode, depth), count in kinds.most_common(1):
@@ -174,7 +177,7 @@ def _widths(before: Shape, after: Shape) -> Iterator[Change]:
 
 
 def _cache_hints(before: Shape, after: Shape) -> Iterator[Change]:
-    """By shares, which unrolling leaves as they are."""
+    """Changes in each cache hint's share of the global bytes. Unrolling leaves shares as they are."""
     for kind in (Family.LOAD, Family.STORE):
         shares = [_hint_shares(shape, kind) for shape in (before, after)]
         uncached = [sum(share for hint, share in own.items() if skips_cache(hint)) for own in shares]

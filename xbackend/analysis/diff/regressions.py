@@ -1,4 +1,4 @@
-"""When a number that moves with every build has moved too far. `diff --check` and snapshots both ask here."""
+"""When a loss of occupancy or of loads in flight is a regression, for `diff --check` and for snapshots."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,12 +23,12 @@ class Footprint(NamedTuple):
     barriers: int
 
     @classmethod
-    def of(cls, reading: Kernel) -> "Footprint":
-        used, threads = reading.resources, reading.occupancy.block_threads if reading.occupancy else 0
-        return cls(reading.arch, threads, used.registers or 0, used.shared_bytes or 0, reading.shape.barriers)
+    def of(cls, kernel: Kernel) -> "Footprint":
+        used, threads = kernel.resources, kernel.occupancy.block_threads if kernel.occupancy else 0
+        return cls(kernel.arch, threads, used.registers or 0, used.shared_bytes or 0, kernel.shape.barriers)
 
     def warps(self, threads: int) -> int:
-        """Those that fit a multiprocessor."""
+        """How many warps fit a multiprocessor with blocks of this size."""
         fits = (
             occupancy(arch, threads, self.registers, self.shared_bytes, self.barriers)
             for arch in (self.arch, DEFAULT_TARGET)
@@ -37,7 +37,7 @@ class Footprint(NamedTuple):
 
 
 def resident_warps(before: Footprint, after: Footprint) -> dict[int, tuple[int, int]]:
-    """Before and after, by the block's size: the known one, or else each usual one that ran before."""
+    """The warps that fit before and after, by block size: the known one, or else each usual one."""
     if threads := after.threads or before.threads:
         return {threads: (before.warps(before.threads or threads), after.warps(threads))}
     return {size: (before.warps(size), after.warps(size)) for size in _USUAL_BLOCKS if before.warps(size)}

@@ -69,7 +69,7 @@ def _form(records: Sequence[Record], compilers: str) -> Form:
         registers=(min(registers), max(registers)) if registers else None,
         spill_bytes=max((each.resources.spill_store_bytes or 0 for each in artifacts), default=0),
         sensitive_to=sweep.axes_that_change(kept),
-        instructions_to_read=max((_to_read(each.shape) for each in artifacts), default=0),
+        instructions_to_read=max((_instructions_to_read(each.shape) for each in artifacts), default=0),
         loops_to_read=max((len(each.shape.loops) for each in artifacts), default=0),
         breaks=tuple(_breaks(ordered, sweep)),
         unrolling=tuple(_unrolling(ordered, sweep)),
@@ -80,13 +80,13 @@ def _form(records: Sequence[Record], compilers: str) -> Form:
     )
 
 
-def _to_read(shape: Shape) -> int:
+def _instructions_to_read(shape: Shape) -> int:
     outermost = min((loop.nesting for loop in shape.loops), default=0)
     return sum(loop.instructions for loop in shape.loops if loop.nesting == outermost) or shape.instructions
 
 
-def _manner(verdict: Verdict) -> tuple[Grade, str | None, str]:
-    """Its reason without the counts and the opcodes, which vary with the length and the architecture."""
+def _kind_of_break(verdict: Verdict) -> tuple[Grade, str | None, str]:
+    """A key that is equal for like breaks: the reason without its counts and opcodes, which vary."""
     return verdict.grade, verdict.stage, re.sub(r"\d+|s\b", "", verdict.reason.partition(":")[0])
 
 
@@ -94,7 +94,7 @@ def _breaks(ordered: Sequence[Record], sweep: Sweep) -> Iterator[Break]:
     alike: dict[tuple[Grade, str | None, str], list[tuple[Record, Verdict]]] = {}
     for record in ordered:
         if (verdict := record.verdict) and not verdict.grade.holds:
-            alike.setdefault(_manner(verdict), []).append((record, verdict))
+            alike.setdefault(_kind_of_break(verdict), []).append((record, verdict))
     for same in alike.values():
         (first, verdict), marked = same[0], {record.key.slug for record, _ in same}
         yield Break(
@@ -103,7 +103,7 @@ def _breaks(ordered: Sequence[Record], sweep: Sweep) -> Iterator[Break]:
 
 
 def _unrolling(ordered: Sequence[Record], sweep: Sweep) -> Iterator[Unrolling]:
-    """Of loops that carry chains. Elsewhere a counter's step is no unroll factor."""
+    """The unrolling that each stage added to loops with chains. Elsewhere a step is no unroll factor."""
     factors: dict[str, dict[str, int]] = {"frontend": {}, "ptxas": {}}
     for record in ordered:
         artifact = record.artifacts[0]

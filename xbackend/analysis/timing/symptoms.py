@@ -35,14 +35,14 @@ _STALLS = {
     "barrier": ("barrier", "other warps at a barrier"),
 }
 _BUSY_PERCENT, _LOW_PERCENT, _LEADING_SHARE = 75, 35, 0.3
-_WASTE, _FEWEST_LANES = 1.4, 24
+_WASTE_FACTOR, _FEWEST_LANES = 1.4, 24
 
 
 def symptoms_of(profile: Profile) -> tuple[Symptom, ...]:
     remedies = _REMEDIES | (_AT_MOST_REGISTERS if profile.registers == _MOST_REGISTERS else {})
     return tuple(
         Symptom(name, message, remedies[name].format(_hints(name)))
-        for name, message in (*_waste(profile), *_limit(profile))
+        for name, message in (*_waste_symptoms(profile), *_limit_symptoms(profile))
     )
 
 
@@ -51,10 +51,10 @@ def _hints(symptom: str) -> str:
     return f" ({'; '.join(hints)})" if hints else ""
 
 
-def _waste(p: Profile) -> Iterator[tuple[str, str]]:
+def _waste_symptoms(p: Profile) -> Iterator[tuple[str, str]]:
     if p.blocks and p.multiprocessors and p.blocks < p.multiprocessors:
         yield "small-grid", f"{p.blocks} block(s) leave some of the {p.multiprocessors} multiprocessors idle"
-    if p.sectors_over_ideal and p.sectors_over_ideal >= _WASTE:
+    if p.sectors_over_ideal and p.sectors_over_ideal >= _WASTE_FACTOR:
         yield (
             "uncoalesced",
             f"global accesses touch {p.sectors_over_ideal:.2g} times the sectors that they need",
@@ -62,7 +62,7 @@ def _waste(p: Profile) -> Iterator[tuple[str, str]]:
     if (
         p.bank_conflicts
         and p.shared_wavefronts
-        and p.shared_wavefronts >= _WASTE * (p.shared_wavefronts - p.bank_conflicts)
+        and p.shared_wavefronts >= _WASTE_FACTOR * (p.shared_wavefronts - p.bank_conflicts)
     ):
         yield (
             "bank-conflict",
@@ -74,8 +74,8 @@ def _waste(p: Profile) -> Iterator[tuple[str, str]]:
         yield "divergence", f"{p.active_lanes:.3g} of a warp's 32 lanes are active on average"
 
 
-def _limit(p: Profile) -> Iterator[tuple[str, str]]:
-    """Stalls cost nothing while some unit is nearly always busy."""
+def _limit_symptoms(p: Profile) -> Iterator[tuple[str, str]]:
+    """The symptoms of what limits the kernel. Stalls count only if no unit is nearly always busy."""
     pipe, busiest = next(iter(p.pipe_percent.items()), ("", 0.0))
     if (p.dram_percent or 0) >= _BUSY_PERCENT:
         yield "bandwidth", f"memory runs at {p.dram_percent:.0f}% of its peak"

@@ -8,7 +8,7 @@ from xbackend.model.frontend import Clues, Frontend
 
 
 def _recognise(clues: Clues) -> int:
-    """Any other frontend's claim is better. A launched kernel is labelled by its library instead."""
+    """The weakest claim, on C++ kernels from a file. A launched kernel is labelled by its library."""
     return int(clues.library is None and (bool(clues.sources) or clues.name.startswith("_Z")))
 
 

@@ -117,13 +117,13 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
 
 
 def _for_target(paths: Iterable[Path], arch: str) -> Path:
-    """NVCC_APPEND_FLAGS may add other targets, and then each file's name has its own."""
+    """The file that nvcc kept for this architecture. NVCC_APPEND_FLAGS may have added other targets."""
     own = re.compile(rf"_{arch_number(arch)}[af]?\.")
     return max(paths, key=lambda path: (bool(own.search(path.name)), path.stat().st_size))
 
 
 def _runtime_link_flags(home: Path, folder: Path) -> list[str]:
-    """NVIDIA's wheels ship libcudart.so.13 without the unversioned name that the linker wants."""
+    """Flags that let the linker find libcudart, which NVIDIA's wheels ship only as libcudart.so.13."""
     if any(home.glob("lib*/libcudart.so")):
         return []
     (folder / "link").mkdir()

@@ -40,7 +40,7 @@ def compile_entry(
 
     def make(folder: Path) -> tuple[()]:
         nonlocal provenance
-        file = source if isinstance(source, Path) else _written(source, folder)
+        file = source if isinstance(source, Path) else _write_source_text(source, folder)
         entry = (f'#include "source/{file.name}"' if line == INCLUDE_SOURCE else line for line in lines)
         (folder / "entry.cu").write_text("\n".join(entry) + "\n", encoding="utf-8")
         started_ns = time.time_ns()
@@ -87,7 +87,7 @@ def headers_of(
     return read, headers_sought(own, with_ambient_nvcc_flags(flags))
 
 
-def _written(text: str, folder: Path) -> Path:
+def _write_source_text(text: str, folder: Path) -> Path:
     (folder / "text").mkdir()
     (folder / "text/kernel.cu").write_text(text, encoding="utf-8")
     return folder / "text/kernel.cu"
@@ -95,7 +95,7 @@ def _written(text: str, folder: Path) -> Path:
 
 def _compile(nvcc: Path, flags: Sequence[str], folder: Path) -> str:
     """Run nvcc and return its log."""
-    # From the user's own directory, which relative paths among their flags start at.
+    # It runs in the user's working directory, since their flags may hold relative paths.
     line: list[str | Path] = [
         nvcc,
         "-cubin",

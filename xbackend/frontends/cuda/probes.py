@@ -47,7 +47,7 @@ def compile(request: Request) -> tuple[Build]:
 
 
 def _symbol(kernel: str, symbols: list[str]) -> str:
-    """A template is built only as launched, but the file's plain kernels always are."""
+    """The launched kernel's symbol. The cubin also holds every non-template kernel of the file."""
     name = kernel.partition("<")[0].rpartition("::")[2].strip()
     matches = [
         symbol for symbol in symbols if symbol == name or re.search(rf"{len(name)}{re.escape(name)}", symbol)

@@ -52,7 +52,11 @@ _TORCH_HEADER = re.compile(r'#\s*include\s*[<"](?:torch|ATen|c10|pybind11)/')
 def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
 ) -> list[Build]:
-    """`name` picks a kernel, `flags` go to nvcc, `block` is a launch's. The rest fill templates or macros."""
+    """Build the source's kernels.
+
+    `name` picks one, `flags` go to nvcc, and `block` is a launch's. The other constants fill templates or
+    define macros.
+    """
     source = _source(kernel)
     text = without_comments(source if isinstance(source, str) else source_text(source))
     # Arguments may be written as the command line takes them.
@@ -60,7 +64,7 @@ def specialise(
     if written:
         args = [_example(written.get(position)) for position in range(len(written))]
     values = {
-        key: _spelled(value) for key, value in constants.items() if key not in ("name", "flags", "block")
+        key: _as_cpp(value) for key, value in constants.items() if key not in ("name", "flags", "block")
     }
     name, given_flags = constants.get("name"), constants.get("flags", ())
     declared = list(declarations(text)) if values or "template" in text else []
@@ -136,7 +140,7 @@ def _source(kernel: Any) -> Path | str:
     return path
 
 
-def _spelled(value: Any) -> str:
+def _as_cpp(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return _C_TYPES.get(str(value).removeprefix("torch."), str(value))
@@ -155,8 +159,8 @@ def _instances(
         # The compiler fills in the defaults after the last given value.
         written = 0
         for number, (own, default) in enumerate(each.template):
-            given = own and (values.get(own) or _deduced(own, each.pointees, args))
-            chosen[own or f"parameter {number + 1}"] = given or _filled(default, chosen)
+            given = own and (values.get(own) or _deduced_type(own, each.pointees, args))
+            chosen[own or f"parameter {number + 1}"] = given or _expanded_default(default, chosen)
             written = number + 1 if given else written
         if missing := [own for own, value in chosen.items() if not value]:
             unresolved.append(f"{each.name} needs {', '.join(missing)}")
@@ -165,7 +169,7 @@ def _instances(
     return instances, unresolved
 
 
-def _filled(default: str, earlier: Mapping[str, str]) -> str:
+def _expanded_default(default: str, earlier: Mapping[str, str]) -> str:
     """A default, with the values of the earlier parameters that it names."""
 
     def value_of(word: re.Match[str]) -> str:
@@ -175,10 +179,10 @@ def _filled(default: str, earlier: Mapping[str, str]) -> str:
     return re.sub(r"(?<!::)\b\w+", value_of, default)
 
 
-def _deduced(parameter: str, pointees: Sequence[str], args: Sequence[Any]) -> str | None:
+def _deduced_type(parameter: str, pointees: Sequence[str], args: Sequence[Any]) -> str | None:
     """The element type of the first array that is passed as a pointer to this template parameter."""
     passed = (value for pointee, value in zip(pointees, args, strict=False) if pointee == parameter)
-    return next((_spelled(value.dtype) for value in passed if hasattr(value, "dtype")), None)
+    return next((_as_cpp(value.dtype) for value in passed if hasattr(value, "dtype")), None)
 
 
 def _torch_flags(text: str) -> list[str]:

@@ -160,7 +160,7 @@ class Watch:
 
 
 def _storages(names: Sequence[str | None], values: Sequence[Any]) -> list[tuple[str, int, Any]]:
-    """Each tensor's name, its storage's identity, and the storage, so that the identity is not reused."""
+    """Each tensor's name, storage id and storage. Holding the storage keeps its id from being reused."""
     return [
         (name, private.storage_of(value), value.untyped_storage())
         for name, value in zip(names, values, strict=False)

@@ -10,7 +10,7 @@ from xbackend.frontends.output import captured_output
 
 
 def compile(request: Request) -> tuple[()]:
-    """A function given by name takes the launch's arguments and then a stream, and returns a cudaError_t."""
+    """Build a C++ baseline. It takes the launch's arguments and then a stream, and returns a cudaError_t."""
     if isinstance(request.launch.kernel, str):
         arguments = ", ".join((*extension.call_arguments(request), "stream"))
         statement = f"const cudaError_t status = {request.launch.kernel}({arguments});"

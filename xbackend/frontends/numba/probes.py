@@ -76,9 +76,9 @@ def _layout(array: Any) -> tuple[int, Sequence[int]]:
 
 
 def linkable_lines() -> Any:
-    """A patch without which line information and link-time optimisation exclude each other for float16.
+    """A patch that lets float16 kernels have both line information and link-time optimisation.
 
-    Its arithmetic is linked from NVRTC, which gives the flag for that information another merge behaviour.
+    Their arithmetic is linked from NVRTC, whose debug-info flag has another merge behaviour than Numba's.
     """
     compile_ir = PRIVATE.get("compile_ir")
 

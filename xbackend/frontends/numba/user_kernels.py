@@ -45,8 +45,8 @@ def specialise(
         raise UsageError(f"{function.__name__}({names}): {error}; pass what a launch would") from None
     signature = tuple(_type_of(kernel, value) for value in bound.args)
     if not PRIVATE.of(kernel, "can_compile"):
-        signature = _declared(kernel, signature)
-    build = compile_kernel(kernel, signature, arch, _with_lines(kernel), {})[1]
+        signature = _nearest_signature(kernel, signature)
+    build = compile_kernel(kernel, signature, arch, _line_info_option(kernel), {})[1]
     return [
         replace(
             build,
@@ -55,11 +55,11 @@ def specialise(
     ]
 
 
-def _with_lines(kernel: Any) -> dict[str, bool]:
+def _line_info_option(kernel: Any) -> dict[str, bool]:
     return {"lineinfo": not kernel.targetoptions["debug"]}
 
 
-def _declared(kernel: Any, signature: tuple[Any, ...]) -> tuple[Any, ...]:
+def _nearest_signature(kernel: Any, signature: tuple[Any, ...]) -> tuple[Any, ...]:
     """The nearest of the kernel's explicit signatures, to which it converts its arguments."""
     declared = [overload.signature for overload in kernel.overloads.values()]
     if nearest := kernel.typingctx.resolve_overload(kernel.py_func, declared, signature, {}):
@@ -105,7 +105,7 @@ def reduce(value: Any) -> tuple[Any, ...] | None:
     )
     return _rebuild, (
         value.py_func,
-        value.targetoptions | _with_lines(value),
+        value.targetoptions | _line_info_option(value),
         declared,
         PRIVATE.of(value, "is_specialised"),
     )

@@ -51,7 +51,7 @@ _RECORDED_OPTIONS = ("num_warps", "num_stages", "enable_fp_fusion", "enable_refl
 
 @dataclass(frozen=True)
 class _AbsentGpu:
-    """The little of a driver that Triton's launch path and its heuristics ask for."""
+    """A stand-in for Triton's driver, with just what its launch path and its heuristics ask for."""
 
     capability: int
 
@@ -155,7 +155,7 @@ def build_of(
     constants: Mapping[str, Any] | None = None,
     arguments: Mapping[str, Any] | None = None,
 ) -> Build:
-    """`constants` are stated among its flags. `arguments` are the launch's, by name."""
+    """A compiled kernel as a Build. `constants` join its flags; `arguments` are the launch's, by name."""
     signature = compiled.src.signature if arguments else {}
     metadata = compiled.metadata
     options = {name: getattr(metadata, name) for name in _RECORDED_OPTIONS} | dict(constants or {})
@@ -213,14 +213,14 @@ def _keywords(request: Request) -> dict[str, Any]:
 
 
 def _switches(request: Request) -> dict[str, Any]:
-    """The options that were changed, which come before the variant's own choices."""
+    """Triton's keywords for the options that were changed. They override the variant's own choices."""
     switches = {
         keyword: request.options[name]
         for name, keyword in _KEYWORDS.items()
         if name in changed(request.options)
     }
     if {"opt_level", "line_info"} & changed(request.options).keys():
-        # Triton keeps a launched kernel by its keywords, so they must tell a build without lines too.
+        # Triton caches a launched kernel by its keywords, so a build without lines needs other ones.
         lines = "" if request.option("line_info") else " -suppress-debug-info"
         switches["ptx_options"] = f"-O{request.option('opt_level')}{lines}"
     return switches

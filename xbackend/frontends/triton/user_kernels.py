@@ -74,7 +74,9 @@ def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], 
         values, named = _stand_in(tuple(args)), {name: _stand_in(value) for name, value in keywords.items()}
         for hook in hooks:
             hook({**dict(zip(function.arg_names, values, strict=False)), **named})
-        config = {name: _shown(value) for name, value in keywords.items() if not hasattr(value, "data_ptr")}
+        config = {
+            name: _as_json_value(value) for name, value in keywords.items() if not hasattr(value, "data_ptr")
+        }
         try:
             compiled, log = warm_up(function, values, named, arch)
             check_fits(compiled, arch, compiled.metadata.shared)
@@ -95,7 +97,7 @@ def _candidates(kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], 
 
 def _configurations(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Iterator[Configured]:
     if isinstance(kernel, Autotuner):
-        yield from _tuned(kernel, args, keywords)
+        yield from _autotuner_configurations(kernel, args, keywords)
     elif isinstance(kernel, Heuristics):
         for name, heuristic in kernel.values.items():
             keywords = {
@@ -111,7 +113,9 @@ def _configurations(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) 
         )
 
 
-def _tuned(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Iterator[Configured]:
+def _autotuner_configurations(
+    kernel: Any, args: Sequence[Any], keywords: dict[str, Any]
+) -> Iterator[Configured]:
     # Pruning reads the arguments from the autotuner, and the user's own must stay as it is.
     tuner = copy.copy(kernel)
     tuner.nargs = dict(zip(kernel.arg_names, args, strict=False))
@@ -159,7 +163,7 @@ def _stand_in(value: Any) -> Any:
     return value
 
 
-def _shown(value: Any) -> Value:
+def _as_json_value(value: Any) -> Value:
     """A constant in a form that JSON can hold."""
     is_finite = not isinstance(value, float) or math.isfinite(value)
     return value if isinstance(value, Value) and is_finite else str(getattr(value, "__name__", value))

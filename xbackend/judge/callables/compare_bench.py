@@ -1,4 +1,4 @@
-"""A `compare` job before the judge."""
+"""What the judge needs of a `compare` job: its inputs, its reference and its callables."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +48,11 @@ class CompareBench:
         return {}
 
     def work(self, least_time_us: float) -> Work:
-        """If a right result came sooner than whole tensors can be moved, not all of them are needed."""
+        """The reference's bytes and FLOPs.
+
+        If a right result came sooner than whole tensors can be moved, only the bytes that are certainly
+        needed count.
+        """
         reference, limits = self._bench.reference, self._job.limits
         if reference is None:
             return Work()

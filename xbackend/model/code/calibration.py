@@ -19,7 +19,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The default claims nothing, so that it gives a lower bound on any architecture."""
+    """One GPU's fitted costs. The default has none, and so gives a lower bound on any architecture."""
 
     arch: str = ""
     gpu: str = ""

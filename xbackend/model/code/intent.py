@@ -112,7 +112,11 @@ class Lacks(Has):
 
 @dataclass(frozen=True)
 class Intent:
-    """Each of `loops` gets a different loop. A missed `must` is lost, a missed `should` transformed."""
+    """What a kernel's code should hold.
+
+    Each of `loops` must match a different loop. A missed `must` grades as lost, and a missed `should` as
+    transformed.
+    """
 
     loops: tuple[Chains, ...] = ()
     must: tuple[Has, ...] = ()

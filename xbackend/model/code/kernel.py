@@ -59,7 +59,7 @@ class ListingLine:
 
 @dataclass(frozen=True)
 class Reassembly:
-    """The same PTX through an assembler that all rivals share. It is graded and never timed."""
+    """The control: the kernel's PTX assembled by a ptxas that all rivals share. Graded, never timed."""
 
     ptxas: str
     # Why there is no result, such as an assembler too old for this PTX.
@@ -96,7 +96,7 @@ class Kernel:
     hazards: tuple[Hazard, ...] = ()
     verdict: Verdict | None = None
     occupancy: Occupancy | None = None
-    # Where its PTX is known as well as its SASS.
+    # The analysis of its PTX, if it has both PTX and SASS.
     ptx_shape: Shape | None = None
     ptx_verdict: Verdict | None = None
     control: Reassembly | None = None
@@ -104,7 +104,7 @@ class Kernel:
     ptxas_notes: tuple[str, ...] = ()
     # Every instruction, if that was asked for.
     listing: tuple[ListingLine, ...] = ()
-    # What a script did with it.
+    # A script's launches of it, by configuration.
     launches: tuple[LaunchGroup, ...] = ()
 
     why_no_code: str = ""
@@ -120,7 +120,7 @@ class Kernel:
         object.__setattr__(self, "demangled", self.demangled or self.name)
 
     def stage(self, name: str) -> str:
-        """The text of one stage. Of a kernel from a file, it holds the instructions alone."""
+        """The text of one stage. For a kernel that was read from a file, that is its instructions alone."""
         if name not in STAGES:
             raise unknown_choice("stage", name, STAGES)
         if name in self.stages:

@@ -15,7 +15,7 @@ _PLUMBING = re.compile(
 
 
 def short_name(demangled: str) -> str:
-    """Without namespaces and parameters. Of long template arguments, the first telling one stays."""
+    """The name without namespaces and parameters. Of long template arguments, one telling word stays."""
     name = _NAMESPACE.sub("", demangled.removeprefix("void "))
     depth = 0
     for position, character in enumerate(name):

@@ -15,16 +15,16 @@ class Occupancy:
     block_threads: int
     blocks: int
     warps: int
-    # Of the most warps that a multiprocessor can hold.
+    # `warps` over the most warps that a multiprocessor can hold.
     share: float
-    # Each of threads, registers, shared memory, barriers and blocks that allows no more.
+    # Which of threads, registers, shared memory, barriers and blocks keep more blocks from fitting.
     limiters: tuple[str, ...]
 
 
 def occupancy(
     arch: str | None, threads: int, registers: int | None, shared_bytes: int | None, barriers: int = 1
 ) -> Occupancy | None:
-    """The theoretical one, with as much of the L1 cache as possible given to shared memory."""
+    """The theoretical occupancy, with as much of the L1 cache as possible given to shared memory."""
     facts = ARCHITECTURES.get(f"sm_{arch_number(arch or '')}")
     if facts is None or registers is None or threads < 1:
         return None

@@ -100,7 +100,7 @@ class Access:
 
 
 class Missing(StrEnum):
-    """What an answer about an access's lanes lacks."""
+    """The fact that is needed to tell an access's lane pattern."""
 
     BLOCK = "block"
     ARGUMENT = "argument"
@@ -111,7 +111,7 @@ class Missing(StrEnum):
 
 @dataclass(frozen=True)
 class Undecided:
-    """Accesses that may or may not be uncoalesced, or conflict."""
+    """Accesses for which it cannot be told whether they are uncoalesced, or have bank conflicts."""
 
     missing: Missing
     message: str
@@ -158,7 +158,7 @@ class Shape:
 
     @property
     def main_loop(self) -> Loop | None:
-        """The one with the most links of chains."""
+        """The loop whose chains have the most links."""
         return max(self.loops, key=lambda loop: loop.links, default=None)
 
     def accesses_of(self, space: Space) -> list[Access]:

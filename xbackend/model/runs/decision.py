@@ -22,7 +22,7 @@ class Break:
 
 @dataclass(frozen=True)
 class Unrolling:
-    """It lowers no grade, but there is more code to validate, and less loop overhead than was written."""
+    """Unrolling that a compiler added. It lowers no grade, but adds code and removes loop overhead."""
 
     stage: str
     least: int

@@ -106,7 +106,7 @@ class Compiled:
 
 @dataclass(frozen=True)
 class Difference:
-    """Compiled against eager, over all results. Infinite where only one side is NaN or infinite."""
+    """The compiled results' distance from eager mode's. Infinite where only one side is NaN or infinite."""
 
     max_abs: float
     relative_l2: float

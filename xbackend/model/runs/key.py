@@ -23,7 +23,7 @@ def digest(*parts: object) -> str:
 
 
 def file_name_part(text: str) -> str:
-    """An identifier stays as it is."""
+    """The text in a form that is safe in a file name. A short identifier stays as it is."""
     return (
         text
         if text.isidentifier() and len(text.encode()) <= 80
@@ -52,7 +52,7 @@ class CellKey:
 
     @property
     def stem(self) -> str:
-        """For file names."""
+        """The readable start of the cell's file names."""
         return "-".join(map(file_name_part, (self.probe, self.backend, self.variant, self.arch)))
 
     @property
@@ -85,7 +85,7 @@ class CellKey:
 
     @property
     def rivalry(self) -> str:
-        """Equal for cells that share probe, parameters and GPU."""
+        """A hash that is equal for rivals: cells that share probe, parameters and GPU."""
         return digest(self.probe, self.arch, self.parameters, self.environment)
 
     def __str__(self) -> str:

@@ -27,7 +27,7 @@ def median_interval(samples: Sequence[float]) -> tuple[float, float]:
 
 
 def is_tie(first: Timing, second: Timing, interleaved: bool = True) -> bool:
-    """A difference inside the noise is a tie. Times that were not taken in turn can also drift apart."""
+    """Whether two times differ by no more than noise, and by drift if they were not `interleaved`."""
     (low, high), (other_low, other_high) = (
         median_interval(each.samples_us or (each.median_us,)) for each in (first, second)
     )
@@ -43,7 +43,7 @@ def time_of(record: Record) -> float:
 
 
 def fastest(rivals: Sequence[Record]) -> Record | None:
-    """A cell without a time, which includes any wrong result, has no rank."""
+    """The fastest ranked cell. A cell without a time, such as one with a wrong result, has no rank."""
     return min(
         (each for each in rivals if each.ranked and 0 < time_of(each) < math.inf), key=time_of, default=None
     )

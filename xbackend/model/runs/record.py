@@ -130,7 +130,7 @@ class Limits:
     write_gb_s: float | None = None
     mixed_gb_s: float | None = None
     l2_gb_s: float | None = None
-    # Of a kernel's writes, so many may still be in L2 when it ends.
+    # How many of a kernel's written bytes may still be in L2 when it ends.
     l2_kept_bytes: int | None = None
 
 
@@ -200,11 +200,9 @@ class Record:
 
     @property
     def candidates(self) -> tuple[Kernel, ...]:
-        """Builds of one kernel, among which only a launch would let an autotuner choose."""
-        is_open = self.timing is None and len({each.name for each in self.artifacts}) == 1 < len(
-            self.artifacts
-        )
-        return self.artifacts if is_open else ()
+        """The kernel's autotuning candidates, if it has several and no launch has chosen among them."""
+        are_builds_of_one = len(self.artifacts) > 1 and len({each.name for each in self.artifacts}) == 1
+        return self.artifacts if are_builds_of_one and self.timing is None else ()
 
     @property
     def main_launch(self) -> KernelLaunch | None:
@@ -237,7 +235,7 @@ class Record:
 
     @property
     def predicted_cycles(self) -> tuple[float, bool] | None:
-        """For one source trip of the main loop, and whether that is only a lower bound."""
+        """The cycles for one source trip of the main loop, and whether they are only a lower bound."""
         loop = artifact.shape.main_loop if (artifact := self.main_artifact) else None
         if loop is None or loop.prediction is None:
             return None

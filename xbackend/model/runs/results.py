@@ -12,7 +12,7 @@ class AnalysisFindings:
     # What the file was recognised as.
     kind: str
     kernels: tuple[Kernel, ...]
-    # Of an Nsight Compute page.
+    # The counters, if the file is a page of Nsight Compute.
     profiles: tuple[Profile, ...] = ()
     # What a report calls it.
     title: str = field(default="", compare=False)
@@ -21,7 +21,7 @@ class AnalysisFindings:
 @dataclass(frozen=True, repr=False)
 class InspectionFindings:
     kernels: tuple[Kernel, ...]
-    # Of a script.
+    # The script's exit status, if a script was run.
     exit_status: int | None = None
     notes: tuple[str, ...] = ()
     # What a report calls it, and the name and text of the file that was inspected, which a page shows.

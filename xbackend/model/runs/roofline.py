@@ -18,7 +18,7 @@ _TENSOR_UNITS = {
 # Sparse and 4-bit products can be faster than any peak that is measured.
 _UNMEASURED_MODIFIERS = {"SP", "S4", "U4", "E2M1"}
 _UNMEASURED = "unmeasured"
-# A share beyond this is no noise, and no better kernel than the one that the limit was measured with.
+# Neither noise nor a better kernel explains a share of the roof beyond this.
 _IMPOSSIBLE_SHARE = 1.15
 
 
@@ -73,7 +73,10 @@ def _tensor_units(shape: Shape) -> set[str]:
 
 
 def _scalar_counts(shape: Shape) -> dict[str, int]:
-    """Integer and special-function work is no faster than FP32, but for dot products of bytes."""
+    """Instruction counts by scalar unit.
+
+    Integer and special functions are left out: only byte dot products (IDP) can be faster than FP32.
+    """
     return {
         FP32: shape.families.get(Family.FP32, 0),
         FP64: shape.families.get(Family.FP64, 0),

@@ -27,7 +27,7 @@ def csv_text(rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> str:
 
 
 def _field(value: object) -> object:
-    """An apostrophe keeps a spreadsheet from running text as a formula. Numbers stay numbers."""
+    """A value as a CSV field. An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, list):
         value = ", ".join(map(str, value))
     if not isinstance(value, str):

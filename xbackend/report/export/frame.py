@@ -131,7 +131,7 @@ def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
 
 
 def kernel_rows(result: str, kernels: Sequence[Kernel]) -> list[dict[str, Any]]:
-    """A row for each kernel of a result that is no run."""
+    """A row for each kernel of a result of `analyze`, `inspect` or `fusion`."""
     return [
         {
             "result": result,

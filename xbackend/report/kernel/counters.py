@@ -52,7 +52,7 @@ def profile_rows(p: Profile) -> Iterator[Row]:
 
 
 def render_profiles(records: Sequence[Record]) -> Iterator[RenderableType]:
-    """Each cell's longest kernel."""
+    """A table of the counters of each cell's longest kernel, and the remedies for their symptoms."""
     names = short_names([record.key for record in records])
     profiles = {
         name.partition("/")[2].replace(f"@{record.key.arch}", ""): max(

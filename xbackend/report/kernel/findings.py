@@ -17,15 +17,15 @@ from xbackend.report.text import Row, graded, hanging, plain
 
 # The text of source lines, by `file:line`.
 Quoted = Mapping[str, str]
-_NONE: Quoted = {}
+_NO_LINES: Quoted = {}
 _MOST_SITES, _MOST_UNDECIDED = 4, 2
-_WAYS_TO_GIVE = {
+_OPTION_HINTS = {
     Missing.BLOCK: "; inspect, analyze and diff take it as --block or block=",
     Missing.ARGUMENT: "; inspect, analyze and diff take it as --arg",
 }
 
 
-def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NONE) -> Iterator[Row]:
+def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NO_LINES) -> Iterator[Row]:
     for hazard in hazards:
         yield "hazard", Text.assemble(plain(hazard.rule, "bold yellow"), plain(f": {hazard.message}"))
         if hazard.sites:
@@ -40,11 +40,11 @@ def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NONE)
 
 
 def undecided_text(undecided: Undecided) -> str:
-    return undecided.message + _WAYS_TO_GIVE.get(undecided.missing, "")
+    return undecided.message + _OPTION_HINTS.get(undecided.missing, "")
 
 
 def doubts(shape: Shape) -> list[str]:
-    """Why a row of a list with no hazard in it may still not be clean."""
+    """Why a kernel with no hazards may still have some: unread code, unknown opcodes, undecided accesses."""
     found = list(shape.warnings) if shape.instructions or shape.truncated else []
     found += [f"unknown {opcode} x{number}" for opcode, number in shape.unknown_opcodes.items()]
     lacking = ", ".join(each.missing for each in shape.undecided)
@@ -52,7 +52,7 @@ def doubts(shape: Shape) -> list[str]:
 
 
 def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]:
-    """Each rule once, with a line and a remedy for everyone who has it."""
+    """One note for each rule, with the source line and the remedy for each kernel that has it."""
     by_rule: dict[str, dict[str, tuple[Hazard, Quoted]]] = {}
     for whose, hazard, quoted in found:
         by_rule.setdefault(hazard.rule, {}).setdefault(whose, (hazard, quoted))
@@ -65,7 +65,7 @@ def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]
         yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
 
 
-def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _NONE) -> Iterator[Row]:
+def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _NO_LINES) -> Iterator[Row]:
     if verdict is None:
         return
     stage = (
@@ -82,7 +82,9 @@ def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _
         yield "", plain(note, "dim")
 
 
-def site_text(sites: Sequence[Citation], language: Language, total: int = 0, quoted: Quoted = _NONE) -> Text:
+def site_text(
+    sites: Sequence[Citation], language: Language, total: int = 0, quoted: Quoted = _NO_LINES
+) -> Text:
     return plain("\n".join(site_lines(sites, language, total, quoted)), "dim")
 
 

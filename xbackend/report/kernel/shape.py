@@ -33,7 +33,7 @@ def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number} {name}" for name, number in counts.items())
 
 
-def _first(lines: Sequence[str], most: int) -> str:
+def _first_lines(lines: Sequence[str], most: int) -> str:
     return "\n".join([*lines[:most], f"and {len(lines) - most} more"] if len(lines) > most else lines)
 
 
@@ -61,7 +61,7 @@ def shape_rows(shape: Shape, ptx: Shape | None = None) -> Iterator[Row]:
         (a for a in shape.accesses if a.space is not Space.CONSTANT), key=lambda a: -a.count * a.bits
     )
     if accesses:
-        yield "memory", plain(_first(list(map(_access, accesses)), _MOST_ACCESSES))
+        yield "memory", plain(_first_lines(list(map(_access, accesses)), _MOST_ACCESSES))
     yield from _idiom_rows(shape, ptx)
     largest = sorted(shape.loops, key=lambda loop: -loop.instructions)[:_MOST_LOOPS]
     innermost = max(largest, key=lambda loop: (loop.nesting, loop.instructions), default=None)
@@ -84,7 +84,7 @@ def _access(access: Access) -> str:
 
 
 def _idiom_rows(shape: Shape, ptx: Shape | None) -> Iterator[Row]:
-    """The kernel's own instruction on each side that it is known for, and the usual form on the other."""
+    """Each idiom in PTX and SASS: the kernel's own instruction where known, or else the usual one."""
     own = {
         (each.language, idiom.meaning): idiom for each in filter(None, (shape, ptx)) for idiom in each.idioms
     }
@@ -109,7 +109,9 @@ def _loop(loop: Loop, language: Language) -> str:
         facts.append(f"nested {loop.nesting} deep")
     where = format_address(language, loop.start) + (f" ({loop.source})" if loop.source else "")
     kinds = Counter(map(_chain, loop.chains)).most_common()
-    chains = [_first([f"{count(n, 'chain')} of {kind}" for kind, n in kinds], _MOST_CHAINS)] if kinds else []
+    chains = (
+        [_first_lines([f"{count(n, 'chain')} of {kind}" for kind, n in kinds], _MOST_CHAINS)] if kinds else []
+    )
     path = f"critical path: {count(loop.critical_length, 'dependent instruction')}"
     cycles = [_cycles(loop.prediction)] if loop.prediction else []
     return "\n".join((f"{where}: {', '.join(facts)}", *chains, path, *cycles))

@@ -28,7 +28,7 @@ class KernelView:
         return ", ".join(filter(None, (kernel.origin, arch, chosen)))
 
     def rows(self) -> list[Row]:
-        """Everything, in the order of a format with one column."""
+        """All the rows, in the order for a format with one column."""
         parts = (
             self.build(),
             self.resources(),
@@ -80,7 +80,7 @@ class KernelView:
             yield "control", plain(control.error, "yellow")
 
     def warnings(self) -> list[Text]:
-        """A word or two for each reason why its row in a list is not clean. A library's are dim."""
+        """A word or two for each hazard and doubt, for its row in a list. A library kernel's are dim."""
         kernel = self.kernel
         is_own = not kernel.origin or is_mendable(kernel.origin)
         words = [plain(hazard.rule, "yellow" if is_own else "dim") for hazard in kernel.hazards]

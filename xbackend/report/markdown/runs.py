@@ -55,7 +55,7 @@ def _run(run: StoredRun, is_alone: bool) -> Iterator[str]:
 
 def _matrix(records: Sequence[Record], is_linked: bool) -> Iterator[str]:
     def link(probe: str) -> str:
-        """Only where the heading's anchor is certain."""
+        """The probe's name, linked to its heading only where the anchor is certain."""
         is_plain = is_linked and re.fullmatch(r"[a-z][a-z0-9_]*", probe)
         return f"[{escaped(probe)}](#{probe})" if is_plain else escaped(probe)
 
@@ -173,7 +173,7 @@ def _environment(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _assemblers(records: Sequence[Record]) -> Iterator[str]:
-    """A backend that used several has the probes of each."""
+    """Each backend's ptxas version. A backend that used several lists the probes of each."""
     used = [(r.key, each.tools["ptxas"]) for r in records for each in r.artifacts if "ptxas" in each.tools]
     for backend, own in grouped(used, lambda each: each[0].backend).items():
         versions = grouped(own, lambda each: each[1])

@@ -87,7 +87,7 @@ def _callouts(kernel: Kernel, is_linked: bool) -> Iterator[Data]:
 
 
 def _verdict(verdict: Verdict, language: Language, is_linked: bool) -> Iterator[Data]:
-    """What holds shares one callout, and each miss has its own."""
+    """A callout for each miss in the verdict, and one for all that holds."""
     blamed = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}.get(verdict.stage or "", "")
     groups = [[each] for each in verdict.evidence if each.grade.rank]
     groups += filter(None, [[each for each in verdict.evidence if not each.grade.rank]])

@@ -18,7 +18,7 @@ from xbackend.report.page.kernel import kernel_blocks, kernel_figures, viewer
 from xbackend.report.terminal import fusion as fusion_view
 from xbackend.report.text import count, microseconds, size
 
-# A library has millions, and its page should still open.
+# A library has millions of instructions, and its page should still open.
 _MOST_INSTRUCTIONS = 500_000
 _LEFT_OUT = "This page is too full for its code; select it with --kernel."
 _HEADINGS = ("kernel", "from", "arch", "grade", "total µs", "calls", "regs", "shared", "shape", "hazards")

@@ -37,7 +37,7 @@ def incompleteness(missing: Sequence[CellKey], records: Iterable[Record]) -> str
 
 
 def reproduce(record: Record) -> str:
-    """Empty for a cell of `compare`, whose code no command can name."""
+    """The command that runs this cell again. Empty for a cell of `compare`, which no command can name."""
     key = record.key
     if key.backend == CALLABLE:
         return ""

@@ -51,7 +51,7 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 
 def remark_lines(named: Iterable[tuple[str, Record]]) -> Iterator[RenderableType]:
-    """A remark that holds for several cells is made once."""
+    """A line for each distinct remark, with the names of the cells that it applies to."""
     names: dict[str, list[str]] = {}
     for name, record in named:
         for remark in remarks(record):

@@ -22,7 +22,7 @@ _CRITERIA = ("correctness", "shape kept", "dependencies", "registers", "transfor
 def render_decision(
     forms: Sequence[Form], choices: Sequence[Choice], records: Sequence[Record]
 ) -> Iterator[RenderableType]:
-    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_swept(records), "dim"))
+    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_sweep_summary(records), "dim"))
     is_timed = any(form.time_us for form in forms)
     table = table_of("", *_CRITERIA, *["time"] * is_timed)
     for choice in choices:
@@ -78,16 +78,16 @@ def _forms_of(choice: Choice, forms: Sequence[Form]) -> list[Form]:
     return [form for form in forms if (form.backend, form.compilers) == (choice.backend, choice.compilers)]
 
 
-def _swept(records: Sequence[Record]) -> str:
+def _sweep_summary(records: Sequence[Record]) -> str:
     values: dict[str, dict[object, None]] = {}
     for key in (record.key for record in records):
         for name, value in (*key.parameters.items(), ("arch", key.arch), *key.changed_options.items()):
             values.setdefault(name, {})[value] = None
-    axes = (f"{name}={','.join(map(str, _rising(list(own))))}" for name, own in values.items())
+    axes = (f"{name}={','.join(map(str, _numbers_ascending(list(own))))}" for name, own in values.items())
     return f"{count(len(records), 'cell')}: {' '.join(axes)}"
 
 
-def _rising(values: list[object]) -> list[object]:
+def _numbers_ascending(values: list[object]) -> list[object]:
     return sorted(values, key=lambda value: value if isinstance(value, int | float) else 0)
 
 

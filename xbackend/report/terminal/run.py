@@ -61,7 +61,7 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 
 def _other_families(records: Sequence[Record]) -> Iterator[RenderableType]:
-    """The sentences give the first."""
+    """A table of the metric families but the first, which the sentences above it cover."""
     caption, headings, rows = family_table(records, skip=1)
     if rows:
         table = table_of(*headings)
@@ -79,11 +79,13 @@ def _unsupported(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 
 def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
-    yield from hazard_notes((record.key.backend, *each) for record in records for each in _mendable(record))
+    yield from hazard_notes(
+        (record.key.backend, *each) for record in records for each in _own_hazards(record)
+    )
 
 
-def _mendable(record: Record) -> list[tuple[Hazard, Quoted]]:
-    """Each rule once. A baseline's hazards are its library's business."""
+def _own_hazards(record: Record) -> list[tuple[Hazard, Quoted]]:
+    """One hazard for each rule. A baseline has none, since the user cannot change its library's code."""
     own = () if record.key.backend == LIBRARY else record.artifacts
     return list(
         {hazard.rule: (hazard, each.quoted_lines) for each in own for hazard in each.hazards}.values()
@@ -122,7 +124,7 @@ def _cell(record: Record, best: Record | None) -> Text:
         lines.append(
             Text.assemble(("control: ", "dim"), graded(control.verdict.grade) if control.verdict else "none")
         )
-    lines += [plain(f"! {hazard.rule}", "yellow") for hazard, _ in _mendable(record)]
+    lines += [plain(f"! {hazard.rule}", "yellow") for hazard, _ in _own_hazards(record)]
     if record.timing is None:
         lines += [plain(each, "dim") for each in _cycles(record)]
         return Text("\n").join([*lines, plain(why_untimed(record), "red" if record.status.failed else "dim")])
@@ -147,7 +149,11 @@ def _cell(record: Record, best: Record | None) -> Text:
 
 
 def _cycles(record: Record) -> list[str]:
-    """A bound is shown only beside a measurement. A family times several loops, and this is of one."""
+    """The cycle model's line, if any.
+
+    A lower bound is shown only beside a measurement. A probe with metric families gets none: it times several
+    loops.
+    """
     measured, predicted = record.metrics.get("cycles_per_trip"), record.predicted_cycles
     if predicted is None or families(record) or (predicted[1] and measured is None):
         return []

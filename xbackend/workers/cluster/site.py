@@ -26,7 +26,7 @@ Job = TypeVar("Job", CompileJob, MeasureJob)
 # Each slot holds one task at a time. It names the worker that must run it, or None for any.
 Slots = Mapping[Hashable, str | None]
 _CONNECT_SECONDS, _POLL_SECONDS = 10, 0.5
-# How long a cluster may be without a suitable worker, and how many workers one job may take with it.
+# How long to wait for a suitable worker, and how often to try a job whose worker is lost.
 _PATIENCE_SECONDS, _ATTEMPTS = 60.0, 3
 
 
@@ -59,7 +59,7 @@ def cluster_sites(address: str, suite: Suite, gpu: bool, kernel_seconds: float) 
 
 
 def _checked_members(client: Any) -> dict[str, tasks.Member]:
-    """A build may go to any of them, so they must all have the same compilers."""
+    """The Dask workers by address. A build may go to any, so all must have the same compilers."""
     with suppress(TimeoutError):
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
     try:
@@ -94,7 +94,7 @@ class _ClusterSite:
             # Twice the threads, so that no worker waits for this process.
             return dict.fromkeys(range(2 * sum(self.client.nthreads().values())))
 
-        for job, result in self._spread(jobs, slots, lambda job: (tasks.build, self.context, job)):
+        for job, result in self._run_jobs(jobs, slots, lambda job: (tasks.build, self.context, job)):
             yield (
                 job,
                 result if isinstance(result, Failure) else Built(job.cache.adopt(result[0]), result[1]),
@@ -110,7 +110,7 @@ class _ClusterSite:
 
     def _measure(self, jobs: Sequence[MeasureJob], scratch: Path) -> Iterator[Outcomes]:
         def slots() -> Slots:
-            """One for each GPU, however many workers see it."""
+            """One slot for each GPU, however many workers see it."""
             members = self.client.run(tasks.describe, on_error="ignore")
             return {
                 member.gpu: address
@@ -121,39 +121,42 @@ class _ClusterSite:
         def call(job: MeasureJob) -> tuple[Any, ...]:
             return tasks.measure, self.context, job, tuple(job.cache.export(entry) for _, entry in job.cells)
 
-        for job, result in self._spread(jobs, slots, call):
+        for job, result in self._run_jobs(jobs, slots, call):
             yield (
                 [(key, result) for key, _ in job.cells]
                 if isinstance(result, Failure)
-                else _landed(result, scratch)
+                else _with_local_cubins(result, scratch)
             )
 
-    def _spread(
+    def _run_jobs(
         self, jobs: Sequence[Job], slots: Callable[[], Slots], call: Callable[[Job], tuple[Any, ...]]
     ) -> Iterator[tuple[Job, Any]]:
-        """Each job's result once. A job whose worker is lost starts again on another."""
+        """Run the jobs, and yield each with its result.
+
+        A job whose worker is lost starts again on another.
+        """
         pending, attempts = deque(enumerate(jobs)), Counter[int]()
-        flying: dict[Any, tuple[Hashable, str | None, int]] = {}
-        last_hope, news = time.monotonic(), threading.Event()
+        running: dict[Any, tuple[Hashable, str | None, int]] = {}
+        last_offer, job_ended = time.monotonic(), threading.Event()
         try:
-            while pending or flying:
+            while pending or running:
                 offered = slots()
-                last_hope = time.monotonic() if offered else last_hope
-                if time.monotonic() - last_hope > _PATIENCE_SECONDS:
+                last_offer = time.monotonic() if offered else last_offer
+                if time.monotonic() - last_offer > _PATIENCE_SECONDS:
                     raise ToolError(
                         "the cluster has no suitable worker left; add one, and run again with --resume"
                     )
-                for slot in offered.keys() - {slot for slot, _, _ in flying.values()}:
+                for slot in offered.keys() - {slot for slot, _, _ in running.values()}:
                     if pending:
                         number, job = pending.popleft()
                         attempts[number] += 1
                         future = self.client.submit(*call(job), pure=False, workers=offered[slot])
-                        future.add_done_callback(lambda _: news.set())
-                        flying[future] = (slot, offered[slot], number)
-                news.wait(_POLL_SECONDS)
-                news.clear()
-                for future, result in self._settled(flying):
-                    number = flying.pop(future)[2]
+                        future.add_done_callback(lambda _: job_ended.set())
+                        running[future] = (slot, offered[slot], number)
+                job_ended.wait(_POLL_SECONDS)
+                job_ended.clear()
+                for future, result in self._settled(running):
+                    number = running.pop(future)[2]
                     if result is None and attempts[number] < _ATTEMPTS:
                         pending.appendleft((number, jobs[number]))
                     else:
@@ -168,12 +171,12 @@ class _ClusterSite:
             why = error if isinstance(error, OSError) else "its scheduler no longer answers"
             raise ToolError(f"the cluster was lost ({why}); run again with --resume") from None
         finally:
-            flying.clear()
+            running.clear()
 
-    def _settled(self, flying: Mapping[Any, tuple[Hashable, str | None, int]]) -> list[tuple[Any, Any]]:
+    def _settled(self, running: Mapping[Any, tuple[Hashable, str | None, int]]) -> list[tuple[Any, Any]]:
         """The futures that ended, each with its result, or with None if it must start again."""
         alive, settled = self.client.nthreads(), []
-        for future, (_, address, _) in flying.items():
+        for future, (_, address, _) in running.items():
             # Dask moves a task to another worker, unless it is tied to the lost one.
             if address is not None and address not in alive:
                 future.cancel()
@@ -184,7 +187,7 @@ class _ClusterSite:
 
 
 def _result(future: Any) -> list[tuple[Any, Any]]:
-    """Nothing yet, if the result was lost with its worker and is being made again."""
+    """The future with its result, as in `_settled`; nothing while Dask recomputes a lost result."""
     try:
         return [(future, future.result(timeout=_PATIENCE_SECONDS))]
     except TimeoutError:
@@ -200,8 +203,8 @@ def _result(future: Any) -> list[tuple[Any, Any]]:
         ]
 
 
-def _landed(timed: tasks.MeasureResult, scratch: Path) -> Outcomes:
-    """With the libraries' modules on this machine, which analyses them."""
+def _with_local_cubins(timed: tasks.MeasureResult, scratch: Path) -> Outcomes:
+    """The outcomes, with the cubins that libraries launched written to `scratch` for analysis here."""
     local = {
         remote: scratch / f"{digest(remote, len(content))[:16]}.cubin"
         for remote, content in timed.cubins.items()

@@ -33,16 +33,16 @@ _IDLE_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Member:
-    """What a Dask worker has."""
+    """A Dask worker's compilers, copy of xbackend and GPU."""
 
     environment: Environment
-    # Of its copy of xbackend, with the calibrations and the built-in suite.
+    # The hash of its copy of xbackend, with the calibrations and the built-in suite.
     own_code: str
     gpu: str | None
 
     @property
     def compilers(self) -> dict[str, str]:
-        """Their versions, and the variables that steer them. Where files lie may differ between machines."""
+        """The compilers' versions and variables, without paths, which may differ between machines."""
         variables = {k: v for k, v in self.environment.variables.items() if not v.startswith("/")}
         return {**self.environment.versions, **variables}
 
@@ -51,7 +51,7 @@ class Member:
 class Context:
     """What every task of a run needs."""
 
-    # Its files; None for the built-in suite.
+    # The suite's files; None for the built-in suite.
     suite: Mapping[str, bytes] | None
     compilers: Mapping[str, str]
     own_code: str
@@ -65,8 +65,8 @@ class MeasureResult:
     cubins: Mapping[Path, bytes]
 
 
-class _Spares(Generic[T]):
-    """Starting a worker costs seconds, so it waits a while for the next task."""
+class _IdlePool(Generic[T]):
+    """A pool of idle worker processes. Starting one costs seconds, so each is kept a while for reuse."""
 
     def __init__(self) -> None:
         self._idle: list[T] = []
@@ -97,12 +97,12 @@ class _Spares(Generic[T]):
                 self._idle.pop().stop()
 
 
-_compilers: _Spares[Worker] = _Spares()
-_gpus: _Spares[Gpu] = _Spares()
+_compilers: _IdlePool[Worker] = _IdlePool()
+_gpus: _IdlePool[Gpu] = _IdlePool()
 
 
 def suite_files(root: Path) -> dict[str, bytes]:
-    """The suite's own folders, without what else may lie beside them."""
+    """The content of each of the suite's files, by relative path. Unrelated folders are left out."""
     folders = (root / name for name in ("probes", *backends()))
     paths = (*root.glob("*.*"), *(path for folder in folders for path in folder.rglob("*")))
     return {
@@ -165,7 +165,7 @@ def release() -> None:
 
 @cache
 def _scratch() -> "tempfile.TemporaryDirectory[str]":
-    """It lasts as long as this Dask worker."""
+    """A temporary folder that lasts as long as this Dask worker."""
     return tempfile.TemporaryDirectory(prefix="xbackend-")
 
 

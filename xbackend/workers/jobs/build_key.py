@@ -32,7 +32,7 @@ class BuildKeys:
 
 
 def holding(suite: Path, surroundings: Surroundings) -> Holds:
-    """Tells whether all that a cached build of this suite read is still the same."""
+    """A test of whether a cached build of this suite is still valid: all that it read is unchanged."""
     return lambda made: (
         made.uses.is_complete
         and made.uses.suite == str(suite)

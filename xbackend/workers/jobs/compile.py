@@ -1,4 +1,4 @@
-"""In a worker: compile one cell, and capture what came of it and what it used."""
+"""In a worker: compile and analyse one cell, and note which files and variables the build read."""
 
 import inspect
 import os
@@ -61,7 +61,7 @@ def compile_cell(job: CompileJob) -> Built | Failure:
             raise Unsupported(f"the kernel's own launch bounds override the cap; it has {used} registers")
         uses = reads.uses(suite.root, suite.files(key), (*request.read, *request.sought), started_ns)
         sources = (*suite.sources(key), *_code_files(suite, request, builds, uses.files))
-        provenance = Provenance(uses, surroundings().state_of(uses), _copied(sources, folder))
+        provenance = Provenance(uses, surroundings().state_of(uses), _copy_sources(sources, folder))
         return artifacts
 
     try:
@@ -73,7 +73,7 @@ def compile_cell(job: CompileJob) -> Built | Failure:
 
 def _with_launch(build: Build, launch: Launch) -> Build:
     """The build with the variant's grid, and its block unless the compiler chose one."""
-    # A grid for each multiprocessor is known only on a GPU.
+    # The size of a PerSM grid is known only on a GPU.
     grid = () if isinstance(launch.grid, PerSM) else launch.grid_dimensions(multiprocessors=0)
     facts = replace(build.launch, grid=grid, block=build.launch.block or launch.block_dimensions)
     return replace(build, launch=facts)
@@ -102,13 +102,13 @@ def _defining_file(kernel: Any) -> Path | None:
     return Path(function.__code__.co_filename) if inspect.isfunction(function) else None
 
 
-def _copied(sources: Sequence[Path], folder: Path) -> tuple[str, ...]:
+def _copy_sources(sources: Sequence[Path], folder: Path) -> tuple[str, ...]:
     """Copy the sources into the build's folder, so that a run keeps the very text that was compiled."""
     names = []
     for number, path in enumerate({each.resolve(): each for each in sources}.values()):
         names.append(f"sources/{number}/{path.name}")
         (folder / names[-1]).parent.mkdir(parents=True)
         content = path.read_bytes()
-        # A run's text is UTF-8, and only UTF-16 and UTF-32 hold zero bytes.
+        # A run stores UTF-8. Zero bytes mean that the file is UTF-16 or UTF-32.
         (folder / names[-1]).write_bytes((decoded(content) or "").encode() if b"\0" in content else content)
     return tuple(names)

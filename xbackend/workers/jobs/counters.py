@@ -25,7 +25,7 @@ _PROBLEM, _WARNING = (
 
 
 def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> Counters:
-    """A ToolError says in one line why there are none."""
+    """Each cell's counters. Raises a one-line ToolError if none could be read."""
     keys = [key for job in jobs for key, _ in job.cells]
     metrics = metrics_to_collect(keys[0].arch if keys else "")
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:

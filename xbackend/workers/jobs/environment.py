@@ -14,7 +14,7 @@ from xbackend.toolchain.versions import versions
 
 @dataclass(frozen=True)
 class Environment:
-    # The tools' versions, and the variables that steer them, so that such cells replace no others.
+    # The tools' versions, and the variables that change their code. Each combination gets cells of its own.
     versions: Mapping[str, str]
     device: Device | None = None
     # The environment variables that compilers read.
@@ -29,7 +29,7 @@ class Environment:
 
 
 def this_environment(device: Device | None = None) -> Environment:
-    """This process's compilers. It imports none of them."""
+    """The Environment of this process, found without importing any compiler."""
     read = [
         pattern
         for each in backends().values()

@@ -15,7 +15,7 @@ from xbackend.workers.messages import CompareJob, Failed, Measured, MeasureJob, 
 
 _LIMITS: dict[Device, Limits] = {}
 
-_ILLEGAL = ("illegal", "misaligned address", "invalid address", "invalid program counter")
+_ILLEGAL_ACCESS_TEXTS = ("illegal", "misaligned address", "invalid address", "invalid program counter")
 
 
 def warm_up(job: WarmUpJob) -> None:
@@ -39,7 +39,10 @@ def _require_torch() -> None:
 def measure_rivals(
     job: MeasureJob | CompareJob, parcel: Any, tracer: Tracer | str, send: Send, may_fault: bool
 ) -> None:
-    """`may_fault` says that this process can be spared, so that trying extreme inputs risks nothing."""
+    """Judge and time the job's cells, and send a Measured or a Failed for each.
+
+    `may_fault` says that this process can be replaced after a GPU fault, so any extreme input may be tried.
+    """
     current: int | None = None
 
     def start(cell: int | None, launching: bool = False) -> None:
@@ -48,7 +51,7 @@ def measure_rivals(
         send(Started(cell, launching))
 
     def report(error: BaseException) -> bool:
-        """Whether the context is still usable."""
+        """Send the error as the current cell's failure. Returns whether the CUDA context is still usable."""
         sticky = _context_error()
         send(Failed(current, _launch_failure(sticky or error, error), fatal=sticky is not None))
         return sticky is None
@@ -122,7 +125,7 @@ def measure_rivals(
 
 
 def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
-    """Measured once in a process. A GPU with too little free memory for that has none."""
+    """The GPU's limits, measured once in a process; None if it has too little free memory for that."""
     _require_torch()
     import torch
 
@@ -146,7 +149,7 @@ def limits_of(device: Device, tracer: Tracer | str) -> Limits | None:
 
 
 def _context_error() -> Exception | None:
-    """After an illegal access, every later CUDA call of the process fails the same way."""
+    """The sticky error that has broken the CUDA context, as an illegal access does; None if it works."""
     try:
         import torch
 
@@ -160,7 +163,11 @@ def _context_error() -> Exception | None:
 
 
 def _launch_failure(error: BaseException, raised: BaseException) -> Failure:
-    """`error` is the context's own if it has one, and `raised` knows the user's line."""
+    """A failed launch as a Failure.
+
+    `error` is the context's sticky error if there is one, and `raised` is the exception that was caught,
+    whose traceback has the user's line.
+    """
     message = str(error).partition("\n")[0]
     if isinstance(error, WrongResult):
         return Failure(Status.WRONG_RESULT, message, check=str(error.check))
@@ -168,7 +175,7 @@ def _launch_failure(error: BaseException, raised: BaseException) -> Failure:
         return Failure(
             Status.OUT_OF_MEMORY, "the GPU has too little free memory; set a smaller size", message
         )
-    illegal = any(sign in message.lower() for sign in _ILLEGAL)
+    illegal = any(sign in message.lower() for sign in _ILLEGAL_ACCESS_TEXTS)
     return (
         failure_from(error, Status.ILLEGAL_ACCESS) if illegal else failure_from(raised, Status.LAUNCH_ERROR)
     )

@@ -32,7 +32,7 @@ _EVENTS = frozenset(("open", *_LISTINGS, *_PROGRAMS))
 
 
 @dataclass
-class _Noted:
+class _FileReads:
     files: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
@@ -40,13 +40,13 @@ class _Noted:
 
 
 class Reads:
-    """It watches from its making until the process ends, since an audit hook cannot be removed."""
+    """Watches this process's reads. It never stops, since an audit hook cannot be removed."""
 
     def __init__(self) -> None:
         self.import_path = list(sys.path)
-        self._noted: dict[str, _Noted] = defaultdict(_Noted)
+        self._noted: dict[str, _FileReads] = defaultdict(_FileReads)
         # What functions read while torch.compile traced them. It counts for every later cell.
-        self._traced = _Noted()
+        self._traced = _FileReads()
         self._first_read_ns: dict[str, int] = {}
         self._standard = sysconfig.get_path("stdlib") + os.sep
         self._unwatched = (*_VERSIONED, *(name for each in backends().values() for name in each.modules))
@@ -60,7 +60,10 @@ class Reads:
         sys.addaudithook(self._audit)
 
     def uses(self, suite: Path, starts: Iterable[Path], others: Iterable[Path], since_ns: int) -> Uses:
-        """All that `starts` lead to, and the `others` that a compiler has read since that time."""
+        """All that the files in `starts` led to reading, and the `others` that a compiler read itself.
+
+        It is incomplete if one of them changed after it was first read, or for `others` after `since_ns`.
+        """
         files, pending = set[str](), list(map(str, starts))
         while pending:
             if (file := pending.pop()) not in files:
@@ -86,8 +89,8 @@ class Reads:
             self._kinds[file] = "plumbing" if is_plumbing else "versioned" if is_versioned else "own"
         return self._kinds[file]
 
-    def _reader(self, through_libraries: bool = False) -> _Noted | None:
-        """The notes of the file whose code is at work. A library's own start-up is nobody's."""
+    def _reader(self, through_libraries: bool = False) -> _FileReads | None:
+        """The notes of the user's file whose code is running, or None while a library acts for itself."""
         frame: FrameType | None = sys._getframe(1)
         while frame:
             kind = self._kind(frame.f_code.co_filename)
@@ -99,7 +102,7 @@ class Reads:
             frame = frame.f_back
         return None
 
-    def _note_file(self, reader: _Noted, file: str) -> None:
+    def _note_file(self, reader: _FileReads, file: str) -> None:
         if self._kind(file) == "own" and not file.startswith(_NO_FILES):
             reader.files.add(file)
             self._first_read_ns.setdefault(file, time.time_ns())
@@ -140,7 +143,7 @@ class Reads:
         kind.__getitem__, kind.__iter__ = noting_get, noting_names
 
     def _watch_existence(self) -> None:
-        """The interpreter reports no test for a file."""
+        """Note each test of whether a file exists, which raises no audit event."""
 
         def noting(test: Callable[..., bool]) -> Callable[..., bool]:
             def tested(path: Any, **keywords: Any) -> bool:
@@ -154,7 +157,7 @@ class Reads:
             setattr(owner, name, noting(getattr(owner, name)))
 
     def _watch_imports(self) -> None:
-        """The interpreter reports no import of a module that is already loaded."""
+        """Note each import, since one of a module that is already loaded raises no audit event."""
         statement, function = builtins.__import__, importlib.import_module
 
         def noting_statement(
@@ -189,7 +192,7 @@ class Reads:
                 self._note_file(reader, file)
 
     def _files_of(self, name: str) -> Iterator[str]:
-        """A module's file, and each place where a new file could stand for it."""
+        """A module's file, and each path where a new file would shadow it."""
         if isinstance(file := getattr(sys.modules.get(name), "__file__", None), str):
             yield file
         parent, _, last = name.rpartition(".")

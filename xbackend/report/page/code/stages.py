@@ -59,7 +59,7 @@ class Stages:
         if language not in kernel.stages:
             return self._listing(language, kernel, "")
         text = kernel.stages[language]
-        key = (hashlib.sha256(text.encode(errors="replace")).digest(), kernel.name, _wishes(kernel))
+        key = (hashlib.sha256(text.encode(errors="replace")).digest(), kernel.name, _intended_chains(kernel))
         if key not in self._listings:
             self._listings[key] = self._listing(language, kernel, text)
         return self._listings[key]
@@ -69,7 +69,7 @@ class Stages:
         if function is None or not function.instructions:
             return None
         data = listing_data(
-            study(function), _wishes(kernel), callers_in(text) if language is Language.PTX else {}
+            study(function), _intended_chains(kernel), callers_in(text) if language is Language.PTX else {}
         )
         files = dict.fromkeys(place.rpartition(":")[0] for frames in data["places"] for place in frames)
         return _Listing(self._document.embed(data), tuple(files))
@@ -126,7 +126,7 @@ class Stages:
         return {"name": name, "payload": self._sources[name, text]}
 
 
-def _wishes(kernel: Kernel) -> tuple[Chains, ...]:
+def _intended_chains(kernel: Kernel) -> tuple[Chains, ...]:
     """The chains that were meant. Records of earlier releases have them only in their verdict's text."""
     if kernel.intent:
         return kernel.intent.loops

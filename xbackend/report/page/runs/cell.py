@@ -127,7 +127,7 @@ def _figures(record: Record, best: Record | None) -> Iterator[Figure]:
 
 
 def _metrics(record: Record) -> Iterator[Data | None]:
-    """Those named `family.member` share a table and a scale."""
+    """Tables of the cell's metrics. Those named `family.member` share a table and a scale."""
     finite = (name for name, value in record.metrics.items() if math.isfinite(value))
     for family, names in grouped(finite, lambda name: name.rpartition(".")[0]).items():
         values = {name.rpartition(".")[2]: record.metrics[name] for name in names}

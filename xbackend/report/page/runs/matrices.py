@@ -33,7 +33,7 @@ def summary(records: Sequence[Record], names: Names) -> Data | None:
 
 
 def _entry(entry: MatrixEntry, records: Sequence[Record], names: Names) -> Data:
-    """It leads to the cell that has its grade. A pip for each variant leads to that one's worst."""
+    """A backend's tile. It links to the cell that set its grade, and each pip to a variant's worst cell."""
     shown = next((each for each in entry.leaders if each.grade is entry.grade), entry.leaders[0])
     variants = grouped(records, lambda record: record.key.variant)
     untimed = "not ranked" if any(each.timing for each in records) else why_untimed(shown)
@@ -97,7 +97,7 @@ def _cell(record: Record, best: Record | None, names: Names) -> Data:
 
 
 def all_cells(records: Sequence[Record], names: Names) -> Data | None:
-    """Of one probe. Beside frontends, the baselines share a row."""
+    """A table of one probe's cells. Where there are frontends too, the baselines share a row."""
     backends = backends_of(records)
     beside = [each for each in backends if each in (INDUCTOR, LIBRARY) and any(map(is_frontend, backends))]
     columns = [each for each in backends if each not in beside]
@@ -120,7 +120,7 @@ def all_cells(records: Sequence[Record], names: Names) -> Data | None:
 
 
 def shape_map(records: Sequence[Record], names: Names) -> Data | None:
-    """Of one probe: each variant's worst grade over its parameters, for each way to build it."""
+    """A table of one probe's variants: the worst grade over all parameters, for each way to build it."""
     graded = {(each.key.backend, each.key.variant) for each in records if each.grade}
     own = [each for each in records if (each.key.backend, each.key.variant) in graded]
     builds = list(grouped(own, names.build))
@@ -129,11 +129,13 @@ def shape_map(records: Sequence[Record], names: Names) -> Data | None:
     rows = []
     for label, cells in grouped(own, lambda record: f"{record.key.backend}/{record.key.variant}").items():
         by_build = grouped(cells, names.build)
-        rows.append([label, *(_mapped(by_build[each], names) if each in by_build else "" for each in builds)])
+        rows.append(
+            [label, *(_shape_map_tile(by_build[each], names) if each in by_build else "" for each in builds)]
+        )
     return table(["variant", *builds], rows, kind="map")
 
 
-def _mapped(records: Sequence[Record], names: Names) -> Data:
+def _shape_map_tile(records: Sequence[Record], names: Names) -> Data:
     record = _worst(records)
     alike = sum(_state(each) == _state(record) for each in records)
     share = f"{alike} of {len(records)}" * (alike < len(records))

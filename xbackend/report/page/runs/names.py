@@ -9,7 +9,7 @@ from xbackend.report.runs.cases import case_settings, spelled
 
 
 class Names:
-    """`prefix` sets a run's routes apart from those of the others in the page."""
+    """A run's routes and labels. `prefix` sets its routes apart from those of other runs in the page."""
 
     def __init__(self, records: Sequence[Record], prefix: str) -> None:
         self._prefix = prefix
@@ -23,7 +23,7 @@ class Names:
         return f"{self._prefix}probe/{safe}" + f"-{digest(probe)[:10]}" * (safe != probe)
 
     def environment(self, record: Record) -> str:
-        """Empty if the run has only one."""
+        """The name of the record's environment; empty if the run has only one."""
         return self._environments.get(record.key.environment, "")
 
     def case(self, record: Record, without: Sequence[str] = ()) -> str:
@@ -32,7 +32,7 @@ class Names:
         return f"{spelled(settings)} {f'({tools})' * bool(tools)}".strip()
 
     def build(self, record: Record) -> str:
-        """All that may change a variant's code besides its parameters."""
+        """A label of all that may change a variant's code besides its parameters."""
         parts = (record.key.arch, format_settings(record.key.changed_options), self.environment(record))
         return "\n".join(filter(None, parts))
 

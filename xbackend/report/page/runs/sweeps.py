@@ -21,7 +21,7 @@ class Curves:
 
 
 def sweeps(records: Sequence[Record], names: Names) -> list[Curves]:
-    """Of one probe."""
+    """The plots for one probe's records: one for each axis and each setting of the other axes."""
     axes = dict.fromkeys(
         name for each in records for name in (*each.key.parameters, *each.key.changed_options)
     )
@@ -69,7 +69,7 @@ def _curve(record: Record, axis: str) -> tuple[str, str]:
 
 
 def _measures(record: Record) -> dict[str, float]:
-    """What was measured comes first, and then what the code alone tells."""
+    """The cell's values to plot: the measured ones first, then those from its code alone."""
     main, held, cycles = record.main_artifact, record.occupancy, record.predicted_cycles
     values = {
         **record.metrics,

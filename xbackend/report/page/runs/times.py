@@ -13,7 +13,7 @@ from xbackend.report.runs.conditions import limits_text, spread_text
 from xbackend.report.text import microseconds, percent
 
 _MOST_DOTS = 48
-# Times the best. One very slow rival would otherwise flatten all the other bars.
+# As a multiple of the best time. One very slow rival would otherwise flatten all the other bars.
 _LONGEST_BAR = 12
 _HEADINGS = ("cell", "grade", "median µs", "against best", "samples", "spread", "warm µs", "host µs")
 _NUMBERS = ("against best", "spread", "warm µs", "host µs", "regs")
@@ -60,7 +60,7 @@ def _dots(timing: Timing) -> Inline:
 
 
 def rooflines(records: Sequence[Record], names: Names) -> list[Data]:
-    """One for each machine, of the cells that state both their FLOPs and their bytes."""
+    """A roofline plot for each machine, with the cells that state both their FLOPs and their bytes."""
     placed = [each for each in records if (place := roofline(each)) and place.intensity]
     machines = grouped(placed, lambda record: record.limits)
     return [_roofline(limits, own, names) for limits, own in machines.items() if limits]
