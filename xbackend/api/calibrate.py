@@ -19,7 +19,8 @@ _LARGEST_MEAN_ERROR = 0.05
 
 def limits() -> Limits:
     """The GPU's copy bandwidth, FP32 peak and tensor-core peak, as measured now."""
-    found: Limits | None = ask_once(LimitsJob(required_gpu("limits")), None, True, True, "the measurement")
+    job = LimitsJob(required_gpu("limits"))
+    found: Limits | None = ask_once(job, None, launching=True, isolate=True, activity="the measurement")
     if found is None:
         raise ToolError("the GPU has too little free memory; measuring its limits takes about 1 GB")
     return found

@@ -72,17 +72,18 @@ def decide(
     It changes one thing at a time, or with `full` tries every combination. It needs no GPU; with one, it also
     verifies and times the cells that it can. The other arguments are those of `run`.
     """
-    # Unlike `run`, this refuses a group's name.
     opened = Suite.open(suite)
-    opened.probe(probe := spelled_as(probe, opened.probe_names()))
+    probe = spelled_as(probe, opened.probe_names())
+    # This refuses a group's name, which the plan would take.
+    opened.probe(probe)
     for backend in backend_names(backends):
         if not is_frontend(backend):
             raise unknown_choice("frontend", backend, frontends())
     for backend in backend_names(backends) or frontends():
-        if settled := changed(frontends()[backend].imposed_options(os.environ)):
+        if forced := changed(frontends()[backend].imposed_options(os.environ)):
             raise UsageError(
                 f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
-                f"{format_settings(settled)} for {backend}; unset that, and use --set"
+                f"{format_settings(forced)} for {backend}; unset that, and use --set"
             )
     usual = [
         name

@@ -38,7 +38,10 @@ def fusion(
     job, parcel = FusionJob(arch, device, backward, dynamic, mode), None
     if isinstance(fn, str):
         job = FusionJob(arch, device, backward, dynamic, mode, fn, tuple(map(str, args)))
-        split_target(fn), *map(parse_input, job.inputs)
+        # Refuse bad input before a worker starts.
+        split_target(fn)
+        for text in job.inputs:
+            parse_input(text)
     elif callable(fn):
         from xbackend.judge.tensors import as_tensors, without_data
 

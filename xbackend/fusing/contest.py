@@ -45,10 +45,8 @@ class ContestResult:
 def judge_and_time(
     inputs: Inputs, eager: Program, compiled: Program, device: Device, tracer: Tracer | str
 ) -> ContestResult:
-    timer, observer = (
-        Timer(device.l2_bytes, tracer),
-        Observer("cuda", tracer if isinstance(tracer, Tracer) else None),
-    )
+    timer = Timer(device.l2_bytes, tracer)
+    observer = Observer("cuda", tracer if isinstance(tracer, Tracer) else None)
     inputs.load({})
     state = torch.cuda.get_rng_state()
     eager(*inputs.args)
@@ -63,7 +61,8 @@ def judge_and_time(
         eager_time, outcome, remarks = _contest(
             CallableBench(inputs, eager, terms, observer), eager, compiled, timer
         )
-        notes += [] if is_random else remarks
+        if not is_random:
+            notes += remarks
     except (WrongResult, UsageError) as error:
         notes = [f"the result was not checked, since eager mode is no reference here: {error}"]
         inputs.load({})

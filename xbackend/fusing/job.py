@@ -71,7 +71,7 @@ def _cached(job: FusionJob, cache: Cache) -> FusionFindings:
 
     def make(folder: Path) -> tuple[()]:
         nonlocal provenance
-        findings, provenance = ask_once(job, None, False, True, _ACTIVITY)
+        findings, provenance = ask_once(job, None, launching=False, isolate=True, activity=_ACTIVITY)
         (folder / _FINDINGS).write_bytes(pickle.dumps(findings))
         return ()
 

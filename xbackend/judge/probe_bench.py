@@ -101,10 +101,8 @@ class Bench:
         key, entry = self._job.cells[cell]
         backend = probe_compiler(key.backend)
         launch = self._suite.launch(replace(key, parameters={**key.parameters, **changes}))
-        source, folder = (
-            self._suite.kernel_source(key.backend, key.probe),
-            self._job.cache.root / entry.folder,
-        )
+        source = self._suite.kernel_source(key.backend, key.probe)
+        folder = self._job.cache.root / entry.folder
         arguments = [
             each.value if isinstance(each, Scalar) else self.workspace.tensor(each) for each in launch.args
         ]

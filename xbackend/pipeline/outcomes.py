@@ -56,7 +56,7 @@ def _unranked_if_impossible(record: Record) -> Record:
 
 
 def _uncaptured_code(record: Record, found: Measured) -> list[LoadedCode]:
-    """The launched code that compiling did not capture. A frontend has none: `Bench.bind` checks that."""
+    """The launched code that compiling did not capture. Empty for a frontend, which launches its build."""
     known = {artifact.code_sha256 for artifact in record.artifacts}
     codes = dict.fromkeys(code for code in found.codes if code and code.code_sha256 not in known)
     return [] if is_frontend(record.key.backend) else list(codes)

@@ -236,7 +236,8 @@ def _applicable_variants(
     p = Named(probe.code_parameters(parameters))
     try:
         if not (objection := probe.objection(p)):
-            probe.tensors(p), probe.intent(p), probe.work(p), probe.tolerance(p)
+            for function in (probe.tensors, probe.intent, probe.work, probe.tolerance):
+                function(p)
             applying = [each for each in variants if each[1].applies(Named(parameters))]
             for _, variant in applying:
                 (variant.intent or probe.intent)(p)

@@ -35,6 +35,10 @@ class Server:
         """The tracer, or why there is none. It sees the code only of kernels that are loaded after it."""
         return self.stack.enter_context(tracing(self.scratch))
 
+    def start_tracer(self) -> None:
+        """Start it now, before any import or unpickling loads a kernel."""
+        _ = self.tracer
+
     def handle(self, job: Job, send: Send) -> None:
         try:
             job.run(self, send)
@@ -81,7 +85,7 @@ class WarmUpJob:
     backends: tuple[str, ...]
 
     def run(self, server: Server, send: Send) -> None:
-        _ = server.tracer
+        server.start_tracer()
         from xbackend.workers.jobs.measure import warm_up
 
         warm_up(self)
@@ -143,7 +147,8 @@ class Unpack:
     launching: bool
 
     def run(self, server: Server, send: Send) -> None:
-        _ = server.tracer if self.launching else None
+        if self.launching:
+            server.start_tracer()
         from xbackend.workers.parcel import unpack
 
         try:

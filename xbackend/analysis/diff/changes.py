@@ -150,7 +150,9 @@ def _loop(loop: Loop) -> str:
         f"{loop.instructions} instructions",
         *(f"{count} x {chain}" for chain, count in sorted(chains.items())),
     ]
-    return ", ".join(facts + [f"unrolled {loop.unroll}"] * (loop.unroll > 1))
+    if loop.unroll > 1:
+        facts.append(f"unrolled {loop.unroll}")
+    return ", ".join(facts)
 
 
 def _mix(before: Mapping[str, int], after: Mapping[str, int]) -> Iterator[Change]:
@@ -181,8 +183,9 @@ def _cache_hints(before: Shape, after: Shape) -> Iterator[Change]:
     for kind in (Family.LOAD, Family.STORE):
         shares = [_hint_shares(shape, kind) for shape in (before, after)]
         uncached = [sum(share for hint, share in own.items() if skips_cache(hint)) for own in shares]
+        allowed = uncached[0] + _SHARE_NOISE if uncached[0] else 0
         # Stores go through L1 whatever their hint.
-        is_worse = kind is Family.LOAD and uncached[1] > (uncached[0] and uncached[0] + _SHARE_NOISE)
+        is_worse = kind is Family.LOAD and uncached[1] > allowed
         if all(shares) and (shares[0].keys() != shares[1].keys() or is_worse):
             texts = [
                 _joined([f"{share:.0%} {hint or 'plain'}" for hint, share in own.items()]) for own in shares

@@ -56,7 +56,9 @@ def nvcc_flags(request: Request) -> tuple[str, ...]:
     number, cap = with_all_features(request.arch).removeprefix("sm_"), request.option("max_registers")
     exact = ("--ftz=false", "--prec-div=true", "--prec-sqrt=true")
     # nvcc's own -O is the host compiler's. A debug build is unoptimised, and has its line information.
-    optimised = (f"-Xptxas=-O{request.option('opt_level')}", *["-lineinfo"] * request.option("line_info"))
+    optimised = [f"-Xptxas=-O{request.option('opt_level')}"]
+    if request.option("line_info"):
+        optimised.append("-lineinfo")
     return (
         f"-gencode=arch=compute_{number},code=sm_{number}",
         "-O3",

@@ -34,11 +34,9 @@ class CompareBench:
                 reference = None if reference is None else WithBackward(reference, backward)
             terms = Terms(job.reference_name, job.atol, job.rtol, job.reference_is_rival)
             self._bench = CallableBench(inputs, reference, terms, observer)
-        self.load_given, self.dismiss, self.extremes = (
-            self._bench.load_given,
-            self._bench.dismiss,
-            self._bench.extremes,
-        )
+        self.load_given = self._bench.load_given
+        self.dismiss = self._bench.dismiss
+        self.extremes = self._bench.extremes
 
     def admit(self, cell: int, announce: Announce) -> Trial:
         key, position = self._job.cells[cell]

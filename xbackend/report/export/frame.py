@@ -76,12 +76,8 @@ def to_row(record: Record) -> dict[str, Any]:
 
 
 def _explanations(record: Record) -> dict[str, Any]:
-    timing, place, held, predicted = (
-        record.timing,
-        roofline(record),
-        record.occupancy,
-        record.predicted_cycles,
-    )
+    timing, place = record.timing, roofline(record)
+    held, predicted = record.occupancy, record.predicted_cycles
     low, high = median_interval(timing.samples_us) if timing and timing.samples_us else (None, None)
     return {
         "time_low_us": low,

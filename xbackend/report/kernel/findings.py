@@ -61,7 +61,8 @@ def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]
         for whose, (hazard, quoted) in owners.items():
             source = next((site.source for site in hazard.sites if site.source), "")
             lines.append(f"{whose} ({source}): {hazard.remedy}." if source else f"{whose}: {hazard.remedy}.")
-            lines += [f"    {quoted[source]}"] if source in quoted else []
+            if source in quoted:
+                lines.append(f"    {quoted[source]}")
         yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
 
 

@@ -21,10 +21,8 @@ class KernelView:
     @property
     def subtitle(self) -> str:
         kernel = self.kernel
-        arch, chosen = (
-            kernel.arch or "architecture not stated",
-            "the autotuner's choice" if kernel.chosen else "",
-        )
+        arch = kernel.arch or "architecture not stated"
+        chosen = "the autotuner's choice" if kernel.chosen else ""
         return ", ".join(filter(None, (kernel.origin, arch, chosen)))
 
     def rows(self) -> list[Row]:

@@ -179,4 +179,4 @@ def _assemblers(records: Sequence[Record]) -> Iterator[str]:
         versions = grouped(own, lambda each: each[1])
         for version, same in versions.items():
             probes = ", ".join(dict.fromkeys(key.probe for key, _ in same))
-            yield f"{version} for {backend}" + f" (in {probes})" * (len(versions) > 1)
+            yield f"{version} for {backend}" + (f" (in {probes})" if len(versions) > 1 else "")

@@ -80,8 +80,9 @@ def _cells(record: Record, best: Record | None) -> list[Text]:
 def _main_kernel(record: Record) -> Text:
     if (launch := record.main_launch) is None:
         return Text()
-    others = len(record.launches) - 1
-    name = short_name(launch.name) + f", and {count(others, 'other launch', 'other launches')}" * bool(others)
+    name = short_name(launch.name)
+    if others := len(record.launches) - 1:
+        name += f", and {count(others, 'other launch', 'other launches')}"
     rules = dict.fromkeys(
         h.rule for each in record.artifacts if is_mendable(each.origin) for h in each.hazards
     )
@@ -95,5 +96,8 @@ def _main_kernel(record: Record) -> Text:
         launch.occupancy,
     )
     return Text.assemble(
-        plain(name), "  ", plain(", ".join(rules), "yellow"), plain(f"\n{facts}" * bool(launch.grid), "dim")
+        plain(name),
+        "  ",
+        plain(", ".join(rules), "yellow"),
+        plain(f"\n{facts}" if launch.grid else "", "dim"),
     )

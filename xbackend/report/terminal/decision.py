@@ -24,11 +24,11 @@ def render_decision(
 ) -> Iterator[RenderableType]:
     yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_sweep_summary(records), "dim"))
     is_timed = any(form.time_us for form in forms)
-    table = table_of("", *_CRITERIA, *["time"] * is_timed)
+    table = table_of("", *_CRITERIA, *(["time"] if is_timed else []))
     for choice in choices:
         table.add_row(plain(_frontend(choice), "bold"))
         for form in _forms_of(choice, forms):
-            time = [f"{microseconds(form.time_us)} us" if form.time_us else ""] * is_timed
+            time = [f"{microseconds(form.time_us)} us"] if form.time_us else []
             table.add_row(plain(f"  {form.variant}"), *_criteria(form), *time)
     yield table
     for choice in choices:
@@ -50,8 +50,7 @@ def render_decision(
         "Shape is kept where the grade is stable or locally_stable, and dependencies unless it is lost or "
         "unknown. The risk names the axes along which the shape comes or goes. The cheapest form is the "
         "first that the probe lists."
-        + " Nothing was launched, so no result was verified."
-        * (not is_checked),
+        + ("" if is_checked else " Nothing was launched, so no result was verified."),
         "dim",
     )
 
@@ -61,7 +60,7 @@ def _failures(failed: Sequence[Record]) -> Iterator[RenderableType]:
         failed, lambda r: (r.status, format_settings(r.key.changed_options))
     ).items():
         forms = listed(list(dict.fromkeys(f"{each.key.backend}/{each.key.variant}" for each in same)))
-        where = f"{count(len(same), 'cell')} of {forms}" + f", with {options}" * bool(options)
+        where = f"{count(len(same), 'cell')} of {forms}" + (f", with {options}" if options else "")
         yield hanging(plain(status, "red"), plain(f"{where}. In {same[0].key}: {same[0].cause}"))
 
 
@@ -95,7 +94,7 @@ def _criteria(form: Form) -> list[Text]:
     if not form.graded:
         return [_correctness(form.correctness) if form.correctness.failed else Text("unsupported", "dim")]
     low, high = form.registers or (0, 0)
-    spill = f", spills {form.spill_bytes} B" * bool(form.spill_bytes)
+    spill = f", spills {form.spill_bytes} B" if form.spill_bytes else ""
     risk = ", ".join(form.sensitive_to) or (
         "none"
         if form.keep_shape == form.graded
@@ -127,7 +126,7 @@ def _advice(choice: Choice, forms: Sequence[Form], records: Sequence[Record]) ->
     if not any(form.graded for form in forms):
         return "no form was built, so nothing is known of its shape."
     is_faulty = any(form.correctness.wrong or form.correctness.failed for form in forms)
-    holds = f"{'works and ' * is_faulty}keeps the shape"
+    holds = "works and keeps the shape" if is_faulty else "keeps the shape"
     if choice.by_default is None:
         closest = f"; {choice.closest} comes closest" if choice.closest else ""
         return f"no form {holds} throughout{closest}."

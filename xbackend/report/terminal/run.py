@@ -164,7 +164,9 @@ def _cycles(record: Record) -> list[str]:
 def _shares(record: Record) -> list[str]:
     place, held = roofline(record), record.occupancy
     shares = [f"{percent(place.share)} of roof"] if place else []
-    return [", ".join(shares + ([f"occ {held.share:.0%}"] if held else []))] * bool(place or held)
+    if held:
+        shares.append(f"occ {held.share:.0%}")
+    return [", ".join(shares)] if shares else []
 
 
 def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -175,15 +177,15 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
         f"{count(len(records), 'cell')}: {len(timed)} timed, {failed} failed, {cached} from the cache."
     )
     for environment, name in environment_names(records).items():
-        yield from [plain(f"Environment {environment}: {name}.")] * bool(name)
+        if name:
+            yield plain(f"Environment {environment}: {name}.")
     devices = ", ".join(sorted({record.device.name for record in records if record.device}))
     if timed:
+        has_baselines = any(record.key.backend == LIBRARY for record in records)
         yield plain(
             f"Median device time on {devices} with a cold L2, ± half the interquartile range, against the "
             "best rival. err is the largest absolute error, warm the time with a warm L2, and host the "
-            "CPU's cost of a call."
-            + " Baselines are in brackets."
-            * any(record.key.backend == LIBRARY for record in records),
+            "CPU's cost of a call." + (" Baselines are in brackets." if has_baselines else ""),
             "dim",
         )
         yield from (plain(f"The roofs, as measured: {each}.", "dim") for each in roofs_texts(records))

@@ -66,5 +66,5 @@ def why_no_counters(output: str) -> str:
         )
     lines = _PROBLEM.findall(output) or _WARNING.findall(output) or output.strip().splitlines()[-1:] or [""]
     # A line that ends in a colon only announces the cause.
-    said = " ".join(lines[: 1 + lines[0].endswith(":")])
+    said = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
     return f"Nsight Compute failed: {said[:200]}"

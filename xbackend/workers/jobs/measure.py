@@ -79,10 +79,8 @@ def measure_rivals(
             start(cell)
             trial = bench.admit(cell, partial(start, cell))
             found = bench.metrics(cell, partial(start, cell))
-            trials[cell], metrics[cell] = (
-                trial,
-                {name: each for name, each in found.items() if math.isfinite(each)},
-            )
+            trials[cell] = trial
+            metrics[cell] = {name: each for name, each in found.items() if math.isfinite(each)}
         except (Exception, SystemExit) as error:
             if not report(error):
                 return

@@ -31,7 +31,7 @@ def render_runs(runs: Sequence[StoredRun]) -> str:
     document = Document(listed([run.name for run in runs]))
     stages, home = Stages(document), []
     for number, run in enumerate(runs, 1):
-        names = Names(run.records, f"{number}/" * (number > 1))
+        names = Names(run.records, f"{number}/" if number > 1 else "")
         cells = Cells(run, names, stages)
         for records in by_probe(run.records).values():
             _add_probe(document, records, names, cells, run.name)

@@ -24,7 +24,7 @@ def summary(records: Sequence[Record], names: Names) -> Data | None:
     for probe, entries in found.rows.items():
         own = grouped(probes[probe], lambda record: record.key.backend)
         cases = len(cases_of(probes[probe]))
-        size = f"{count(len(probes[probe]), 'cell')}" + f" in {cases} cases" * (cases > 1)
+        size = count(len(probes[probe]), "cell") + (f" in {cases} cases" if cases > 1 else "")
         tiles = [
             _entry(entries[each], own[each], names) if each in entries else "" for each in found.backends
         ]
@@ -44,7 +44,7 @@ def _entry(entry: MatrixEntry, records: Sequence[Record], names: Names) -> Data:
         "best": entry.relative_time == "best",
         "speed": round(1 / max(entry.ratios), 3) if entry.ratios else None,
         "detail": ", ".join(dict.fromkeys(each.key.variant for each in entry.leaders)),
-        "alert": f"{entry.failed} failed" * bool(entry.failed),
+        "alert": f"{entry.failed} failed" if entry.failed else "",
         "pips": [_pip(own, names) for own in variants.values()] if len(variants) > 1 else [],
     }
 
@@ -81,8 +81,8 @@ def _cell(record: Record, best: Record | None, names: Names) -> Data:
     time = f"{microseconds(time_of(record))} µs" if record.timing else ""
     remarks = (
         time,
-        "not ranked" * (bool(time) and not record.ranked),
-        count(len(record.candidates), "candidate") * bool(record.candidates),
+        "not ranked" if time and not record.ranked else "",
+        count(len(record.candidates), "candidate") if record.candidates else "",
         record.cause,
     )
     rank = rank_text(record, best)
@@ -105,7 +105,8 @@ def all_cells(records: Sequence[Record], names: Names) -> Data | None:
     rows: list[list[Inline]] = []
     for rivals in cases_of(records).values():
         best = fastest(rivals)
-        rows += [[case]] if (case := names.case(rivals[0], common)) else []
+        if case := names.case(rivals[0], common):
+            rows.append([case])
         own = [each for each in rivals if each.key.backend in columns]
         for form, cells in grouped(own, lambda record: record.key.form).items():
             tiles = {each.key.backend: _cell(each, best, names) for each in cells}
@@ -115,7 +116,8 @@ def all_cells(records: Sequence[Record], names: Names) -> Data | None:
             for each in rivals
             if each.key.backend in beside
         ]
-        rows += [[toned("baselines", "dim"), {"tiles": baselines}]] if baselines else []
+        if baselines:
+            rows.append([toned("baselines", "dim"), {"tiles": baselines}])
     return table(["variant", *columns], rows, kind="matrix")
 
 
@@ -138,5 +140,5 @@ def shape_map(records: Sequence[Record], names: Names) -> Data | None:
 def _shape_map_tile(records: Sequence[Record], names: Names) -> Data:
     record = _worst(records)
     alike = sum(_state(each) == _state(record) for each in records)
-    share = f"{alike} of {len(records)}" * (alike < len(records))
+    share = f"{alike} of {len(records)}" if alike < len(records) else ""
     return {**_tile(record, names), "rank": share if record.grade else record.status.value}

@@ -20,7 +20,7 @@ class Names:
 
     def probe(self, probe: str) -> str:
         safe = file_name_part(probe)
-        return f"{self._prefix}probe/{safe}" + f"-{digest(probe)[:10]}" * (safe != probe)
+        return f"{self._prefix}probe/{safe}" + ("" if safe == probe else f"-{digest(probe)[:10]}")
 
     def environment(self, record: Record) -> str:
         """The name of the record's environment; empty if the run has only one."""
@@ -29,7 +29,7 @@ class Names:
     def case(self, record: Record, without: Sequence[str] = ()) -> str:
         settings = {k: v for k, v in case_settings(record).items() if k not in (*without, "environment")}
         tools = "" if "environment" in without else self.environment(record)
-        return f"{spelled(settings)} {f'({tools})' * bool(tools)}".strip()
+        return (f"{spelled(settings)} ({tools})" if tools else spelled(settings)).strip()
 
     def build(self, record: Record) -> str:
         """A label of all that may change a variant's code besides its parameters."""
