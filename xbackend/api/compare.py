@@ -11,7 +11,7 @@ from xbackend.api.runs import Run
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.frontend import CALLABLE
-from xbackend.model.runs.key import CellKey, digest
+from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Record, Status
 from xbackend.pipeline.callable_source import keep_definitions
 from xbackend.pipeline.outcomes import completed
@@ -20,6 +20,7 @@ from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.versions import versions
 from xbackend.workers.gpu import Gpu
 from xbackend.workers.isolation import workers_with
+from xbackend.workers.jobs.environment import Environment
 from xbackend.workers.messages import CompareJob
 
 
@@ -62,7 +63,7 @@ def compare(
     inputs = as_tensors(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
     cache, found = Cache(cache_root()), versions()
     cache.check_writable()
-    parameters, environment = {"inputs": describe(inputs)}, digest(found, device)[:8]
+    parameters, environment = {"inputs": describe(inputs)}, Environment(found, device).name
     if backward:
         parameters["pass"] = "forward and backward"
     keys = [CellKey(name, CALLABLE, label, device.arch, parameters, {}, environment) for label in callables]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from rich.console import RenderableType
 
@@ -13,7 +14,7 @@ from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import short_name
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.model.runs.results import AnalysisFindings, InspectionFindings
-from xbackend.pipeline.results import open_result, save_result
+from xbackend.pipeline.results import Findings, open_result, save_result
 from xbackend.report.terminal.analysis import render_analysis
 from xbackend.report.terminal.diff import render_diff
 from xbackend.report.terminal.display import Displayed
@@ -64,6 +65,12 @@ class WithKernels(Displayed):
         return str(self)
 
 
+class _Storable(WithKernels):
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Store it where `open_run`, `show`, `diff` and `write_report` read it. Returns the files of code."""
+        return save_result(cast(Findings, self), self.builds, folder)
+
+
 @dataclass(frozen=True, repr=False)
 class Analysis(AnalysisFindings, WithKernels):
     """The kernels of a file, or the counters on a page of Nsight Compute."""
@@ -77,7 +84,7 @@ class Analysis(AnalysisFindings, WithKernels):
 
 
 @dataclass(frozen=True, repr=False)
-class Inspection(InspectionFindings, WithKernels):
+class Inspection(InspectionFindings, _Storable):
     """One kernel for each autotuning candidate, each kernel of a source, or each that a script launched."""
 
     @property
@@ -89,16 +96,12 @@ class Inspection(InspectionFindings, WithKernels):
         """Whether the script ended well, and every kernel that was graded is stable or locally stable."""
         return not self.exit_status and super().holds
 
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Store it where `open_run`, `show`, `diff` and `write_report` read it. Returns the files of code."""
-        return save_result(self, self.builds, folder)
-
     def renderables(self) -> Iterator[RenderableType]:
         return render_inspection(self)
 
 
 @dataclass(frozen=True, repr=False)
-class Fusion(FusionFindings, WithKernels):
+class Fusion(FusionFindings, _Storable):
     """What torch.compile made of a function, beside what eager mode does."""
 
     @property
@@ -107,10 +110,6 @@ class Fusion(FusionFindings, WithKernels):
             (each.name, each.code_sha256): each for step in self.compiled.kernels for each in step.candidates
         }
         return list(distinct.values())
-
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Store it where `open_run`, `show`, `diff` and `write_report` read it. Returns the files of code."""
-        return save_result(self, self.builds, folder)
 
     def renderables(self) -> Iterator[RenderableType]:
         return render_fusion(self)

@@ -1,7 +1,7 @@
 """Make runs, and read them back."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from rich.console import RenderableType
 
 from xbackend.api.results import stored_result
-from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Names, RunOptions, select, sweep
+from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Names, RunOptions, Settings, select, sweep
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.code.kernel import STAGES
-from xbackend.model.runs.key import CellKey, Value, select_cell
+from xbackend.model.runs.key import CellKey, select_cell
 from xbackend.model.runs.record import Record
 from xbackend.model.typed import spelled_as
+from xbackend.pipeline.execute import Progress
 from xbackend.pipeline.plan import MOST_CELLS
 from xbackend.pipeline.results import holds_result
 from xbackend.pipeline.store import Store
@@ -73,14 +74,14 @@ def run(
     backends: Names = (),
     variants: Names = (),
     archs: Names = (),
-    settings: Mapping[str, Value | Iterable[Value]] | None = None,
+    settings: Settings | None = None,
     suite: Folder | None = None,
     out: Folder | None = None,
     gpu: bool = True,
     ptxas: Folder | None = None,
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
-    progress: Callable[[str, int, int, Record], None] | None = None,
+    progress: Progress | None = None,
     ncu: bool = False,
     everything: bool = False,
     resume: bool = False,

@@ -20,7 +20,7 @@ from xbackend.isa.sass.parse import parse_sass
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.intent import Intent
-from xbackend.model.code.kernel import STAGES, Kernel, Reassembly
+from xbackend.model.code.kernel import GENERATED_FILE, STAGES, Kernel, Reassembly
 from xbackend.model.runs.key import digest
 from xbackend.toolchain.cache import Cache, usable_cache
 from xbackend.toolchain.calibrations import calibration_for
@@ -33,7 +33,6 @@ from xbackend.toolchain.versions import own_digest
 _TOO_OLD = re.compile(
     r"Unsupported \.version[^']*'[\d.]+'|Value 'sm_\w+' is not defined|Unsupported \.target"
 )
-_GENERATED = "generated.py"
 _FOLDER_PLACEHOLDER = "<build folder>"
 _QUOTED_WIDTH = 160
 
@@ -176,7 +175,7 @@ def _text_to_store(text: str, build: Build, listing: str) -> str:
 
 
 def _renamed(text: str, build: Build) -> str:
-    return text.replace(build.generated_file, _GENERATED) if build.generated_file else text
+    return text.replace(build.generated_file, GENERATED_FILE) if build.generated_file else text
 
 
 def _file_names(build: Build, listing: str) -> Mapping[str, str]:
@@ -194,7 +193,7 @@ def _quoted_lines(places: Iterable[str], listing: str, build: Build) -> dict[str
         name, _, number = place.rpartition(":")
         lines = (
             (build.generated or "").splitlines()
-            if name == _GENERATED
+            if name == GENERATED_FILE
             else linecache.getlines(files.get(name, ""))
         )
         if text := "".join(lines[int(number) - 1 : int(number)]).strip():

@@ -12,8 +12,7 @@ from xbackend.errors import ToolError
 from xbackend.model.runs.key import digest
 from xbackend.profiling.trace import Activity, Trace
 from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.libraries import cuda_library
-from xbackend.toolchain.tools import find_tool, run_tool
+from xbackend.toolchain.tools import cuda_library, find_tool, run_tool
 from xbackend.toolchain.versions import host_compiler
 
 _SOURCE = Path(__file__).with_name("tracer.cpp")

@@ -9,19 +9,15 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.code.intent import Intent, parse_chains
 from xbackend.model.code.kernel import Kernel
-from xbackend.model.code.verdict import Grade, Hazard
+from xbackend.model.code.verdict import Grade
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.kernel.findings import undecided_text
 from xbackend.report.terminal.fusion import answer, break_lines, operation_list
-from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
+from xbackend.testing.evidence import code_of, complaint, fail_on, hazard_complaint, kernels_of, sites_where
 
 __tracebackhide__ = True
 _BULK_COPIES = {Family.LOAD: "UTMALDG", Family.STORE: "UTMASTG"}
 _WIDTHS = (8, 16, 32, 64, 128, 256)
-
-
-def _hazard_complaint(kernel: Kernel, hazard: Hazard) -> str:
-    return complaint(kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy)
 
 
 def _remedy(kernel: Kernel, rule: str) -> str:
@@ -35,7 +31,7 @@ def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = (), decided:
         raise unknown_choice("hazard", rule, RULES)
     fail_on(
         [
-            _hazard_complaint(k, hazard)
+            hazard_complaint(k, hazard)
             for k in kernels_of(subject)
             for hazard in k.hazards
             if hazard.rule not in allowed
@@ -58,7 +54,7 @@ def assert_no_spill(subject: Any) -> None:
             yield complaint(kernel, f"it spills {stored} bytes", *sites, _remedy(kernel, "spill"))
         else:
             yield from (
-                _hazard_complaint(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill"
+                hazard_complaint(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill"
             )
 
     fail_on([each for kernel in kernels_of(subject) for each in complaints(kernel)])

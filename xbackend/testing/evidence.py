@@ -10,7 +10,7 @@ from xbackend.api.runs import Run
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Operation
 from xbackend.model.code.kernel import Kernel
-from xbackend.model.code.verdict import Citation, cite
+from xbackend.model.code.verdict import Citation, Hazard, cite
 from xbackend.model.runs.record import Record
 from xbackend.report.kernel.findings import site_lines
 from xbackend.report.text import printable
@@ -75,6 +75,10 @@ def complaint(
         *site_lines(sites, kernel.shape.language, total, kernel.quoted_lines),
     ]
     return "\n".join([*lines, f"  remedy: {remedy}"] if remedy else lines)
+
+
+def hazard_complaint(kernel: Kernel, hazard: Hazard) -> str:
+    return complaint(kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy)
 
 
 def fail_on(complaints: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from xbackend.model.code.shape import Access, Loop
 from xbackend.model.code.verdict import Hazard
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.text import printable
-from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
+from xbackend.testing.evidence import code_of, complaint, fail_on, hazard_complaint, kernels_of, sites_where
 from xbackend.toolchain.outputs import SNAPSHOT, write_into
 
 __tracebackhide__ = True
@@ -214,9 +214,7 @@ def _evidence(kernel: Kernel, before: Sequence[str], version: int) -> Iterator[s
     ]
     for hazard in kernel.hazards:
         if _hazard(hazard, version) not in old_hazards:
-            yield complaint(
-                kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy
-            )
+            yield hazard_complaint(kernel, hazard)
     kinds = {
         (a.kind, a.space, a.bits)
         for a in kernel.shape.accesses

@@ -1,4 +1,4 @@
-"""Where the CUDA programs are, and how to run them."""
+"""Where CUDA's programs and libraries are, and how to run the programs."""
 
 import importlib.util
 import os
@@ -18,6 +18,7 @@ _WHEELS = {
     "nvdisasm": "nvidia-cuda-nvdisasm",
     "cuobjdump": "nvidia-cuda-cuobjdump",
 }
+_MOST_CORES = 16
 
 
 def package_folders(name: str) -> list[Path]:
@@ -57,6 +58,18 @@ def find_tool(name: str) -> Path:
     raise ToolError(
         f"{name} was not found; run `pip install {_WHEELS[name]}`, or set CUDA_HOME to a CUDA toolkit"
     )
+
+
+def cuda_library(name: str) -> Path:
+    """The file of a library such as "cudart", which this also loads. A copy that torch has loaded wins."""
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return Path(load_nvidia_dynamic_lib(name).abs_path).resolve()
+    except (ImportError, RuntimeError) as error:
+        raise ToolError(
+            f"lib{name} was not found; run `pip install -U cuda-pathfinder 'cuda-toolkit[{name}]'`"
+        ) from error
 
 
 def run_tool(
@@ -99,9 +112,6 @@ def checked_ptxas(given: str) -> Path:
     if found is None or "ptxas" not in run_tool(found, "--version", with_errors=True):
         raise UsageError(f"{given} is no ptxas program; give a path such as CUDA_HOME/bin/ptxas")
     return Path(found).resolve()
-
-
-_MOST_CORES = 16
 
 
 def usable_cores() -> int:

@@ -23,8 +23,7 @@ from xbackend.frontends.cuda.nvcc import headers_of
 from xbackend.frontends.cuda.source import link_source
 from xbackend.model.arch import arch_number, with_all_features
 from xbackend.model.launch import Scalar, Tensor
-from xbackend.toolchain.libraries import cuda_library
-from xbackend.toolchain.tools import find_tool
+from xbackend.toolchain.tools import cuda_library, find_tool
 
 ENTRY_SOURCE = "entry.cu"
 _LIBRARY = "extension.so"

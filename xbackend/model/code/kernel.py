@@ -16,6 +16,8 @@ from xbackend.model.codec import STORED_AS
 from xbackend.model.runs.key import Parameters, format_settings
 
 STAGES = ("source", "generated", "ir", "ptx", "sass", "control")
+# The file name that source lines use for the stage "generated".
+GENERATED_FILE = "generated.py"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,12 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from xbackend.isa.instruction import Language
-from xbackend.model.code.shape import (
-    Missing,
-    Shape,
-    Undecided,
-    format_address,
-)
+from xbackend.model.code.shape import Missing, Shape, Undecided, format_address
 from xbackend.model.code.verdict import Citation, Hazard, Verdict
 from xbackend.report.text import Row, graded, hanging, plain
 

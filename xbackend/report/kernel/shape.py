@@ -7,15 +7,7 @@ from dataclasses import asdict
 from xbackend.isa.instruction import Family, Language, Space
 from xbackend.isa.resources import Resources
 from xbackend.model.code.occupancy import Occupancy
-from xbackend.model.code.shape import (
-    Access,
-    Chain,
-    Loop,
-    Pattern,
-    Prediction,
-    Shape,
-    format_address,
-)
+from xbackend.model.code.shape import Access, Chain, Loop, Pattern, Prediction, Shape, format_address
 from xbackend.report.kernel.findings import site_text
 from xbackend.report.text import Row, count, dimensions, listed, plain, size
 

@@ -12,6 +12,7 @@ from xbackend.report.kernel.view import KernelView
 from xbackend.report.markdown.markup import bullets, escaped, table
 from xbackend.report.terminal import fusion as fusion_view
 from xbackend.report.terminal.diff import tally
+from xbackend.report.terminal.inspection import remarks_of
 from xbackend.report.text import Row, count, size
 
 
@@ -25,12 +26,8 @@ def render_analysis(found: AnalysisFindings) -> str:
 
 
 def render_inspection(found: InspectionFindings) -> str:
-    notes = [f"Note: {note}." for note in found.notes]
-    if found.exit_status:
-        notes.append(f"The script ended with status {found.exit_status}.")
-    return _document(
-        found.title, count(len(found.kernels), "kernel"), [bullets(notes), *_kernels(found.kernels)]
-    )
+    blocks = [bullets(remarks_of(found)), *_kernels(found.kernels)]
+    return _document(found.title, count(len(found.kernels), "kernel"), blocks)
 
 
 def render_fusion(found: FusionFindings) -> str:

@@ -5,9 +5,7 @@ from xbackend.model.code.verdict import Citation
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.document import HOME, Document
-from xbackend.report.terminal.diff import tally
-
-_IGNORED = "Register names, addresses and labels are ignored."
+from xbackend.report.terminal.diff import IGNORED, tally
 
 
 def render_diff(diff: DiffFindings) -> str:
@@ -21,11 +19,11 @@ def render_diff(diff: DiffFindings) -> str:
         for number, each in enumerate(differing, 1):
             route = f"pair/{number}"
             document.add_view(
-                route, _title(each), _comparison(each), _IGNORED, [blocks.link(document.title, HOME)]
+                route, _title(each), _comparison(each), IGNORED, [blocks.link(document.title, HOME)]
             )
             rows.append([blocks.link(_title(each), route), _topics(each, True), _topics(each, False)])
         home.append(blocks.table(("pair", "regressions", "other changes"), rows))
-    document.add_view(HOME, document.title, home, _IGNORED)
+    document.add_view(HOME, document.title, home, IGNORED)
     return document.html()
 
 

@@ -16,6 +16,7 @@ from xbackend.report.page.code.stages import Shown, Stages
 from xbackend.report.page.document import HOME, Document
 from xbackend.report.page.kernel import kernel_blocks, kernel_figures, viewer
 from xbackend.report.terminal import fusion as fusion_view
+from xbackend.report.terminal.inspection import remarks_of
 from xbackend.report.text import count, microseconds, size
 
 # A library has millions of instructions, and its page should still open.
@@ -82,9 +83,7 @@ def render_analysis(analysis: AnalysisFindings) -> str:
 
 
 def render_inspection(found: InspectionFindings) -> str:
-    page, remarks = _Kernels(found.title), [f"Note: {note}." for note in found.notes]
-    if found.exit_status:
-        remarks.append(f"The script ended with status {found.exit_status}.")
+    page, remarks = _Kernels(found.title), remarks_of(found)
     views = [page.view(kernel, found.sources) for kernel in found.kernels]
     return page.html(found.kernels, views, count(len(views), "kernel"), blocks.sentences(remarks, "warn"))
 

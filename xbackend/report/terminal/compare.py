@@ -13,6 +13,7 @@ from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
 from xbackend.report.kernel.findings import hazard_notes
 from xbackend.report.kernel.shape import launch_summary
+from xbackend.report.runs.cases import grouped
 from xbackend.report.runs.conditions import (
     extremes_text,
     is_wrong_on_extremes,
@@ -25,10 +26,7 @@ from xbackend.report.text import count, hanging, listed, microseconds, percent, 
 
 
 def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
-    groups: dict[str, list[Record]] = {}
-    for record in records:
-        groups.setdefault(record.key.rivalry, []).append(record)
-    for rivals in groups.values():
+    for rivals in grouped(records, lambda record: record.key.rivalry).values():
         key, best = rivals[0].key, fastest(rivals)
         yield Text.assemble(
             plain(key.probe, "bold"), plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")

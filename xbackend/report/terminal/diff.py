@@ -10,6 +10,7 @@ from rich.text import Text
 from xbackend.model.code.difference import Comparison, DiffFindings, Relation, Row
 from xbackend.report.text import count, plain
 
+IGNORED = "Register names, addresses and labels are ignored."
 _CONTEXT = 3
 _MOST_ROWS = 80
 # With more differing pairs than this, listings would bury the summary.
@@ -37,7 +38,7 @@ def render_diff(diff: DiffFindings, full: bool = False) -> Iterator[RenderableTy
             yield Text()
     else:
         yield Text("For the listings, compare fewer kernels or cells, or add --full.", "dim")
-    yield Text(f"{tally(diff)} Register names, addresses and labels are ignored.")
+    yield Text(f"{tally(diff)} {IGNORED}")
 
 
 def tally(diff: DiffFindings) -> str:

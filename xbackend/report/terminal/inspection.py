@@ -12,20 +12,9 @@ from xbackend.model.code.names import is_mendable, short_name
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.results import InspectionFindings
 from xbackend.report.kernel.findings import hazard_notes
-from xbackend.report.kernel.shape import (
-    launch_summary,
-    shape_summary,
-)
+from xbackend.report.kernel.shape import launch_summary, shape_summary
 from xbackend.report.kernel.view import KernelView
-from xbackend.report.text import (
-    count,
-    grid,
-    hanging,
-    microseconds,
-    plain,
-    size,
-    table_of,
-)
+from xbackend.report.text import count, grid, hanging, microseconds, plain, size, table_of
 
 _MOST_IN_DETAIL = 2
 
@@ -35,6 +24,14 @@ def render_inspection(found: InspectionFindings) -> Iterator[RenderableType]:
     yield from (plain(f"Note: {note}.", "yellow") for note in found.notes)
     if found.exit_status:
         yield plain(f"The script ended with status {found.exit_status}; any error above is its own.", "red")
+
+
+def remarks_of(found: InspectionFindings) -> list[str]:
+    """A sentence for each note, and one if the script failed."""
+    remarks = [f"Note: {note}." for note in found.notes]
+    if found.exit_status:
+        remarks.append(f"The script ended with status {found.exit_status}.")
+    return remarks
 
 
 def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterator[RenderableType]:

@@ -11,13 +11,11 @@ from xbackend.analysis.code import study
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Language
 from xbackend.model.code.intent import Chains, parse_chains
-from xbackend.model.code.kernel import Kernel
+from xbackend.model.code.kernel import GENERATED_FILE, Kernel
 from xbackend.report.page.blocks import Data
 from xbackend.report.page.code.listing import listing_data
 from xbackend.report.page.code.sources import Source, callers_in, highlighted, matching_source
 from xbackend.report.page.document import Document
-
-_GENERATED = "generated.py"
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Stages:
             for language in (Language.PTX, Language.SASS)
             if (listing := self._parsed(language, kernel))
         }
-        generated = [(_GENERATED, kernel.stages["generated"])] if "generated" in kernel.stages else []
+        generated = [(GENERATED_FILE, kernel.stages["generated"])] if "generated" in kernel.stages else []
         return self._kernel(kernel, listings, [*generated, *sources], kernel.quoted_lines)
 
     def of_source(self, source: Source) -> str:
