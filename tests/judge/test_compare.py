@@ -243,7 +243,7 @@ def test_any_label_names_its_cell_and_a_safe_file(labels):
     ("arguments", "keywords", "cause"),
     [
         (([torch.sin],), {}, "by label"),
-        (({"a": 3},), {}, "can be called"),
+        (({"a": 3},), {}, "each value callable"),
         (({"mine": torch.sin},), {"reference": "mien"}, "did you mean mine"),
         (({"a": torch.sin},), {"atol": -1}, "at least 0"),
         (({"a": torch.sin},), {"name": "../x"}, "identifier"),

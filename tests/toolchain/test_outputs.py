@@ -95,7 +95,7 @@ def test_saved_code_and_snapshots(tmp_path):
         check_snapshot(one, sass, True, "")
     assert (ptx.read_text(), sass.read_text()) == (two.kernels[0].ptx, SASS)
     refusal = CliRunner().invoke(app, ["fusion", "absent.py:f", "--out", str(sass / "code")]).exception
-    assert "is no folder" in str(refusal)
+    assert "is not a folder" in str(refusal)
 
 
 def test_a_calibration_replaces_only_a_calibration(tmp_path):

@@ -95,10 +95,13 @@ def _check(callables: Any, name: str, tolerances: tuple[float | None, ...], time
         raise UsageError('give the callables by label, as in {"mine": f, "torch": g}')
     for label, function in callables.items():
         if not (isinstance(label, str) and label.strip() and callable(function)):
-            raise UsageError(f"{label!r} must be a label in text, for something that can be called")
+            raise UsageError(
+                f"cannot compare {label!r}; each key must be a non-empty string, and each value callable"
+            )
     if not name.isidentifier():
         raise UsageError(f"the name {name!r} must be a Python identifier")
     if not all(each is None or 0 <= each < math.inf for each in tolerances) or not 0 < timeout <= 1e6:
         raise UsageError(
-            "atol, rtol and flops must be at least 0, and timeout from above 0 to a million seconds"
+            "atol, rtol and flops must be at least 0, "
+            "and timeout a positive number of seconds up to a million"
         )

@@ -33,7 +33,10 @@ def inspect(
     require_linux()
     if is_script(kernel):
         if arch or expect or constants:
-            raise UsageError("a script takes only its own arguments: it runs on this machine's GPU, as it is")
+            raise UsageError(
+                "arch, expect and constants do not apply to a script, which runs unchanged on this "
+                "machine's GPU; leave them out"
+            )
         return inspect_script(kernel, [str(each) for each in example_args])
     from xbackend.inputs.builds import read_builds
 

@@ -129,7 +129,9 @@ def load(run: Folder, *others: Folder, across_gpus: bool = False) -> "pandas.Dat
     opened = [open_run(each) for each in (run, *others)]
     if not all(isinstance(each, Run) for each in opened):
         if any(isinstance(each, Run) for each in opened):
-            raise UsageError("runs of cells and other results have different rows; load them apart")
+            raise UsageError(
+                "runs of cells and other results have different rows; load them in separate calls"
+            )
         import pandas
 
         return pandas.DataFrame([row for each in opened for row in kernel_rows(each.title, each.builds)])

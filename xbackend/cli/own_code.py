@@ -78,7 +78,7 @@ def inspect(
     _check_outputs(html, out)
     if not is_script(file):
         if args:
-            raise UsageError(f"{file} is no Python script, so it takes no arguments")
+            raise UsageError(f"{file} is not a Python script, so it takes no arguments")
         named = {"name": kernel} if kernel and "<" in kernel else {}
         found = xbackend.inspect(
             Path(file),

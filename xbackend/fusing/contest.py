@@ -64,7 +64,7 @@ def judge_and_time(
         if not is_random:
             notes += remarks
     except (WrongResult, UsageError) as error:
-        notes = [f"the result was not checked, since eager mode is no reference here: {error}"]
+        notes = [f"the result was not checked, since eager mode cannot serve as the reference: {error}"]
         inputs.load({})
         reset = partial(inputs.copy.restore, changed)
         eager_time, outcome = timer.time(

@@ -109,7 +109,9 @@ def _with_options(function: Any, job: FusionJob) -> tuple[Any, dict[str, Any]]:
     if (original := private.compiled_from(function)) is not None:
         function, options = original, private.compile_options(function)
         if "backend" in options:
-            raise UsageError("it was compiled with another backend than Inductor; pass the plain function")
+            raise UsageError(
+                "the function was compiled with a backend other than Inductor; pass the plain function"
+            )
     # A CUDA graph would replay the same kernels, out of sight.
     settings = {
         **(options.get("options") or {}),

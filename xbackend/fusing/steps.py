@@ -175,7 +175,7 @@ def _reason(before: _Placed, after: _Placed, graph: CompiledGraph) -> str:
         is_product = before.node.extern and extern.endswith(_MATRIX_PRODUCTS)
         return f"{extern} is a call that Inductor cannot fuse into{hint if is_product else ''}"
     if not isinstance(before.step, FusedKernel) or not isinstance(after.step, FusedKernel):
-        return "one of them is no Triton kernel"
+        return "one of them is not a Triton kernel"
     if (first := before.node.extent) and (second := after.node.extent):
         shared = {each.identity for each in before.node.origins} & {
             each.identity for each in after.node.origins

@@ -146,7 +146,7 @@ def _checked(manifest: object, name: str, others: Mapping[str, Frontend]) -> Fro
     if not isinstance(manifest, Frontend) or manifest.name != name:
         raise ValueError(f"its entry point must be a Frontend whose name is {name!r}")
     if name in others or name in (CALLABLE, "probes") or not name.isidentifier():
-        raise ValueError("its name is taken, or is no Python identifier")
+        raise ValueError("its name is taken, or is not a Python identifier")
     return manifest
 
 

@@ -35,7 +35,7 @@ class Suite:
         suite = cls(builtin_root() if folder is None else Path(folder).resolve())
         if not suite.probe_names():
             raise UsageError(
-                f"{suite.root} is no suite: it needs probes/NAME.py "
+                f"{suite.root} is not a suite: it needs probes/NAME.py "
                 f"beside a frontend's folder ({', '.join(frontends())})"
             )
         # A long-lived caller may have edited the suite since it was last read.

@@ -129,7 +129,7 @@ def check_snapshot(result: Any, path: Path, update: bool, command: str) -> None:
         return
     kernels = _kernels(result)
     if stored is None or header is None:
-        problem = "does not exist" if stored is None else "is no shape snapshot"
+        problem = "does not exist" if stored is None else "is not a shape snapshot"
         raise AssertionError(printable(f"{path} {problem}; `{command}` writes it"))
     version = int(header[1])
     then, now = _exact_lines(stored), _exact_lines(snapshot_of(result, version))

@@ -46,7 +46,7 @@ def checked_target(target: str | os.PathLike[str], output: Output = REPORT) -> P
         if name.endswith(os.sep) or path.is_dir():
             problem = "it is a folder"
         elif Path(name).exists() and not path.is_file():
-            problem = "it is no ordinary file"
+            problem = "it is not a regular file"
         elif not path.parent.is_dir():
             problem = "its folder does not exist"
         elif not os.access(path.parent, os.W_OK):
@@ -88,7 +88,7 @@ def check_folder(folder: str | os.PathLike[str]) -> None:
     path = Path(folder).absolute()
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        problem = "is read-only" if nearest.is_dir() else "is no folder"
+        problem = "is read-only" if nearest.is_dir() else "is not a folder"
         raise UsageError(f"cannot write to {os.fspath(folder)}: {nearest} {problem}; choose another folder")
 
 

@@ -110,7 +110,7 @@ def checked_ptxas(given: str) -> Path:
     """The ptxas program that is `given` as a path, or as a name on PATH."""
     found = shutil.which(given)
     if found is None or "ptxas" not in run_tool(found, "--version", with_errors=True):
-        raise UsageError(f"{given} is no ptxas program; give a path such as CUDA_HOME/bin/ptxas")
+        raise UsageError(f"{given} is not a ptxas program; give a path such as CUDA_HOME/bin/ptxas")
     return Path(found).resolve()
 
 

@@ -71,7 +71,7 @@ def workers_with(parcel: Any, launching: bool, isolate: bool) -> Iterator[Callab
                 isolate = False
                 warnings.warn(
                     f"your code cannot be sent to a worker process ({problem[:_REASON_WIDTH]}), so it runs "
-                    "in this one; isolate=False asks for that without this warning",
+                    "in this one; pass isolate=False to silence this warning",
                     stacklevel=_frames_to_the_caller(),
                 )
             return InThisProcess(scratch, parcel)

@@ -63,7 +63,10 @@ def _interpreter(given: str) -> Path:
         name, number = run_tool(found or os.devnull, "--version").split()
         version = tuple(map(int, number.split(".")[:2])) if name == "Python" else ()
     if found is None or not version:
-        raise UsageError(f"{given} is no Python; give a virtual environment's folder, or its bin/python")
+        raise UsageError(
+            f"{given} is not a Python interpreter or environment; "
+            "give a virtual environment's folder, or its bin/python"
+        )
     if version < _OLDEST:
         raise UsageError(f"{given} is Python {number}; give an environment with 3.11 or later")
     # Not resolved: a virtual environment's interpreter is a link to the system's.

@@ -100,7 +100,9 @@ def matching_cells(text: str, keys: Sequence[CellKey]) -> list[CellKey]:
     name, *conditions = (part.strip() for part in text.replace("@", ",").split(","))
     parts = name.split("/") if name else []
     if len(parts) > 3:
-        raise UsageError(f"{text!r} is no cell; write it as probe/backend/variant@arch,parameter=value")
+        raise UsageError(
+            f"{text!r} is not a cell's name; write it as probe/backend/variant@arch,parameter=value"
+        )
     matches = list(keys)
     wanted = list(zip(("probe", "backend", "variant"), parts, strict=False))
     for condition in filter(None, conditions):

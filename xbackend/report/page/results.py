@@ -21,7 +21,7 @@ from xbackend.report.text import count, microseconds, size
 
 # A library has millions of instructions, and its page should still open.
 _MOST_INSTRUCTIONS = 500_000
-_LEFT_OUT = "This page is too full for its code; select it with --kernel."
+_LEFT_OUT = "Its code was left out to keep this page small; select it with --kernel."
 _HEADINGS = ("kernel", "from", "arch", "grade", "total µs", "calls", "regs", "shared", "shape", "hazards")
 
 

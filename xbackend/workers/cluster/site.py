@@ -73,7 +73,8 @@ def _checked_members(client: Any) -> dict[str, tasks.Member]:
     for address, member in members.items():
         if member.own_code != ours:
             raise UsageError(
-                f"the worker {address} has another xbackend, or other calibrations; install the same"
+                f"the worker {address} has different xbackend code or calibrations than this machine; "
+                "install the same on both"
             )
         here, there = member.compilers, members[first].compilers
         if differing := sorted({name for name, _ in set(here.items()) ^ set(there.items())}):
@@ -106,7 +107,7 @@ class _ClusterSite:
             yield lambda jobs: self._measure(jobs, Path(scratch))
 
     def profile(self, jobs: Sequence[MeasureJob]) -> Counters:
-        raise ToolError("they are not read on a cluster; run --ncu on the GPU's own machine")
+        raise ToolError("a cluster does not collect counters; run --ncu on the GPU's own machine")
 
     def _measure(self, jobs: Sequence[MeasureJob], scratch: Path) -> Iterator[Outcomes]:
         def slots() -> Slots:

@@ -55,7 +55,7 @@ def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> C
     if not profiles and (has_failed or _WARNING.search(text)):
         raise ToolError(why)
     # It can fail after some cells.
-    return Counters(profiles, why if has_failed else "Nsight Compute saw no kernel of it")
+    return Counters(profiles, why if has_failed else "Nsight Compute saw no kernel of this cell")
 
 
 def why_no_counters(output: str) -> str:
