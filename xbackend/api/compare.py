@@ -11,7 +11,7 @@ from xbackend.api.runs import Run
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.frontend import CALLABLE
-from xbackend.model.runs.key import CellKey, digest
+from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Record, Status
 from xbackend.pipeline.callable_source import keep_definitions
 from xbackend.pipeline.outcomes import completed
@@ -20,6 +20,7 @@ from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.versions import versions
 from xbackend.workers.gpu import Gpu
 from xbackend.workers.isolation import workers_with
+from xbackend.workers.jobs.environment import Environment
 from xbackend.workers.messages import CompareJob
 
 
@@ -62,7 +63,7 @@ def compare(
     inputs = as_tensors(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
     cache, found = Cache(cache_root()), versions()
     cache.check_writable()
-    parameters, environment = {"inputs": describe(inputs)}, digest(found, device)[:8]
+    parameters, environment = {"inputs": describe(inputs)}, Environment(found, device).name
     if backward:
         parameters["pass"] = "forward and backward"
     keys = [CellKey(name, CALLABLE, label, device.arch, parameters, {}, environment) for label in callables]
@@ -94,10 +95,13 @@ def _check(callables: Any, name: str, tolerances: tuple[float | None, ...], time
         raise UsageError('give the callables by label, as in {"mine": f, "torch": g}')
     for label, function in callables.items():
         if not (isinstance(label, str) and label.strip() and callable(function)):
-            raise UsageError(f"{label!r} must be a label in text, for something that can be called")
+            raise UsageError(
+                f"cannot compare {label!r}; each key must be a non-empty string, and each value callable"
+            )
     if not name.isidentifier():
         raise UsageError(f"the name {name!r} must be a Python identifier")
     if not all(each is None or 0 <= each < math.inf for each in tolerances) or not 0 < timeout <= 1e6:
         raise UsageError(
-            "atol, rtol and flops must be at least 0, and timeout from above 0 to a million seconds"
+            "atol, rtol and flops must be at least 0, "
+            "and timeout a positive number of seconds up to a million"
         )

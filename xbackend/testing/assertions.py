@@ -9,19 +9,15 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.code.intent import Intent, parse_chains
 from xbackend.model.code.kernel import Kernel
-from xbackend.model.code.verdict import Grade, Hazard
+from xbackend.model.code.verdict import Grade
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.kernel.findings import undecided_text
 from xbackend.report.terminal.fusion import answer, break_lines, operation_list
-from xbackend.testing.evidence import code_of, complaint, fail_on, kernels_of, sites_where
+from xbackend.testing.evidence import code_of, complaint, fail_on, hazard_complaint, kernels_of, sites_where
 
 __tracebackhide__ = True
 _BULK_COPIES = {Family.LOAD: "UTMALDG", Family.STORE: "UTMASTG"}
 _WIDTHS = (8, 16, 32, 64, 128, 256)
-
-
-def _of_hazard(kernel: Kernel, hazard: Hazard) -> str:
-    return complaint(kernel, f"{hazard.rule}: {hazard.message}", hazard.sites, hazard.count, hazard.remedy)
 
 
 def _remedy(kernel: Kernel, rule: str) -> str:
@@ -29,13 +25,13 @@ def _remedy(kernel: Kernel, rule: str) -> str:
 
 
 def assert_no_hazards(subject: Any, *, allow: str | Iterable[str] = (), decided: bool = False) -> None:
-    """No hazard but those in `allow`. With `decided`, an access with unknown lanes fails too."""
+    """No hazard but those in `allow`. With `decided`, an access whose lane pattern is unknown fails too."""
     allowed = {allow} if isinstance(allow, str) else set(allow)
     for rule in allowed - RULES.keys():
         raise unknown_choice("hazard", rule, RULES)
     fail_on(
         [
-            _of_hazard(k, hazard)
+            hazard_complaint(k, hazard)
             for k in kernels_of(subject)
             for hazard in k.hazards
             if hazard.rule not in allowed
@@ -57,7 +53,9 @@ def assert_no_spill(subject: Any) -> None:
             sites = sites_where(kernel, lambda op: op.space is Space.LOCAL)
             yield complaint(kernel, f"it spills {stored} bytes", *sites, _remedy(kernel, "spill"))
         else:
-            yield from (_of_hazard(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill")
+            yield from (
+                hazard_complaint(kernel, hazard) for hazard in kernel.hazards if hazard.rule == "spill"
+            )
 
     fail_on([each for kernel in kernels_of(subject) for each in complaints(kernel)])
 
@@ -120,7 +118,7 @@ def _assert_width(subject: Any, kind: Family, bits: int, every: bool) -> None:
 
 
 def assert_chains(subject: Any, expect: str, *, step: int = 1, trips: int | None = None) -> None:
-    """`FFMA:8x16` is 8 chains, 16 links each a trip. They must be stable or locally stable."""
+    """The chains are stable or locally stable. `FFMA:8x16` is 8 chains, each of 16 links a trip."""
     assert_intent(subject, Intent(loops=(parse_chains(expect, step, trips),)))
 
 

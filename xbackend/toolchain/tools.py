@@ -1,4 +1,4 @@
-"""Where the CUDA programs are, and how to run them."""
+"""Where CUDA's programs and libraries are, and how to run the programs."""
 
 import importlib.util
 import os
@@ -18,6 +18,7 @@ _WHEELS = {
     "nvdisasm": "nvidia-cuda-nvdisasm",
     "cuobjdump": "nvidia-cuda-cuobjdump",
 }
+_MOST_CORES = 16
 
 
 def package_folders(name: str) -> list[Path]:
@@ -59,6 +60,18 @@ def find_tool(name: str) -> Path:
     )
 
 
+def cuda_library(name: str) -> Path:
+    """The file of a library such as "cudart", which this also loads. A copy that torch has loaded wins."""
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return Path(load_nvidia_dynamic_lib(name).abs_path).resolve()
+    except (ImportError, RuntimeError) as error:
+        raise ToolError(
+            f"lib{name} was not found; run `pip install -U cuda-pathfinder 'cuda-toolkit[{name}]'`"
+        ) from error
+
+
 def run_tool(
     program: str | Path,
     *arguments: str | Path,
@@ -66,7 +79,7 @@ def run_tool(
     output: Path | None = None,
     with_errors: bool = False,
 ) -> str:
-    """What it printed, unless that goes to the file `output`."""
+    """Run the program and return what it printed, unless that goes to the file `output`."""
     with ExitStack() as stack:
         sink = stack.enter_context(output.open("wb")) if output else subprocess.PIPE
         try:
@@ -94,16 +107,13 @@ def program_version(program: str | Path) -> str:
 
 
 def checked_ptxas(given: str) -> Path:
-    """A path, or a name on PATH."""
+    """The ptxas program that is `given` as a path, or as a name on PATH."""
     found = shutil.which(given)
     if found is None or "ptxas" not in run_tool(found, "--version", with_errors=True):
-        raise UsageError(f"{given} is no ptxas program; give a path such as CUDA_HOME/bin/ptxas")
+        raise UsageError(f"{given} is not a ptxas program; give a path such as CUDA_HOME/bin/ptxas")
     return Path(found).resolve()
-
-
-_MOST = 16
 
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MOST)
+    return min(cores, _MOST_CORES)

@@ -23,8 +23,7 @@ from xbackend.frontends.cuda.nvcc import headers_of
 from xbackend.frontends.cuda.source import link_source
 from xbackend.model.arch import arch_number, with_all_features
 from xbackend.model.launch import Scalar, Tensor
-from xbackend.toolchain.libraries import cuda_library
-from xbackend.toolchain.tools import find_tool
+from xbackend.toolchain.tools import cuda_library, find_tool
 
 ENTRY_SOURCE = "entry.cu"
 _LIBRARY = "extension.so"
@@ -56,7 +55,9 @@ def nvcc_flags(request: Request) -> tuple[str, ...]:
     number, cap = with_all_features(request.arch).removeprefix("sm_"), request.option("max_registers")
     exact = ("--ftz=false", "--prec-div=true", "--prec-sqrt=true")
     # nvcc's own -O is the host compiler's. A debug build is unoptimised, and has its line information.
-    optimised = (f"-Xptxas=-O{request.option('opt_level')}", *["-lineinfo"] * request.option("line_info"))
+    optimised = [f"-Xptxas=-O{request.option('opt_level')}"]
+    if request.option("line_info"):
+        optimised.append("-lineinfo")
     return (
         f"-gencode=arch=compute_{number},code=sm_{number}",
         "-O3",
@@ -117,13 +118,13 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
 
 
 def _for_target(paths: Iterable[Path], arch: str) -> Path:
-    """NVCC_APPEND_FLAGS may add other targets, and then each file's name has its own."""
+    """The file that nvcc kept for this architecture. NVCC_APPEND_FLAGS may have added other targets."""
     own = re.compile(rf"_{arch_number(arch)}[af]?\.")
     return max(paths, key=lambda path: (bool(own.search(path.name)), path.stat().st_size))
 
 
 def _runtime_link_flags(home: Path, folder: Path) -> list[str]:
-    """NVIDIA's wheels ship libcudart.so.13 without the unversioned name that the linker wants."""
+    """Flags that let the linker find libcudart, which NVIDIA's wheels ship only as libcudart.so.13."""
     if any(home.glob("lib*/libcudart.so")):
         return []
     (folder / "link").mkdir()

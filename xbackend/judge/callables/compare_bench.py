@@ -1,4 +1,4 @@
-"""A `compare` job before the judge."""
+"""What the judge needs of a `compare` job: its inputs, its reference and its callables."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -34,11 +34,9 @@ class CompareBench:
                 reference = None if reference is None else WithBackward(reference, backward)
             terms = Terms(job.reference_name, job.atol, job.rtol, job.reference_is_rival)
             self._bench = CallableBench(inputs, reference, terms, observer)
-        self.load_given, self.dismiss, self.extremes = (
-            self._bench.load_given,
-            self._bench.dismiss,
-            self._bench.extremes,
-        )
+        self.load_given = self._bench.load_given
+        self.dismiss = self._bench.dismiss
+        self.extremes = self._bench.extremes
 
     def admit(self, cell: int, announce: Announce) -> Trial:
         key, position = self._job.cells[cell]
@@ -48,7 +46,11 @@ class CompareBench:
         return {}
 
     def work(self, least_time_us: float) -> Work:
-        """If a right result came sooner than whole tensors can be moved, not all of them are needed."""
+        """The reference's bytes and FLOPs.
+
+        If a right result came sooner than whole tensors can be moved, only the bytes that are certainly
+        needed count.
+        """
         reference, limits = self._bench.reference, self._job.limits
         if reference is None:
             return Work()

@@ -76,12 +76,8 @@ def to_row(record: Record) -> dict[str, Any]:
 
 
 def _explanations(record: Record) -> dict[str, Any]:
-    timing, place, held, predicted = (
-        record.timing,
-        roofline(record),
-        record.occupancy,
-        record.predicted_cycles,
-    )
+    timing, place = record.timing, roofline(record)
+    held, predicted = record.occupancy, record.predicted_cycles
     low, high = median_interval(timing.samples_us) if timing and timing.samples_us else (None, None)
     return {
         "time_low_us": low,
@@ -131,7 +127,7 @@ def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
 
 
 def kernel_rows(result: str, kernels: Sequence[Kernel]) -> list[dict[str, Any]]:
-    """A row for each kernel of a result that is no run."""
+    """A row for each kernel of a result of `analyze`, `inspect` or `fusion`."""
     return [
         {
             "result": result,

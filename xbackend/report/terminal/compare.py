@@ -13,6 +13,7 @@ from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
 from xbackend.report.kernel.findings import hazard_notes
 from xbackend.report.kernel.shape import launch_summary
+from xbackend.report.runs.cases import grouped
 from xbackend.report.runs.conditions import (
     extremes_text,
     is_wrong_on_extremes,
@@ -25,10 +26,7 @@ from xbackend.report.text import count, hanging, listed, microseconds, percent, 
 
 
 def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
-    groups: dict[str, list[Record]] = {}
-    for record in records:
-        groups.setdefault(record.key.rivalry, []).append(record)
-    for rivals in groups.values():
+    for rivals in grouped(records, lambda record: record.key.rivalry).values():
         key, best = rivals[0].key, fastest(rivals)
         yield Text.assemble(
             plain(key.probe, "bold"), plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")
@@ -51,7 +49,7 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 
 def remark_lines(named: Iterable[tuple[str, Record]]) -> Iterator[RenderableType]:
-    """A remark that holds for several cells is made once."""
+    """A line for each distinct remark, with the names of the cells that it applies to."""
     names: dict[str, list[str]] = {}
     for name, record in named:
         for remark in remarks(record):
@@ -80,8 +78,9 @@ def _cells(record: Record, best: Record | None) -> list[Text]:
 def _main_kernel(record: Record) -> Text:
     if (launch := record.main_launch) is None:
         return Text()
-    others = len(record.launches) - 1
-    name = short_name(launch.name) + f", and {count(others, 'other launch', 'other launches')}" * bool(others)
+    name = short_name(launch.name)
+    if others := len(record.launches) - 1:
+        name += f", and {count(others, 'other launch', 'other launches')}"
     rules = dict.fromkeys(
         h.rule for each in record.artifacts if is_mendable(each.origin) for h in each.hazards
     )
@@ -95,5 +94,8 @@ def _main_kernel(record: Record) -> Text:
         launch.occupancy,
     )
     return Text.assemble(
-        plain(name), "  ", plain(", ".join(rules), "yellow"), plain(f"\n{facts}" * bool(launch.grid), "dim")
+        plain(name),
+        "  ",
+        plain(", ".join(rules), "yellow"),
+        plain(f"\n{facts}" if launch.grid else "", "dim"),
     )

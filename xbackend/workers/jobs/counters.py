@@ -25,7 +25,7 @@ _PROBLEM, _WARNING = (
 
 
 def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> Counters:
-    """A ToolError says in one line why there are none."""
+    """Each cell's counters. Raises a one-line ToolError if none could be read."""
     keys = [key for job in jobs for key, _ in job.cells]
     metrics = metrics_to_collect(keys[0].arch if keys else "")
     with tempfile.TemporaryDirectory(prefix="xbackend-") as folder:
@@ -55,7 +55,7 @@ def profile_cells(jobs: Sequence[MeasureJob], python: Python = THIS_PYTHON) -> C
     if not profiles and (has_failed or _WARNING.search(text)):
         raise ToolError(why)
     # It can fail after some cells.
-    return Counters(profiles, why if has_failed else "Nsight Compute saw no kernel of it")
+    return Counters(profiles, why if has_failed else "Nsight Compute saw no kernel of this cell")
 
 
 def why_no_counters(output: str) -> str:
@@ -66,5 +66,5 @@ def why_no_counters(output: str) -> str:
         )
     lines = _PROBLEM.findall(output) or _WARNING.findall(output) or output.strip().splitlines()[-1:] or [""]
     # A line that ends in a colon only announces the cause.
-    said = " ".join(lines[: 1 + lines[0].endswith(":")])
+    said = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
     return f"Nsight Compute failed: {said[:200]}"

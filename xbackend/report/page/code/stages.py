@@ -11,13 +11,11 @@ from xbackend.analysis.code import study
 from xbackend.errors import UsageError
 from xbackend.isa.instruction import Language
 from xbackend.model.code.intent import Chains, parse_chains
-from xbackend.model.code.kernel import Kernel
+from xbackend.model.code.kernel import GENERATED_FILE, Kernel
 from xbackend.report.page.blocks import Data
 from xbackend.report.page.code.listing import listing_data
 from xbackend.report.page.code.sources import Source, callers_in, highlighted, matching_source
 from xbackend.report.page.document import Document
-
-_GENERATED = "generated.py"
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Stages:
             for language in (Language.PTX, Language.SASS)
             if (listing := self._parsed(language, kernel))
         }
-        generated = [(_GENERATED, kernel.stages["generated"])] if "generated" in kernel.stages else []
+        generated = [(GENERATED_FILE, kernel.stages["generated"])] if "generated" in kernel.stages else []
         return self._kernel(kernel, listings, [*generated, *sources], kernel.quoted_lines)
 
     def of_source(self, source: Source) -> str:
@@ -59,7 +57,7 @@ class Stages:
         if language not in kernel.stages:
             return self._listing(language, kernel, "")
         text = kernel.stages[language]
-        key = (hashlib.sha256(text.encode(errors="replace")).digest(), kernel.name, _wishes(kernel))
+        key = (hashlib.sha256(text.encode(errors="replace")).digest(), kernel.name, _intended_chains(kernel))
         if key not in self._listings:
             self._listings[key] = self._listing(language, kernel, text)
         return self._listings[key]
@@ -69,7 +67,7 @@ class Stages:
         if function is None or not function.instructions:
             return None
         data = listing_data(
-            study(function), _wishes(kernel), callers_in(text) if language is Language.PTX else {}
+            study(function), _intended_chains(kernel), callers_in(text) if language is Language.PTX else {}
         )
         files = dict.fromkeys(place.rpartition(":")[0] for frames in data["places"] for place in frames)
         return _Listing(self._document.embed(data), tuple(files))
@@ -126,7 +124,7 @@ class Stages:
         return {"name": name, "payload": self._sources[name, text]}
 
 
-def _wishes(kernel: Kernel) -> tuple[Chains, ...]:
+def _intended_chains(kernel: Kernel) -> tuple[Chains, ...]:
     """The chains that were meant. Records of earlier releases have them only in their verdict's text."""
     if kernel.intent:
         return kernel.intent.loops
