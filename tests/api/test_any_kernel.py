@@ -148,3 +148,11 @@ def test_an_old_record_and_a_new_one_of_the_same_code_do_not_differ():
     assert kernel.launch is kernel.intent is None and kernel.name in kernel.sass
     known = replace(kernel, launch=LaunchFacts(block=(1, 32, 1), arguments=(0, 0, 0)))
     assert xbackend.diff(old, replace(old, artifacts=(known,))).same
+
+
+def test_an_ambiguous_name_is_no_regression_and_a_header_is_compiled(source, tmp_path):
+    header = tmp_path / "kernels.cuh"
+    header.write_text(SOURCE)
+    with pytest.raises(xbackend.UsageError, match=r"'d' matches several kernels.*dense.*strided"):
+        xbackend.diff(f"{header}:d", f"{source}:strided")
+    assert ".entry" in xbackend.show(strided(source, 1), "strided", "ptx")

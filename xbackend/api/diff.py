@@ -22,7 +22,7 @@ from xbackend.model.given import Arguments, Block, arguments_of, block_of, writt
 from xbackend.model.runs.key import matching_cells, short_names
 from xbackend.model.runs.record import Record
 from xbackend.pipeline.files import no_code_in, read_file
-from xbackend.pipeline.pairs import Item, compare_sides
+from xbackend.pipeline.pairs import Item, compare_sides, labels
 from xbackend.pipeline.store import DEFAULT_PARENT
 from xbackend.report.runs.stored import incompleteness
 
@@ -59,11 +59,20 @@ def diff(
         intent_of(expect), kernel, arch, keep_code=True, block=block_of(block), arguments=arguments_of(args)
     )
     left, right = (_items(side, query, run, flags) for side in (before, after))
+    _require_one_each((before, after), (left, right), run)
     title = f"{_title(before, left)} → {_title(after, right)}"
     found = Diff(tuple(compare_sides(left, right, query, Language(stage))), title)
     if html is not None:
         write_report(found, html=html)
     return found
+
+
+def _require_one_each(sides: Sequence[Any], items: Sequence[Sequence[Item]], default_run: Folder) -> None:
+    """Refuse `FILE:NAME` that matches several kernels where the other side's matches one."""
+    names = [_place_and_name(each, default_run)[1] if isinstance(each, str) else "" for each in sides]
+    few, many = sorted(items, key=len)
+    if all(names) and names[0] != names[1] and len(few) == 1 < len(many) and many[0].record is None:
+        raise UsageError(f"{names[items.index(many)]!r} matches several kernels; name one of: {labels(many)}")
 
 
 def _title(side: Any, items: Sequence[Item]) -> str:

@@ -84,7 +84,8 @@ def inspect_script(
     if not Path(script).is_file():
         raise UsageError(f"there is no script {os.fspath(script)}")
     done = run_script(Path(script), args, required_gpu("running a script").arch, output)
-    return _with_title(Inspection(**vars(done)), script)
+    # A page shows only the lines that its kernels name, since the rest of a script may hold keys.
+    return replace(Inspection(**vars(done)), title=Path(script).resolve().name)
 
 
 def _frontend_of(kernel: Any) -> Frontend:
@@ -106,7 +107,7 @@ def frontend_of_file(file: str | os.PathLike[str]) -> Frontend | None:
         (
             each
             for each in frontends().values()
-            if each.user_kernels and suffix and each.source_suffix == suffix
+            if each.user_kernels and suffix and suffix in (each.source_suffix, each.header_suffix)
         ),
         None,
     )

@@ -57,7 +57,9 @@ def opened(subjects: Sequence[Any]) -> list[StoredRun] | Result:
             raise UsageError(f"cannot report on a {type(each).__name__}; pass a run, a result or its kernels")
         if isinstance(each, Result) or holds_result(each):
             if len(subjects) > 1:
-                raise UsageError("only runs of cells can share a report; report on any other result alone")
+                raise UsageError(
+                    "only runs of cells can share a report; report on other results singly, or diff them"
+                )
             return each if isinstance(each, Result) else stored_result(each)
     return stored_runs(subjects)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
-from xbackend.api.results import stored_result
+from xbackend.api.results import WithKernels, stored_result
 from xbackend.api.sweep import DEFAULT_TIMEOUT, Folder, Names, RunOptions, Settings, select, sweep
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.code.kernel import STAGES
@@ -111,7 +111,7 @@ def open_run(run: Folder) -> Any:
 
     A folder of runs, such as results/raw, stands for its newest.
     """
-    if isinstance(run, Run):
+    if isinstance(run, Run | WithKernels):
         return run
     if holds_result(run):
         return stored_result(run)

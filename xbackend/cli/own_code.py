@@ -167,7 +167,7 @@ def print_result(found: Inspection | Fusion, kernel: str | None, stage: str | No
 
 def _save(found: Inspection | Fusion, out: Path | None) -> None:
     if out is not None:
-        tell(f"wrote {len(found.save(out))} files to {out}")
+        tell(f"wrote {len(found.save(out))} files of code, and the result, to {out}")
 
 
 def _print_kernels(kernels: Sequence[Kernel], stage: str | None) -> None:

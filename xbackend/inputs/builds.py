@@ -12,7 +12,7 @@ from pathlib import Path
 from xbackend.analysis.analyse import analyse, with_ptx, with_usage, without_code
 from xbackend.analysis.grades.grade import blame
 from xbackend.errors import ToolError
-from xbackend.isa.cubin import arch_of, code_sha256, functions_in, line_table
+from xbackend.isa.cubin import arch_of, code_sections, code_sha256, functions_in, line_table
 from xbackend.isa.instruction import Function
 from xbackend.isa.ptx.parse import parse_ptx
 from xbackend.isa.resources import resources_of, usage_of
@@ -77,6 +77,8 @@ def capture(
     With a cache, equal machine code is disassembled once, and analysed once for each launch. With `ptxas`,
     the PTX is also assembled by that program, as a control.
     """
+    if build.kernel not in (names := code_sections(build.cubin)):
+        raise ToolError(f"the compiler's cubin has no kernel {build.kernel}; it has: {', '.join(names)}")
     cubin = stem.with_suffix(".cubin")
     cubin.write_bytes(build.cubin)
     listing = _cached_listing(build, cubin, cache) if cache else _listing(build, cubin)

@@ -62,7 +62,11 @@ _OTHER_TEXTS = (
     (_lines(r"\.amdgcn_target|\bs_endpgm\b"), "AMD GPU assembly", "xbackend reads NVIDIA code only"),
     (_lines(r"\btt\.func\b"), "Triton IR", _COMPILE),
     (_lines(r"^target triple = |^; ModuleID"), "LLVM IR", _COMPILE),
-    (_lines(r"\b__global__\b|^#include [<\"]"), "C++ source", _COMPILE),
+    (
+        _lines(r"\b__global__\b|^#include [<\"]"),
+        "C++ source",
+        f"give it to `xbackend inspect`, or {_COMPILE}",
+    ),
     (_lines(r"^(?:import \w|from [\w.]++ import |def \w++\()"), "Python source", _COMPILE),
     (_lines(r'\A\s*+\{\s*+"format"'), "an xbackend record", "use `xbackend show` on its run"),
 )

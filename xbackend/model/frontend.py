@@ -78,6 +78,7 @@ class Frontend:
     install_hint: str = "install its compiler"
     # The suffix of its kernels' files, such as ".cu", if they are not Python.
     source_suffix: str = ""
+    header_suffix: str = ""
     # Whether it can build for a family of architectures, such as sm_100f.
     builds_families: bool = False
     # A folder of `SUFFIX.txt` files, from which `xbackend new` starts a probe.

@@ -25,6 +25,8 @@ from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.record import Record
 from xbackend.toolchain.calibrations import calibration_for
 
+_LABELS_SHOWN = 4
+
 
 @dataclass(frozen=True)
 class Item:
@@ -84,6 +86,12 @@ def compare_sides(
     return [_compare(a, b, query, stage) for a, b in _pairs(left, right)]
 
 
+def labels(items: Sequence[Item]) -> str:
+    """The first few labels, for a message."""
+    shown = "; ".join(each.label[:100] for each in items[:_LABELS_SHOWN])
+    return f"{shown} and {len(items) - _LABELS_SHOWN} more" if len(items) > _LABELS_SHOWN else shown
+
+
 def _pairs(left: Sequence[Item], right: Sequence[Item]) -> list[tuple[Item | None, Item | None]]:
     if len(left) == len(right) == 1:
         return [(left[0], right[0])]
@@ -102,8 +110,8 @@ def _pairs(left: Sequence[Item], right: Sequence[Item]) -> list[tuple[Item | Non
         partner |= _renamed(left, right, partner)
     if not partner:
         raise UsageError(
-            f"the two sides ({len(left)} and {len(right)}) have no kernel or cell in common; "
-            "select one on each side with --kernel and --arch, or as RUN:CELL"
+            f"the two sides have no kernel or cell in common: one has {labels(left)}, and the other "
+            f"{labels(right)}. Select one on each side, as FILE:KERNEL or RUN:CELL, or with --arch"
         )
     added = sorted(set(range(len(right))) - set(partner.values()))
     paired = [(item, right[partner[index]] if index in partner else None) for index, item in enumerate(left)]

@@ -1,6 +1,7 @@
 """A result of `inspect` or `fusion` in a folder: each kernel's stages as plain files, and one JSON file."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,6 +32,10 @@ class _Stored:
 
 def save_result(findings: Findings, kernels: Sequence[Kernel], folder: str | os.PathLike[str]) -> list[Path]:
     """Store the findings, and the code of `kernels`, their distinct kernels. Returns the files of code."""
+    if Path(folder, "cells").is_dir():
+        warnings.warn(
+            f"{folder} holds a run, so show, report and diff will open that and not this result", stacklevel=3
+        )
     texts: dict[str, tuple[str, Output]] = {}
     names: dict[object, dict[str, str]] = {}
     for number, kernel in enumerate(kernels, 1):

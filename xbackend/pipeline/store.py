@@ -78,7 +78,7 @@ class Store:
             return max(runs, key=lambda run: (run._last_started(), run.root))
         problem = "holds no run" if root.exists() else "does not exist"
         raise UsageError(
-            f"{root} {problem}; give a folder that `xbackend run` wrote, such as {DEFAULT_PARENT}"
+            f"{root} {problem}; give a folder that `xbackend run` or `--out` wrote, such as {DEFAULT_PARENT}"
         )
 
     @classmethod

@@ -73,18 +73,19 @@ def launched_kernels(folders: Sequence[Path], arch: str) -> tuple[tuple[Kernel, 
             if found.artifact
             else without_code(code.name, found.origin, arch, found.why_missing)
         )
-        registers = kernel.resources.registers or own[0].registers
+        longest = _longest(own)
+        registers = kernel.resources.registers or longest.registers
         kernel = replace(
             kernel,
             arch=arch,
-            resources=replace(kernel.resources, registers=registers, shared_bytes=own[0].shared_bytes),
+            resources=replace(kernel.resources, registers=registers, shared_bytes=longest.shared_bytes),
         )
         groups = _grouped(own, kernel)
         kernels.append(
             replace(
                 kernel,
                 demangled=names[code.name],
-                launch=_longest(own).facts,
+                launch=longest.facts,
                 launches=groups,
                 occupancy=kernel.occupancy or groups[0].occupancy,
             )

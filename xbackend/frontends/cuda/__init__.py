@@ -20,6 +20,7 @@ FRONTEND = Frontend(
     always_planned=True,
     install_hint="it needs torch, ninja, nvcc and a C++ compiler that nvcc supports",
     source_suffix=".cu",
+    header_suffix=".cuh",
     builds_families=True,
     template=Path(__file__).with_name("template"),
     packages=("torch",),

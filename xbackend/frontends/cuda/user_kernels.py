@@ -132,8 +132,10 @@ def _source(kernel: Any) -> Path | str:
         return kernel
     path = Path(kernel).resolve()
     if not path.is_file() or not os.access(path, os.R_OK):
+        problem = "it is not a readable file" if path.exists() else "it does not exist"
         raise UsageError(
-            f"cannot read {os.fspath(kernel)}; give a .cu file, or CUDA text with a __global__ function"
+            f"cannot read {os.fspath(kernel)}: {problem}; "
+            "give a .cu file, or CUDA text with a __global__ function"
         )
     if '"' in path.name:
         raise UsageError(f"C++ cannot include {path.name}; rename it without the quotation mark")
