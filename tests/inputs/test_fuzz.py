@@ -1,6 +1,5 @@
 """No input ends in a traceback, or in time or memory out of proportion to its size."""
 
-import contextlib
 import io
 import json
 import subprocess
@@ -32,22 +31,50 @@ def survives(tmp_path_factory):
     path = tmp_path_factory.mktemp("fuzz") / "input"
 
     def check(content):
-        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        with contextlib.suppress(xbackend.XbackendError):
+        """The name and the opcodes of each kernel, or None if the content is refused."""
+        path.write_bytes(as_bytes(content))
+        try:
             analysis = xbackend.analyze(path, expect="FADD:1x2", trips=1, listing=True)
-            json.dumps(analysis_json(analysis), allow_nan=False)
-            console = Console(file=io.StringIO())
-            difference = xbackend.diff(path, path)
-            console.print(*render_analysis(analysis), *render_diff(difference))
-            assert "\x1b" not in console.file.getvalue()
-            assert difference.same
+        except xbackend.XbackendError:
+            return None
+        json.dumps(analysis_json(analysis), allow_nan=False)
+        console = Console(file=io.StringIO())
+        difference = xbackend.diff(path, path)
+        console.print(*render_analysis(analysis), *render_diff(difference))
+        assert "\x1b" not in console.file.getvalue()
+        assert difference.same
+        return {kernel.name: kernel.shape.opcodes for kernel in analysis.kernels}
 
     return check
 
 
-@given(st.binary(max_size=300) | st.text(max_size=300))
-def test_anything(survives, content):
-    survives(content)
+@pytest.fixture(scope="module")
+def undamaged(survives):
+    found = {text: survives(text) for text in REAL}
+    for text, kernels in found.items():
+        assert kernels and all(name in text and {"EXIT", "ret"} & set(kernels[name]) for name in kernels)
+    return found
+
+
+def as_bytes(content):
+    return content.encode(errors="replace") if isinstance(content, str) else content
+
+
+def share(outcomes):
+    return sum(outcomes) / len(outcomes)
+
+
+def test_anything(survives, undamaged):
+    """Alone it may be refused. Below a real listing it seldom changes what is read."""
+    harmless = []
+
+    @given(st.binary(max_size=300) | st.text(max_size=300), st.sampled_from(REAL))
+    def check(content, text):
+        survives(content)
+        harmless.append(survives(as_bytes(f"{text}\n") + as_bytes(content)) == undamaged[text])
+
+    check()
+    assert share(harmless) >= 0.7
 
 
 def instructions(opcodes, modifiers, operands, guards):
@@ -81,21 +108,56 @@ PTX = instructions(
 )
 
 
-@settings(max_examples=150)
-@given(SASS.map("Function : k\n".__add__) | PTX.map(lambda body: f".version 8.0\n.entry k(){{\n{body}\n}}"))
-def test_instructions_that_no_compiler_makes(survives, text):
-    survives(text)
+def test_instructions_that_no_compiler_makes(survives):
+    read = {"sass": [], "ptx": []}
+
+    @settings(max_examples=150)
+    @given(st.tuples(st.just("sass"), SASS) | st.tuples(st.just("ptx"), PTX))
+    def check(drawn):
+        language, body = drawn
+        text = f"Function : k\n{body}" if language == "sass" else f".version 8.0\n.entry k(){{\n{body}\n}}"
+        kernels = survives(text)
+        assert kernels is None or list(kernels) == ["k"]
+        read[language].append(bool(kernels and kernels["k"]))
+
+    check()
+    assert share(read["sass"]) >= 0.8 and share(read["ptx"]) >= 0.8
 
 
+def test_damaged_real_listings(survives, undamaged):
+    """The edits drop at most 480 of several thousand characters, so most of the code is still there."""
+    mostly_read = []
+
+    def instructions_in(kernels):
+        return sum(sum(opcodes.values()) for opcodes in kernels.values())
+
+    @given(
+        st.sampled_from(REAL),
+        st.lists(st.tuples(st.floats(0, 1), st.integers(0, 60), st.text(max_size=3)), max_size=8),
+    )
+    def check(whole, edits):
+        text = whole
+        for where, dropped, inserted in edits:
+            at = int(where * len(text))
+            text = text[:at] + inserted + text[at + dropped :]
+        kernels = survives(text) or {}
+        if text != whole:
+            mostly_read.append(instructions_in(kernels) >= 0.75 * instructions_in(undamaged[whole]))
+
+    check()
+    assert share(mostly_read) >= 0.8
+
+
+@settings(max_examples=20)
 @given(
     st.sampled_from(REAL),
-    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 60), st.text(max_size=3)), max_size=8),
+    st.lists(st.tuples(st.floats(0, 1), st.sampled_from([" ", "\t", "\r", "\n", "\n// a note"]))),
 )
-def test_damaged_real_listings(survives, text, edits):
-    for where, dropped, inserted in edits:
-        at = int(where * len(text))
-        text = text[:at] + inserted + text[at + dropped :]
-    survives(text)
+def test_blanks_and_comments_change_nothing(survives, undamaged, text, additions):
+    lines = text.split("\n")
+    for where, added in additions:
+        lines[int(where * (len(lines) - 1))] += added
+    assert survives("\n".join(lines)) == undamaged[text]
 
 
 def test_long_repetitions_end(tmp_path):
