@@ -6,6 +6,8 @@ from hypothesis import settings
 from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
 
+pytest_plugins = ["tests.counters_first"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -19,13 +21,18 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason=f"needs an NVIDIA GPU: {reason}"))
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """The same for all of xdist's workers, and new for each test run."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(tmp_path_factory, shared_folder):
     """One cache for the whole test run, and never the user's; nor the user's calibrations."""
     base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(
-            "XBACKEND_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
-        )
+        patch.setenv("XBACKEND_CACHE", str(shared_folder / "cache"))
         patch.setenv("XBACKEND_CALIBRATIONS", str(base / "calibrations"))
         yield

@@ -1,5 +1,4 @@
 import ctypes
-import fcntl
 import itertools
 import json
 import subprocess
@@ -18,14 +17,6 @@ from xbackend.model.code.occupancy import occupancy
 
 pytestmark = pytest.mark.gpu
 MOST_DYNAMIC_SHARED, MOST_OPT_IN = 8, 97
-
-
-@pytest.fixture
-def sole_profiler(tmp_path_factory):
-    """A GPU's counters serve one process at a time."""
-    with (tmp_path_factory.getbasetemp().parent / "counters.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def require_counters(run):
@@ -75,8 +66,9 @@ def test_occupancy_equals_the_drivers(tmp_path):
     assert wrong[:5] == [] and limiters >= {"threads", "registers", "shared memory", "blocks"}
 
 
-def test_the_static_rules_agree_with_the_hardwares_counters(tmp_path, sole_profiler):
-    run = xbackend.run(suite=ROOT / "tests/suites/access", backends="cuda", ncu=True, out=tmp_path)
+@pytest.mark.counters(suite=ROOT / "tests/suites/access", backends="cuda")
+def test_the_static_rules_agree_with_the_hardwares_counters(counted):
+    run = counted
     require_counters(run)
     rules, found = {"uncoalesced", "bank-conflict"}, {}
     for record in run.records:
@@ -95,18 +87,13 @@ def test_the_static_rules_agree_with_the_hardwares_counters(tmp_path, sole_profi
     assert sum(bool(static) for static, _ in found.values()) == 6
     assert (
         "pad each shared row" in str(run)
-        and "under the profiler" in cli("show", tmp_path, "access/cuda/column").stdout
+        and "under the profiler" in cli("show", run.path, "access/cuda/column").stdout
     )
 
 
-def test_counters_of_every_backend(tmp_path, sole_profiler):
-    run = xbackend.run(
-        "gelu",
-        variants="tuned,compiled,eager",
-        settings={"dtype": "float32", "n": 2**20},
-        ncu=True,
-        out=tmp_path,
-    )
+@pytest.mark.counters("gelu", variants="tuned,compiled,eager", settings={"dtype": "float32", "n": 2**20})
+def test_counters_of_every_backend(counted):
+    run = counted
     require_counters(run)
     for record in run.records:
         assert [each.registers for each in record.profiles] == [
