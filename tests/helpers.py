@@ -1,10 +1,15 @@
+import contextlib
+import io
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from unittest import mock
 
 from xbackend.analysis.code import study
 from xbackend.analysis.grades.grade import grade
+from xbackend.cli import main
 from xbackend.isa.ptx.parse import parse_ptx
 from xbackend.isa.sass.parse import parse_sass
 from xbackend.model.code.intent import Intent, parse_chains
@@ -27,6 +32,23 @@ def cli(*arguments, cwd=None, stdin=None, **variables):
     return subprocess.run(
         line, capture_output=True, text=True, cwd=cwd, input=stdin, env=environment(**variables)
     )
+
+
+def cli_here(*arguments, cwd="."):
+    """Like `cli`, without the cost of a new process. What would be a traceback there is raised here."""
+    line, out, err, status = ["xbackend", *map(str, arguments)], io.StringIO(), io.StringIO(), 0
+    with (
+        mock.patch.object(sys, "argv", line),
+        contextlib.chdir(cwd),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        warnings.catch_warnings(),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            status = end.code or 0
+    return subprocess.CompletedProcess(line, status, out.getvalue(), err.getvalue())
 
 
 def nvcc(folder, source, *flags, arch="sm_90", kind="cubin"):

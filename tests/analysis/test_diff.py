@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import REFERENCE, cli, loop_listing, nvcc
+from tests.helpers import REFERENCE, cli_here, loop_listing, nvcc
 from xbackend.model.runs.ranking import summarise
 from xbackend.model.runs.record import Status
 from xbackend.pipeline.store import Store
@@ -116,7 +116,9 @@ def test_real_changes_and_the_exit_status(tmp_path, after, flags, topic, regress
         "{ float4 v = x[threadIdx.x]; WORK; y[threadIdx.x] = v; }"
     )
     before = nvcc(tmp_path, source.replace("WORK", "v.x = v.x * a + 0.3f")).rename(tmp_path / "before")
-    done = cli("diff", before, nvcc(tmp_path, source.replace("WORK", after), *flags), "--check", "--json")
+    done = cli_here(
+        "diff", before, nvcc(tmp_path, source.replace("WORK", after), *flags), "--check", "--json"
+    )
     changes = {
         change["topic"]: change["regression"]
         for change in json.loads(done.stdout)["comparisons"][0]["changes"]
@@ -142,8 +144,8 @@ def test_two_cells():
         "dependent_fma/cuda/controlled",
         f"{REFERENCE}:dependent_fma/cuda/expression",
     )
-    done = cli(*arguments)
-    assert (done.returncode, cli(*arguments, "--check").returncode) == (0, 1)
+    done = cli_here(*arguments)
+    assert (done.returncode, cli_here(*arguments, "--check").returncode) == (0, 1)
     assert done.stdout.index("grade (regression)") < done.stdout.index("MOV R")
     assert not xbackend.diff(arguments[4], arguments[3], run=REFERENCE).regressions
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import xbackend
-from tests.helpers import cli, nvcc, verdict_of
+from tests.helpers import cli_here, nvcc, verdict_of
 from xbackend.toolchain.tools import find_tool, run_tool
 
 pytestmark = pytest.mark.compiles
@@ -99,10 +99,10 @@ def test_every_text_form_gives_the_same_chain(tmp_path):
 def test_expect_decides_the_exit_status(sass, tmp_path):
     (tmp_path / "dump").write_text(sass)
     holds, fails = (
-        cli("analyze", tmp_path / "dump", "--expect", e, "--json") for e in ("FFMA:1x32", "FFMA:2x16")
+        cli_here("analyze", tmp_path / "dump", "--expect", e, "--json") for e in ("FFMA:1x32", "FFMA:2x16")
     )
     assert (holds.returncode, fails.returncode) == (0, 1)
     (kernel,) = json.loads(holds.stdout)["kernels"]
     assert [(c["opcode"], c["depth"]) for loop in kernel["loops"] for c in loop["chains"]] == [("FFMA", 32)]
     assert kernel["verdict"]["grade"] == "stable"
-    assert "lost" in cli("analyze", tmp_path / "dump", "--expect", "FFMA:2x16").stdout
+    assert "lost" in cli_here("analyze", tmp_path / "dump", "--expect", "FFMA:2x16").stdout

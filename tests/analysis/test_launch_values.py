@@ -9,7 +9,7 @@ import pytest
 
 import xbackend
 import xbackend.testing
-from tests.helpers import cli, nvcc
+from tests.helpers import cli, cli_here, nvcc
 from tests.page_helpers import Page
 from xbackend.api.analyze import read_file
 from xbackend.inputs.query import Query
@@ -121,7 +121,7 @@ def test_lane_addresses_are_those_of_the_source(files, form):
 @compiles
 def test_every_command_takes_them(files, tmp_path):
     def answers(*arguments):
-        kernels = json.loads(cli(*arguments, "--json").stdout)["kernels"]
+        kernels = json.loads(cli_here(*arguments, "--json").stdout)["kernels"]
         return {
             each["name"]: [hazard["rule"] for hazard in each["hazards"]]
             + [u["missing"] for u in each["undecided"]]
@@ -139,12 +139,14 @@ def test_every_command_takes_them(files, tmp_path):
     }
     text = SOURCE.replace("threadIdx.x * 4 + threadIdx.y", "threadIdx.y * 8 + threadIdx.x")
     pair = ("diff", nvcc(tmp_path, text), files["cubin"], "--check", "--kernel", "folded")
-    assert [cli(*pair, "--block", block).returncode for block in ("8x4", "32x4")] == [0, 1]
+    assert [cli_here(*pair, "--block", block).returncode for block in ("8x4", "32x4")] == [0, 1]
 
 
 @compiles
 def test_unknown_is_not_none_found(files, tmp_path):
-    shown = cli("analyze", files["cubin"], "--kernel", "strided", "--html", tmp_path / "page.html").stdout
+    shown = cli_here(
+        "analyze", files["cubin"], "--kernel", "strided", "--html", tmp_path / "page.html"
+    ).stdout
     assert "argument 3, whose value was not given" in str(Page((tmp_path / "page.html").read_text()).payloads)
     assert "none found" not in shown and re.search(r"argument\s+3,.*--arg", shown, re.DOTALL)
     assert "undecided (block)" in " ".join(cli("analyze", files["cubin"], COLUMNS=200).stdout.split())

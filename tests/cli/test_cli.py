@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.helpers import FAULTY, REFERENCE, ROOT, cli, environment, loop_listing
+from tests.helpers import FAULTY, REFERENCE, ROOT, cli, cli_here, environment, loop_listing
 
 BAD_INPUT = [
     (["run", "gelo"], "did you mean gelu?"),
@@ -51,7 +51,7 @@ BAD_INPUT = [
 
 @pytest.mark.parametrize(("arguments", "remedy"), BAD_INPUT, ids=lambda value: str(value[-1])[:20])
 def test_bad_input_gets_one_line_and_status_2(arguments, remedy, tmp_path):
-    done = cli(*arguments, cwd=tmp_path)
+    done = cli_here(*arguments, cwd=tmp_path)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert remedy in done.stderr
     assert not any(tmp_path.iterdir())

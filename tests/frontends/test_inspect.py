@@ -14,7 +14,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import xbackend
 from tests import user_kernels as own
-from tests.helpers import cli
+from tests.helpers import cli_here
 
 pytestmark = pytest.mark.compiles
 N = 1 << 20
@@ -148,14 +148,14 @@ def test_a_cuda_file_in_an_awkward_folder_from_the_command_line(tmp_path):
         }"""
     )
     line = ("inspect", folder / "chain.cu", "--flags=-Iinclude", "--kernel", "chain")
-    done = cli(*line, "--expect", "FFMA:1x16", "--json", "--out", tmp_path / "code", cwd=folder)
+    done = cli_here(*line, "--expect", "FFMA:1x16", "--json", "--out", tmp_path / "code", cwd=folder)
     (kernel,) = json.loads(done.stdout)["kernels"]
     assert (done.returncode, kernel["verdict"]["grade"], len(list(tmp_path.glob("code/*.sass")))) == (
         0,
         "stable",
         2,
     )
-    assert cli(*line, "--expect", "FFMA:2x8", cwd=folder).returncode == 1
+    assert cli_here(*line, "--expect", "FFMA:2x8", cwd=folder).returncode == 1
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import xbackend
 from tests import fusion_cases, user_kernels
-from tests.helpers import ROOT, cli
+from tests.helpers import ROOT, cli, cli_here
 from xbackend.errors import ToolError
 from xbackend.frontends.inductor import private
 from xbackend.frontends.inductor.autograd import run_backward
@@ -336,7 +336,7 @@ def test_inputs(text, meaning):
     ],
 )
 def test_bad_usage(arguments, cause):
-    done = cli("fusion", *(each.replace("FILE:", f"{fusion_cases.__file__}:") for each in arguments))
+    done = cli_here("fusion", *(each.replace("FILE:", f"{fusion_cases.__file__}:") for each in arguments))
     assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False), (
         done.stderr
     )

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import REFERENCE, ROOT, cli
+from tests.helpers import REFERENCE, ROOT, cli_here
 from xbackend.analysis.timing.counters import metrics_to_collect
 from xbackend.analysis.timing.symptoms import _REMEDIES, symptoms_of
 from xbackend.errors import ToolError
@@ -235,10 +235,10 @@ def test_every_symptom_has_its_counters_and_a_busy_unit_excuses_the_stalls():
 
 
 def test_the_command_and_its_refusals():
-    done = cli("analyze", PAGES / "raw.csv", "--kernel", "column", "--json")
+    done = cli_here("analyze", PAGES / "raw.csv", "--kernel", "column", "--json")
     (profile,) = json.loads(done.stdout)["profiles"]
     assert "pad each shared row" in profile["symptoms"][0]["remedy"]
-    assert "not ranked" in cli("analyze", PAGES / "details.csv").stdout
+    assert "not ranked" in cli_here("analyze", PAGES / "details.csv").stdout
     for check in (
         lambda page: xbackend.analyze(page, expect="FFMA:1x8"),
         lambda page: xbackend.diff(page, page),

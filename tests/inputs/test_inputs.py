@@ -12,7 +12,7 @@ import pytest
 
 import xbackend
 from benchmarks.oracles import Agreement, check_control_flow, check_roles
-from tests.helpers import cli, counted_loop, listing, loop_listing, nvcc
+from tests.helpers import cli, cli_here, counted_loop, listing, loop_listing, nvcc
 from xbackend.inputs import kinds
 from xbackend.inputs.files import SIZE_LIMIT
 from xbackend.isa.sass.control import decode_control
@@ -188,7 +188,7 @@ def test_the_size_limit(tmp_path):
         ("/dev/zero", "binary"),
         (tmp_path, "directory"),
     ):
-        done = cli("analyze", path)
+        done = cli_here("analyze", path)
         assert (done.returncode, len(done.stderr.splitlines()), cause in done.stderr) == (2, 1, True)
 
 
@@ -205,7 +205,7 @@ def test_no_truncation_passes(read, text, first, last):
 
 def test_truncation_is_a_warning_and_a_missing_target_counts(tmp_path):
     (tmp_path / "dump").write_text(listing(["@P1 BRA `(gone)", *counted_loop(BODY), "EXIT"]))
-    done = cli("analyze", tmp_path / "dump")
+    done = cli_here("analyze", tmp_path / "dump")
     assert (done.returncode, "truncated" in done.stderr) == (0, True)
 
 
@@ -246,7 +246,7 @@ def test_a_damaged_row_of_a_page_is_not_dropped_silently(read):
 
 def test_unknown_opcodes_are_counted_and_shown(tmp_path):
     (tmp_path / "dump").write_text(loop_listing(["FROB.X R1, R2", "FROB R3"]))
-    assert "2 FROB" in cli("analyze", tmp_path / "dump").stdout
+    assert "2 FROB" in cli_here("analyze", tmp_path / "dump").stdout
 
 
 def test_older_code_is_only_counted(read):
@@ -381,7 +381,7 @@ def test_what_is_said_of_a_kernel(built):
     assert (load.bits, load.lane_stride, load.cache_hint) == (32, 4, "EF")
     (loop,) = scale.shape.loops
     assert (loop.critical_length, loop.critical_path[-1].text.split()[1], loop.source) == (3, "BRA", "k.cu:8")
-    shown = cli("analyze", built / "k.o", "--kernel=scale", "--arch=sm_90", "--listing").stdout
+    shown = cli_here("analyze", built / "k.o", "--kernel=scale", "--arch=sm_90", "--listing").stdout
     assert "ld.global.cs.f32 -> LDG.E.EF" in shown and re.search(r"[-\d]{2}:-:-:[-Y]:\w +\| FMUL", shown)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import ROOT, cli
+from tests.helpers import ROOT, cli_here
 from xbackend.isa.source_files import file_names
 from xbackend.report.page.code.sources import callers_in, matching_source
 from xbackend.toolchain.tools import find_tool, run_tool
@@ -67,7 +67,9 @@ def test_a_cubin_its_listing_and_ptx_agree(source, tmp_path):
     assert [files_of(xbackend.analyze(each).kernels) for each in (cubin, ptx, listing)] == [EXPECTED] * 3
     (tmp_path / "spaced").write_text(listing.read_text().replace("\n", "  \n"))
     assert xbackend.analyze(tmp_path / "spaced") == xbackend.analyze(listing)
-    assert f"{MAIN}:3" in json.dumps(json.loads(cli("analyze", cubin, "--json").stdout), ensure_ascii=False)
+    assert f"{MAIN}:3" in json.dumps(
+        json.loads(cli_here("analyze", cubin, "--json").stdout), ensure_ascii=False
+    )
 
 
 @pytest.mark.compiles

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 import xbackend
-from tests.helpers import REFERENCE, ROOT, cli
+from tests.helpers import REFERENCE, ROOT, cli_here
 from xbackend.model import codec
 from xbackend.model.runs.ranking import is_tie, summarise
 from xbackend.model.runs.record import Record, Status
@@ -85,7 +85,7 @@ def test_a_damaged_record_is_named_and_skipped(copy, text):
 def test_a_newer_format_is_refused(copy):
     run, path = copy
     path.write_text(path.read_text().replace('"format":1', '"format":99'))
-    done = cli("show", run)
+    done = cli_here("show", run)
     assert (done.returncode, "upgrade xbackend" in done.stderr) == (2, True)
 
 

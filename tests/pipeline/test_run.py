@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xbackend
-from tests.helpers import FAULTY, FRONTENDS, ROOT, cli
+from tests.helpers import FAULTY, FRONTENDS, ROOT, cli, cli_here
 from xbackend.frontends import load_backend
 from xbackend.frontends.base import Request
 from xbackend.isa.cubin import code_sha256
@@ -183,7 +183,9 @@ def test_stored_text_names_no_folder_of_this_machine(default_run):
     ],
 )
 def test_show(default_run, backend, stage, sign):
-    done = cli("show", default_run[1].path, f"gelu/{backend}/naive@sm_90,dtype=float16", "--stage", stage)
+    done = cli_here(
+        "show", default_run[1].path, f"gelu/{backend}/naive@sm_90,dtype=float16", "--stage", stage
+    )
     assert (done.returncode, sign in done.stdout) == (0, True)
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import xbackend
-from tests.helpers import ROOT, cli, environment
+from tests.helpers import ROOT, cli_here, environment
 
 
 @pytest.mark.compiles
@@ -32,12 +32,12 @@ def test_example(arguments, signs, tmp_path):
 
 
 def test_new_overwrites_nothing(tmp_path):
-    assert "xbackend run affine --suite suite" in cli("new", "affine", cwd=tmp_path).stdout
+    assert "xbackend run affine --suite suite" in cli_here("new", "affine", cwd=tmp_path).stdout
     (probe,) = xbackend.list_probes(tmp_path / "suite")
     assert (probe.name, probe.backends) == ("affine", ("cuda", "triton", "numba"))
     (tmp_path / "suite/triton/mine.py").write_text("kept")
     before = sorted(tmp_path.rglob("*"))
     for name, cause in (("mine", "exists already"), ("../up", "cannot call"), ("_helper", "cannot call")):
-        done = cli("new", name, cwd=tmp_path)
+        done = cli_here("new", name, cwd=tmp_path)
         assert (done.returncode, cause in done.stderr) == (2, True)
     assert sorted(tmp_path.rglob("*")) == before and (tmp_path / "suite/triton/mine.py").read_text() == "kept"

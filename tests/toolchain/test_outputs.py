@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import xbackend
-from tests.helpers import REFERENCE, ROOT, cli, loop_listing
+from tests.helpers import REFERENCE, ROOT, cli_here, loop_listing
 from xbackend.cli.app import app
 from xbackend.testing.snapshot import check_snapshot
 from xbackend.toolchain.calibrations import calibration_for, check_calibration_target, save_calibration
@@ -47,7 +47,7 @@ def test_a_users_file_is_refused_before_the_input_is_read(words, tmp_path, monke
 
 def test_the_refusal_is_one_line_and_bad_usage(tmp_path):
     (tmp_path / "x.sass").write_text(SASS)
-    done = cli("analyze", "x.sass", "--html", "x.sass", cwd=tmp_path)
+    done = cli_here("analyze", "x.sass", "--html", "x.sass", cwd=tmp_path)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1) and "'x.sass'" in done.stderr
 
 
