@@ -347,7 +347,7 @@ def test_fusion_lists_its_steps_and_their_code(visit, tmp_path, monkeypatch):
     )
     split, call = fusion.Split(1, 2, "it reads a library's result"), fusion.ExternCall(1, name="mm")
     compiled = fusion.Compiled((kernel,), (call,), (), (), (split,), (), 4096)
-    eager = fusion.Eager((fusion.Operation("mm"), fusion.Operation("gelu")), 8192)
+    eager = fusion.Eager((fusion.AtenOperation("mm"), fusion.AtenOperation("gelu")), 8192)
     monkeypatch.setattr(
         xbackend, "fusion", lambda *_, **__: Fusion("f", "sm_90", None, eager, compiled, 2048)
     )
