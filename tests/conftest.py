@@ -34,5 +34,7 @@ def private_cache(tmp_path_factory, shared_folder):
     base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XBACKEND_CACHE", str(shared_folder / "cache"))
+        # Importing torch's compiler would set it otherwise, and builds from before would be built again.
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(shared_folder / "cache/inductor"))
         patch.setenv("XBACKEND_CALIBRATIONS", str(base / "calibrations"))
         yield
