@@ -4,9 +4,13 @@ import os
 import subprocess
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
+import xbackend
 from xbackend.analysis.code import study
 from xbackend.analysis.grades.grade import grade
 from xbackend.cli import main
@@ -20,6 +24,17 @@ FAULTY = ROOT / "tests/suites/faulty"
 REFERENCE = ROOT / "results/reference"
 FRONTENDS = ("cuda", "triton", "numba")
 COMMAND = (sys.executable, "-m", "xbackend")
+
+
+@cache
+def reference_run():
+    return xbackend.open_run(REFERENCE)
+
+
+def exhaustive(*cases):
+    """Cases for `parametrize` that a plain scripts/test leaves out. A tuple holds one case's values."""
+    spread = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*values, marks=pytest.mark.exhaustive) for values in spread]
 
 
 def environment(**variables):

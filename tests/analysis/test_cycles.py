@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import REFERENCE, ROOT, cli, nvcc, sass_function
+from tests.helpers import REFERENCE, ROOT, cli, nvcc, reference_run, sass_function
 from xbackend.analysis.code import study
 from xbackend.analysis.shape import shape_of
 from xbackend.analysis.timing.fit import fit
@@ -122,7 +122,7 @@ def test_no_calibration_gives_less_than_the_stalls_or_more_than_a_calibration(ro
 
 def test_the_reference_runs_chains_are_predicted():
     """Their cycles were measured on a GPU, and no chain probe calibrates the model."""
-    records = [each for each in xbackend.open_run(REFERENCE).records if "cycles_per_trip" in each.metrics]
+    records = [each for each in reference_run().records if "cycles_per_trip" in each.metrics]
     assert len(records) == 54
     for record in records:
         (kernel,) = xbackend.analyze(REFERENCE / record.artifacts[0].files["sass"]).kernels

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import REFERENCE, cli_here, loop_listing, nvcc
+from tests.helpers import REFERENCE, cli_here, loop_listing, nvcc, reference_run
 from xbackend.model.runs.ranking import summarise
 from xbackend.model.runs.record import Status
 from xbackend.pipeline.store import Store
@@ -41,7 +41,7 @@ def differing(diff):
 
 @cache
 def sass_of(cell):
-    return xbackend.show(REFERENCE, cell)
+    return xbackend.show(reference_run(), cell)
 
 
 @given(
@@ -150,6 +150,7 @@ def test_two_cells():
     assert not xbackend.diff(arguments[4], arguments[3], run=REFERENCE).regressions
 
 
+@pytest.mark.exhaustive
 def test_two_runs(tmp_path):
     assert xbackend.diff(REFERENCE, REFERENCE).same
     run = xbackend.open_run(shutil.copytree(REFERENCE, tmp_path / "run"))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xbackend
-from tests.helpers import nvcc
+from tests.helpers import exhaustive, nvcc
 from xbackend.analysis.hazards import RULES
 from xbackend.frontends import load_backend
 from xbackend.frontends.base import Request
@@ -42,7 +42,7 @@ def test_every_rule_has_a_faulty_kernel():
     assert len(CUDA_CASES | HOPPER_CASES) == len(re.findall("^KERNEL ", SOURCE + HOPPER, re.M))
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_90", *exhaustive("sm_80", "sm_100", "sm_120")])
 def test_cuda(arch, tmp_path):
     cubin = nvcc(tmp_path, SOURCE, "-lineinfo", arch=arch)
     assert mistakes(cubin, CUDA_CASES) == {}
@@ -52,6 +52,7 @@ def test_cuda(arch, tmp_path):
     assert mistakes(tmp_path / "bare.sass", CUDA_CASES) == {}
 
 
+@pytest.mark.exhaustive
 def test_hopper(tmp_path):
     cubin = nvcc(tmp_path, HOPPER, "-lineinfo", arch="sm_90a")
     assert mistakes(cubin, HOPPER_CASES) == {}
@@ -105,7 +106,7 @@ def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_pat
     }
 
 
-@pytest.mark.parametrize("arch", ["sm_86", "sm_90"])
+@pytest.mark.parametrize("arch", [*exhaustive("sm_86"), "sm_90"])
 @pytest.mark.parametrize("frontend", ["triton", "numba"])
 def test_python_frontends(frontend, arch, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 import xbackend
-from tests.helpers import nvcc
+from tests.helpers import exhaustive, nvcc
 
 pytestmark = pytest.mark.compiles
 SOURCE = r"""
@@ -126,8 +126,7 @@ def product(a, b, c, K, b_k, b_n):
     ("dtype", "arch", "suffers"),
     [
         (torch.float8_e4m3fn, "sm_90", True),
-        (torch.int8, "sm_90", True),
-        (torch.float8_e5m2, "sm_89", True),
+        *exhaustive((torch.int8, "sm_90", True), (torch.float8_e5m2, "sm_89", True)),
         (torch.float16, "sm_90", False),
     ],
 )

@@ -131,6 +131,7 @@ def test_numba_does_16_bit_arithmetic_with_its_lines(dtype):
     assert any("x[0] * x[1]" in text for text in kernel.quoted_lines.values())
 
 
+@pytest.mark.exhaustive
 def test_so_does_a_probe_with_its_options(tmp_path):
     for name, text in {"probes": (FAULTY / "probes/double.py").read_text(), "numba": HALVES}.items():
         (tmp_path / name).mkdir()

@@ -79,6 +79,7 @@ def test_an_odd_size_gets_scalar_loads():
         assert_loads(examined("odd size"))
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_dynamic_shapes_keep_the_size_an_argument():
     static, dynamic = (examined(case).compiled.kernels[0].stage("generated") for case in ("relu", "dynamic"))
@@ -86,6 +87,7 @@ def test_dynamic_shapes_keep_the_size_an_argument():
     assert examined("dynamic").compiled.bytes_moved == 64 * MIB
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_softmax_fuses_for_short_rows_and_splits_for_very_long_ones():
     assert examined("short rows").fused
@@ -139,6 +141,7 @@ def test_item_breaks_the_graph_at_its_line():
         assert_fused(found, kernels=9)
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_a_norm_fuses_with_its_transpose():
     found = examined("norm")
@@ -154,6 +157,7 @@ def test_a_modules_backward_pass():
     assert any("sigmoid_backward" in names(step) for step in backward) and not found.compiled.graph_breaks
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_sums_that_only_the_wrapper_makes_are_counted():
     found = examined("norm backward")
@@ -166,6 +170,7 @@ def offline(function, *args, **options):
     return xbackend.fusion(function, *args, gpu=False, isolate=False, **options)
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_a_template_kernel_has_its_code(monkeypatch):
     # With a single choice Inductor times nothing, so this much of max-autotune needs no GPU.
@@ -182,6 +187,7 @@ def test_a_template_kernel_has_its_code(monkeypatch):
     assert found.fused and "tl.dot" in kernel.stages["generated"] and "MMA" in kernel.sass
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_what_real_code_does():
     x, table = torch.empty(256, 64, device="meta"), torch.nn.Embedding(50_000, 64)
@@ -208,6 +214,7 @@ def test_what_real_code_does():
         assert {hazard.rule for each in kernel.candidates for hazard in each.hazards} <= true_ones
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_a_backward_pass_through_a_changed_input_and_work_on_the_cpu():
     x = torch.empty(256, 64, device="meta")
@@ -243,6 +250,7 @@ def test_the_command(tmp_path):
     )
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_every_case_has_its_json_and_its_page():
     for case in fusion_cases.CASES:

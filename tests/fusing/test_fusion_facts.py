@@ -45,12 +45,14 @@ def test_a_product_holds_only_itself_and_moves_only_its_slice():
     assert found.minimum_bytes == 8 * MIB
 
 
+@pytest.mark.exhaustive
 def test_views_launch_nothing_and_move_nothing():
     found = examined(fusion_facts.through_complex, *["float32:4096x512x2"] * 2)
     assert holdings(found) == [["mul"], ["mul"], ["relu"]] and found.compiled.bytes_moved == 112 * MIB
     assert [(each.writer, each.readers) for each in found.compiled.buffers] == [(1, (2,)), (2, (3,))]
 
 
+@pytest.mark.exhaustive
 def test_an_indexed_write_needs_only_its_rows():
     rest, needed = ("int64:16:8192", "float16:16x512"), 32 * KIB + 16 * 8
     copied = examined(fusion_facts.into_a_layer, "float16:2x8192x512", *rest)
@@ -97,6 +99,7 @@ def test_your_own_kernel_counts_on_both_sides():
     assert (found.eager.bytes_moved, found.compiled.bytes_moved, found.minimum_bytes) == (12 * MIB,) * 3
 
 
+@pytest.mark.exhaustive
 def test_the_file_the_constructor_and_the_function_all_see_the_gpu():
     done = cli("fusion", f"{fusion_facts.__file__}:OnAGpuIfAny", "--input=float32:8x64", "--no-gpu", "--json")
     found = json.loads(done.stdout)

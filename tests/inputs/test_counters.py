@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import REFERENCE, ROOT, cli_here
+from tests.helpers import ROOT, cli_here, reference_run
 from xbackend.analysis.timing.counters import metrics_to_collect
 from xbackend.analysis.timing.symptoms import _REMEDIES, symptoms_of
 from xbackend.errors import ToolError
@@ -248,7 +248,7 @@ def test_the_command_and_its_refusals():
 
 
 def test_a_profiled_time_is_no_cells_time():
-    record = xbackend.open_run(REFERENCE).records[0]
+    record = reference_run().records[0]
     row = to_row(replace(record, timing=None, profiles=(Profile("k", profiled_us=123.456),)))
     assert row["time_us"] is None and 123.456 not in row.values()
 
@@ -289,6 +289,6 @@ def test_a_failure_after_some_cells_is_the_reason_for_the_others(tmp_path, monke
     )
     (tmp_path / "ncu").chmod(0o755)
     monkeypatch.setattr("xbackend.toolchain.tools._search_path", lambda: [tmp_path])
-    first, second = (record.key for record in xbackend.open_run(REFERENCE).records[:2])
+    first, second = (record.key for record in reference_run().records[:2])
     found = profile_cells([MeasureJob(tmp_path, Cache(tmp_path), None, ((first, None), (second, None)))])
     assert list(found.profiles) == [first.slug] and "driver resource" in found.why_missing

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 import xbackend
-from tests.helpers import REFERENCE, environment
+from tests.helpers import environment, reference_run
 from xbackend.isa.ptx import opcodes as ptx_opcodes
 from xbackend.isa.sass import opcodes as sass_opcodes
 from xbackend.report.export.json_forms import analysis_json
@@ -20,7 +20,7 @@ from xbackend.report.terminal.diff import render_diff
 
 REAL = [
     xbackend.show(run, name, stage)
-    for run in [xbackend.open_run(REFERENCE)]
+    for run in [reference_run()]
     for name in ("histogram/cuda/privatized,data=uniform", "gelu/numba/naive,dtype=float32")
     for stage in ("sass", "ptx")
 ]
@@ -160,6 +160,7 @@ def test_blanks_and_comments_change_nothing(survives, undamaged, text, additions
     assert survives("\n".join(lines)) == undamaged[text]
 
 
+@pytest.mark.exhaustive
 def test_long_repetitions_end(tmp_path):
     """Quadratic work on any of these would take hours, so the limit is no speed target."""
     heads = [

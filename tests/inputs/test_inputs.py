@@ -12,7 +12,7 @@ import pytest
 
 import xbackend
 from benchmarks.oracles import Agreement, check_control_flow, check_roles
-from tests.helpers import cli, cli_here, counted_loop, listing, loop_listing, nvcc
+from tests.helpers import cli, cli_here, counted_loop, exhaustive, listing, loop_listing, nvcc
 from xbackend.inputs import kinds
 from xbackend.inputs.files import SIZE_LIMIT
 from xbackend.isa.sass.control import decode_control
@@ -398,7 +398,7 @@ def test_control_codes_equal_tritons_reading(built):
 
 
 @pytest.mark.compiles
-@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_80", *exhaustive("sm_120")])
 def test_roles_and_control_flow_equal_nvdisasms(arch, tmp_path):
     cubin = nvcc(tmp_path, (Path(__file__).parents[1] / "hazard_kernels/kernels.cu").read_text(), arch=arch)
     roles, flow = Agreement(), Agreement()

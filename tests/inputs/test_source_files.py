@@ -72,6 +72,7 @@ def test_a_cubin_its_listing_and_ptx_agree(source, tmp_path):
     )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_a_probe_names_its_headers_by_their_real_folders(tmp_path):
     suite = shutil.copytree(ROOT / "tests/suites/access", tmp_path / "suite")

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import REFERENCE, environment
+from tests.helpers import environment, reference_run
 from tests.judging import TIMED_CALLS, judged
 from tests.page_helpers import Page
 from xbackend.errors import WrongResult
@@ -196,7 +196,7 @@ def test_a_run_keeps_a_callable_and_its_kernels_and_no_more_of_the_script(tmp_pa
 
 
 def test_every_view_names_the_failed_check_and_the_notes(tmp_path):
-    timed = xbackend.open_run(REFERENCE).cell("gelu/cuda/tuned,dtype=float32")
+    timed = reference_run().cell("gelu/cuda/tuned,dtype=float32")
     check = replace(timed.check, remarks=("it proves [little]",), extremes={"larger": False, "shifted": True})
     rows = {
         "noted": replace(timed, check=check, host_us=1e4),
@@ -253,6 +253,7 @@ def test_bad_usage(arguments, keywords, cause):
         xbackend.compare(*arguments, **keywords)
 
 
+@pytest.mark.process
 @pytest.mark.compiles
 def test_kernels_from_a_notebook_and_settings_reach_a_worker(tmp_path):
     cell = """

@@ -174,6 +174,7 @@ def cells(compiled):
     )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 @pytest.mark.parametrize("backend", FRONTENDS)
 class TestCompiled:
@@ -214,6 +215,7 @@ class TestCompiled:
         assert cells.sass(f"latency/{backend}/chase@sm_90,level=l2").count("LDG.E.64.STRONG.GPU") == 33
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_an_unguarded_loop_is_unrolled_and_keeps_its_grade(compiled):
     for record in compiled("dependent_add", "unguarded", depth=8).run.records:

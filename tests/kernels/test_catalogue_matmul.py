@@ -89,6 +89,7 @@ def run(tmp_path_factory):
     return xbackend.run("matmul", variants="pipelined,tensor,tma", archs="sm_90", gpu=False, jobs=1, out=out)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 @pytest.mark.parametrize("backend", FRONTENDS)
 @pytest.mark.parametrize("variant", ["pipelined", "tensor", "tma"])
@@ -106,6 +107,7 @@ def test_each_variant_has_its_instructions_and_no_hazard(run, backend, variant):
     assert found & {"LDGSTS", "UTMALDG"} == {"UTMALDG" if variant == "tma" else "LDGSTS"}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_the_benchmark_counts_the_cells_with_each_instruction(run):
     counts = {target.name.rpartition(" ")[2]: target.measured for target in instructions(run)}

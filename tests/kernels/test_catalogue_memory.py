@@ -170,6 +170,7 @@ def loads(shape):
     return [access for access in shape.accesses_of("global") if access.kind == "load"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 class TestCompiledCode:
     def test_the_empty_kernel_only_exits(self, code):
@@ -204,6 +205,7 @@ class TestCompiledCode:
         assert unsigned.opcodes.get("PRMT", 0) == signed.opcodes.get("PRMT", 0)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_per_warp_counts_in_a_copy_for_each_warp(tmp_path):
     run = xbackend.run(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import xbackend
-from tests.helpers import REFERENCE, nvcc
+from tests.helpers import nvcc, reference_run
 from xbackend.model.arch import ARCHITECTURES, arch_number
 from xbackend.model.code.occupancy import occupancy
 from xbackend.model.runs.record import Limits, Timing, Work
@@ -105,7 +105,7 @@ MEMORY = replace(PEAKS, read_gb_s=2500, write_gb_s=1250, mixed_gb_s=2000, l2_gb_
 @pytest.fixture(scope="module")
 def cell(tmp_path_factory):
     listing = tmp_path_factory.mktemp("roofs") / "k.sass"
-    record = xbackend.open_run(REFERENCE).cell("gelu/cuda/tuned,dtype=float32")
+    record = reference_run().cell("gelu/cuda/tuned,dtype=float32")
 
     def taking_100_us(work, *instructions, limits=PEAKS):
         lines = [f"/*{16 * n:04x}*/ {text} R8, R0, R4, R8 ;" for n, text in enumerate(instructions)]

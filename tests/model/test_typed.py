@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import xbackend
-from tests.helpers import REFERENCE, loop_listing
+from tests.helpers import REFERENCE, loop_listing, reference_run
 from xbackend.api import doctor
 from xbackend.api.sweep import select
 from xbackend.cli.app import app
@@ -87,7 +87,7 @@ def test_doctor_holds_the_driver_against_the_toolkit(driver, status, words, monk
 
 @pytest.fixture(scope="module")
 def records():
-    return [each for each in xbackend.open_run(REFERENCE).records if each.key.probe == "gelu"][:12]
+    return [each for each in reference_run().records if each.key.probe == "gelu"][:12]
 
 
 def stored(folder, records, finished):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import FAULTY, FRONTENDS, REFERENCE, ROOT, cli
+from tests.helpers import FAULTY, FRONTENDS, REFERENCE, ROOT, cli, reference_run
 from xbackend.analysis.grades.decision import choices_of, forms_of
 from xbackend.analysis.grades.sweeps import Sweep
 from xbackend.api.decide import Decision
@@ -81,7 +81,7 @@ def test_a_break_that_needs_two_changes_is_found_by_a_full_sweep():
 
 
 KEYS = tried(variants=("expression", "controlled", "asm"), depth=[8, 128], fast_math=[True])
-EXAMPLE = xbackend.open_run(REFERENCE).cell("dependent_fma/cuda/asm")
+EXAMPLE = reference_run().cell("dependent_fma/cuda/asm")
 
 
 def made_up(key, grade=Grade.STABLE, status=Status.COMPILED):
@@ -189,6 +189,7 @@ def found(decision):
     return {(form.backend, form.variant): form for form in decision.forms}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_it_finds_operand_set_up_and_unrolling_whatever_the_variants_are_called(tmp_path):
     suite = shutil.copytree(ROOT / "kernels", tmp_path / "suite")
@@ -230,6 +231,7 @@ def test_it_finds_tritons_packing_and_the_form_that_escapes_it(tmp_path):
     assert [choice["by_default"] for choice in answer["choices"]] == ["asm"]
 
 
+@pytest.mark.process
 @pytest.mark.compiles
 def test_another_environments_triton_is_an_axis(tmp_path):
     if not (other := os.environ.get("XBACKEND_OTHER_PYTHON")):
@@ -251,6 +253,7 @@ def test_another_environments_triton_is_an_axis(tmp_path):
     ]
 
 
+@pytest.mark.process
 @pytest.mark.compiles
 def test_an_environment_gets_none_of_this_ones_compilers(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)

@@ -115,6 +115,7 @@ def test_hazards(default_run):
     assert "tl.histogram" in default_run[0].stdout and "cuda.shared.array" in default_run[0].stdout
 
 
+@pytest.mark.exhaustive
 def test_one_ptxas_as_a_control(tmp_path):
     # Triton's newest ptxas may be ahead of the toolkit's, or behind it.
     candidates = [find_tool("ptxas"), *package_folders("triton")[0].glob("backends/nvidia/bin/ptxas*")]
@@ -126,6 +127,7 @@ def test_one_ptxas_as_a_control(tmp_path):
     assert "FFMA" in xbackend.show(run, "dependent_fma/numba/asm", "control")
 
 
+@pytest.mark.exhaustive
 def test_a_ptxas_that_is_too_old_says_so(tmp_path):
     oldest = package_folders("triton")[0] / "backends/nvidia/bin/ptxas"
     if program_version(oldest).startswith("13"):
@@ -145,6 +147,7 @@ def test_a_ptxas_that_is_too_old_says_so(tmp_path):
     assert xbackend.load(tmp_path).grade[0] == "stable"
 
 
+@pytest.mark.exhaustive
 def test_packing_is_blamed_on_the_frontend(tmp_path):
     run = xbackend.run(
         "independent_add",
@@ -198,6 +201,7 @@ def test_a_repeat_run_starts_no_worker(default_run, tmp_path, monkeypatch):
     assert again.code_sha256.equals(xbackend.load(default_run[1]).code_sha256)
 
 
+@pytest.mark.exhaustive
 def test_every_architecture(tmp_path):
     run = xbackend.run(
         ["independent_fma", "gelu", "histogram"],
@@ -214,6 +218,7 @@ def test_every_architecture(tmp_path):
         assert {function.arch.rstrip("a") for function in functions} == {record.key.arch}
 
 
+@pytest.mark.exhaustive
 def test_depth_and_chain_count_are_parameters(tmp_path):
     done = cli(
         "run",
@@ -233,6 +238,7 @@ def test_depth_and_chain_count_are_parameters(tmp_path):
         assert [chain.depth for chain in loop.chains] == [record.key.parameters["depth"]] * 3
 
 
+@pytest.mark.exhaustive
 def test_a_misaligned_view_is_graded_on_the_code_that_it_gets(tmp_path):
     run = xbackend.run(
         "gelu", variants="tuned", settings={"dtype": "float32", "offset": 1}, gpu=False, out=tmp_path
@@ -257,6 +263,7 @@ def test_failures_are_rows_and_the_rest_go_on(tmp_path):
     assert len(run.failed) == 4
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("frontend", ["triton", "numba"])
 def test_a_broken_frontend_costs_only_its_own_cells(frontend, tmp_path):
     arguments = ("--suite", FAULTY, "--variant", "good", "--no-gpu")
@@ -268,6 +275,7 @@ def test_a_broken_frontend_costs_only_its_own_cells(frontend, tmp_path):
     assert "half installed" in failed.cause
 
 
+@pytest.mark.exhaustive
 def test_an_edited_include_is_compiled_again_from_an_awkward_folder(tmp_path):
     suite = shutil.copytree(FAULTY, tmp_path / "my 'suite' $(x) arch")
 
@@ -283,6 +291,7 @@ def test_an_edited_include_is_compiled_again_from_an_awkward_folder(tmp_path):
     assert after.artifacts[0].code_sha256 != before.artifacts[0].code_sha256
 
 
+@pytest.mark.exhaustive
 def test_spills_are_recorded(tmp_path):
     suite = shutil.copytree(FAULTY, tmp_path / "suite")
     (suite / "cuda/double.py").write_text(

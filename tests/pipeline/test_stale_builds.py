@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import xbackend
-from tests.helpers import FAULTY
+from tests.helpers import FAULTY, exhaustive
 from xbackend.report.runs.stored import reproduce
 from xbackend.toolchain.steering import imposed_options, stated_nvcc_flags, steering
 
@@ -98,6 +98,7 @@ def holders(folder, text):
     return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_whatever_python_read_is_followed_and_none_of_it_is_stored(tmp_path, monkeypatch):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
@@ -203,7 +204,7 @@ def test_only_variables_that_change_code_are_stated():
 
 
 @pytest.mark.compiles
-@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("resume", [False, *exhaustive(True)])
 def test_running_again_restores_a_run_and_never_from_a_damaged_cache(tmp_path, monkeypatch, resume):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
     shutil.copytree(FAULTY, tmp_path / "suite")

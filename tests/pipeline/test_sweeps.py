@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xbackend
-from tests.helpers import FAULTY, FRONTENDS, REFERENCE, ROOT, loop_listing, sass_function
+from tests.helpers import FAULTY, FRONTENDS, ROOT, loop_listing, reference_run, sass_function
 from xbackend.analysis.code import study
 from xbackend.analysis.grades.grade import grade
 from xbackend.api.sweep import RunOptions, select, sweep
@@ -117,7 +117,7 @@ def test_each_gpu_gets_its_own_cells_and_other_code_is_built_once():
 
 
 def test_runs_from_two_gpus_are_ranked_apart_unless_asked(tmp_path):
-    records = [r for r in xbackend.open_run(REFERENCE).records if r.key.probe == "dependent_fma"]
+    records = [r for r in reference_run().records if r.key.probe == "dependent_fma"]
     for name, factor in (("fast", 1), ("slow", 2)):
         store = Store.create(tmp_path / name)
         for record in records:
@@ -134,7 +134,7 @@ def test_runs_from_two_gpus_are_ranked_apart_unless_asked(tmp_path):
 
 
 def test_diff_pairs_cells_by_their_options(tmp_path):
-    example = replace(xbackend.open_run(REFERENCE).cell("dependent_add/cuda/asm"), artifacts=())
+    example = replace(reference_run().cell("dependent_add/cuda/asm"), artifacts=())
     for arch, values in (("sm_90", [True, False]), ("sm_100", [False, True])):
         keys = planned("dependent_add", archs=[arch], variants=["asm"], settings={"fast_math": values})
         for order, key in enumerate(keys):
@@ -154,9 +154,7 @@ def test_diff_pairs_cells_by_their_options(tmp_path):
     ],
 )
 def test_rivals_are_resumed_together(change, kept):
-    first, *rest = (
-        replace(r, build="b") for r in xbackend.open_run(REFERENCE).records if r.key.probe == "gelu"
-    )
+    first, *rest = (replace(r, build="b") for r in reference_run().records if r.key.probe == "gelu")
     found = finished(
         [r.key for r in (first, *rest)], [replace(first, **change), *rest], lambda key: "b", ncu=False
     )
@@ -174,6 +172,7 @@ def test_a_call_may_hide_what_is_missing():
     assert grades == ["lost", "unknown"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_each_option_reaches_each_frontend_or_is_marked(tmp_path):
     def one_at_a_time(probe, selection, native):
@@ -221,6 +220,7 @@ def test_each_option_reaches_each_frontend_or_is_marked(tmp_path):
     assert "triton/plain: triton has no switch for fast_math" in str(run)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_a_setting_that_the_kernel_overrides_is_marked(tmp_path):
     settings = {"block": ["default", 64], "max_registers": ["default", 24]}
@@ -232,6 +232,7 @@ def test_a_setting_that_the_kernel_overrides_is_marked(tmp_path):
     assert "launch bounds override the cap" in causes["bounded,max_registers=24"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_equal_code_is_disassembled_and_analysed_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))

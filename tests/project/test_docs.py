@@ -25,6 +25,7 @@ def test_every_rule_and_status_is_documented():
     assert not [status for status in Status if f"`{status}`" not in page("running.md")]
 
 
+@pytest.mark.docs
 @pytest.mark.compiles
 def test_the_example_probe_runs(tmp_path):
     for name, code in re.findall(r"^`(\S+)`\n\n```\w+\n(.*?)```", page("probes.md"), re.M | re.S):
@@ -74,6 +75,7 @@ def steps(path):
             yield re.sub(r"^(scripts/)?xbackend", lambda _: shlex.join(COMMAND), command), shown
 
 
+@pytest.mark.docs
 @pytest.mark.compiles
 @pytest.mark.parametrize("path", [path for path in PAGES if any(steps(path))], ids=lambda path: path.name)
 def test_commands_run_and_print_what_is_shown(path, tmp_path):

@@ -11,7 +11,7 @@ from tests.helpers import ROOT, cli_here, environment
 
 
 @pytest.mark.compiles
-@pytest.mark.process
+@pytest.mark.docs
 @pytest.mark.parametrize(
     ("arguments", "signs"),
     [

@@ -16,7 +16,7 @@ from xbackend.suite.loader import Suite
 from xbackend.workers.cluster import tasks
 from xbackend.workers.jobs.environment import Environment
 
-pytestmark = [pytest.mark.compiles, pytest.mark.process]
+pytestmark = pytest.mark.compiles
 distributed = pytest.importorskip("distributed")
 cluster_site = pytest.importorskip("xbackend.workers.cluster.site")
 SIZES = list(range(16, 112, 16))
@@ -73,6 +73,7 @@ def sweep(address, folder, progress, **more):
     return xbackend.run(suite=FAULTY, out=folder / "run", scheduler=address, progress=progress, **options)
 
 
+@pytest.mark.process
 def test_every_cell_appears_once_though_a_worker_is_killed(tmp_path, monkeypatch):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
     told = []
@@ -101,6 +102,7 @@ def test_every_cell_appears_once_though_a_worker_is_killed(tmp_path, monkeypatch
     assert "STG" in xbackend.show(run, "double/triton/good,n=96")
 
 
+@pytest.mark.process
 def test_a_timing_holds_one_gpu_and_starts_again_if_its_worker_is_lost(tmp_path):
     """Two workers see one stand-in GPU, and a third sees another of the same kind."""
     log, told = tmp_path / "log", []
