@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from xbackend.measure.device import find_device
@@ -26,6 +27,19 @@ def shared_folder(tmp_path_factory):
     """The same for all of xdist's workers, and new for each test run."""
     base = tmp_path_factory.getbasetemp()
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def headers_lock(shared_folder):
+    """uv installs by hard links, which count as a change of our own CUDA headers, and a build during which a
+    header changed is not reused. So a test holds this while it installs, or while its builds must be kept."""
+    return FileLock(shared_folder / "headers.lock")
+
+
+@pytest.fixture
+def steady_headers(headers_lock):
+    with headers_lock:
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

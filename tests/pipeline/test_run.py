@@ -22,9 +22,10 @@ CHAINS = ("dependent_add", "dependent_fma", "independent_add", "independent_fma"
 
 
 @pytest.fixture(scope="module")
-def default_run(tmp_path_factory):
+def default_run(tmp_path_factory, headers_lock):
     folder = tmp_path_factory.mktemp("default")
-    done = cli("run", cwd=folder, CUDA_VISIBLE_DEVICES="")
+    with headers_lock:
+        done = cli("run", cwd=folder, CUDA_VISIBLE_DEVICES="")
     assert done.returncode == 0, done.stdout + done.stderr
     return done, xbackend.open_run(folder / "results/raw")
 

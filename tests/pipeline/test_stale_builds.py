@@ -121,7 +121,7 @@ def test_whatever_python_read_is_followed_and_none_of_it_is_stored(tmp_path, mon
 
 
 @pytest.fixture
-def with_headers(tmp_path, monkeypatch):
+def with_headers(tmp_path, monkeypatch, steady_headers):
     files = {
         "suite/cuda/scale.cu": CUDA,
         "suite/cuda/scale.py": LAUNCH,

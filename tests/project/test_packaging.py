@@ -22,7 +22,7 @@ def call(*line, cwd):
     return done.stdout
 
 
-def test_a_wheel_and_a_git_install_both_run(tmp_path):
+def test_a_wheel_and_a_git_install_both_run(tmp_path, steady_headers):
     checkout, elsewhere = tmp_path / "checkout", tmp_path / "elsewhere"
     for name in ("xbackend", "kernels"):
         shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))

@@ -10,7 +10,7 @@ import pytest
 import xbackend
 from tests.helpers import COMMAND, FAULTY, cli, environment
 
-pytestmark = [pytest.mark.compiles, pytest.mark.process]
+pytestmark = [pytest.mark.compiles, pytest.mark.process, pytest.mark.usefixtures("steady_headers")]
 ARGUMENTS = (
     "run",
     "--suite",
