@@ -162,6 +162,7 @@ def test_the_shipped_calibration_states_its_origin_and_all_its_probes():
     assert shipped.probes.keys() == calibration_bodies().keys() and shipped.mean_error < 0.01
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_a_users_calibration_is_used_and_a_bad_one_is_named(tmp_path):
     source = """__global__ void k(float* x, int n) {

@@ -78,6 +78,7 @@ def test_real_loss_of_contraction(tmp_path):
     assert "32 FMUL" in verdict.reason
 
 
+@pytest.mark.exhaustive
 def test_every_text_form_gives_the_same_chain(tmp_path):
     built = cubin(tmp_path, 1, "-lineinfo")
     texts = [

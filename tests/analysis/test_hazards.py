@@ -65,6 +65,7 @@ def test_hopper(tmp_path):
     assert "writes to its copy" in found["changed_in_place"][1].remedy
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("flags", [["-Xptxas=-v"], []])
 def test_ptxas_notes_survive_in_its_log(tmp_path, flags):
     (tmp_path / "k.cu").write_text(HOPPER)
@@ -89,6 +90,7 @@ def test_cuda_ptx(tmp_path):
     assert mistakes(nvcc(tmp_path, SOURCE, kind="ptx"), wanted) == {}
 
 
+@pytest.mark.exhaustive
 def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_path):
     lines = SOURCE.splitlines()
     cubin = nvcc(tmp_path, SOURCE, "-lineinfo")

@@ -189,6 +189,7 @@ def test_spellings():
     }
 
 
+@pytest.mark.exhaustive
 @compiles
 @pytest.mark.parametrize(
     ("arch", "flags"), [("sm_80", []), ("sm_90", []), ("sm_90", ["-rdc=true"]), ("sm_120", [])]

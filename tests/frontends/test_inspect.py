@@ -104,6 +104,7 @@ def test_numba_keeps_its_own_options_and_shows_the_users_line(x):
     assert found.kernel.label == "sigmoid" and not own.sigmoid.overloads
 
 
+@pytest.mark.exhaustive
 def test_the_example_arguments_give_the_strides():
     rows = torch.empty(4096, 64, device="meta")
     by_layout = [xbackend.inspect(own.first_column, x, X).kernel for x in (rows, rows.t())]

@@ -149,6 +149,7 @@ def test_a_norm_fuses_with_its_transpose():
     assert found.eager.bytes_moved >= 2 * found.compiled.bytes_moved
 
 
+@pytest.mark.exhaustive
 @compiles
 def test_a_modules_backward_pass():
     found = examined("backward")

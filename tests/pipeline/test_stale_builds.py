@@ -137,6 +137,7 @@ def with_headers(tmp_path, monkeypatch, steady_headers):
     return built(tmp_path, "cuda")["scale"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_whatever_nvcc_read_is_followed_and_its_own_variables_are_stated(with_headers, tmp_path, monkeypatch):
     first = with_headers
@@ -204,7 +205,7 @@ def test_only_variables_that_change_code_are_stated():
 
 
 @pytest.mark.compiles
-@pytest.mark.parametrize("resume", [False, *exhaustive(True)])
+@pytest.mark.parametrize("resume", [*exhaustive(False), True])
 def test_running_again_restores_a_run_and_never_from_a_damaged_cache(tmp_path, monkeypatch, resume):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
     shutil.copytree(FAULTY, tmp_path / "suite")

@@ -249,6 +249,7 @@ def test_equal_code_is_disassembled_and_analysed_once(tmp_path, monkeypatch):
         assert sass_function(xbackend.show(run, str(record.key))).name == artifact.kernel
 
 
+@pytest.mark.process
 @pytest.mark.compiles
 def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
     suite, seen = shutil.copytree(FAULTY, tmp_path / "suite"), []
