@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xbackend
-from tests.helpers import nvcc
+from tests.helpers import exhaustive, nvcc
 from xbackend.analysis.hazards import RULES
 from xbackend.frontends.base import Request, probe_compiler
 from xbackend.toolchain.tools import find_tool, run_tool
@@ -41,7 +41,7 @@ def test_every_rule_has_a_faulty_kernel():
     assert len(CUDA_CASES | HOPPER_CASES) == len(re.findall("^KERNEL ", SOURCE + HOPPER, re.M))
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_90", *exhaustive("sm_80", "sm_100", "sm_120")])
 def test_cuda(arch, tmp_path):
     cubin = nvcc(tmp_path, SOURCE, "-lineinfo", arch=arch)
     assert mistakes(cubin, CUDA_CASES) == {}
@@ -51,6 +51,7 @@ def test_cuda(arch, tmp_path):
     assert mistakes(tmp_path / "bare.sass", CUDA_CASES) == {}
 
 
+@pytest.mark.exhaustive
 def test_hopper(tmp_path):
     cubin = nvcc(tmp_path, HOPPER, "-lineinfo", arch="sm_90a")
     assert mistakes(cubin, HOPPER_CASES) == {}
@@ -63,6 +64,7 @@ def test_hopper(tmp_path):
     assert "writes to its copy" in found["changed_in_place"][1].remedy
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("flags", [["-Xptxas=-v"], []])
 def test_ptxas_notes_survive_in_its_log(tmp_path, flags):
     (tmp_path / "k.cu").write_text(HOPPER)
@@ -87,6 +89,7 @@ def test_cuda_ptx(tmp_path):
     assert mistakes(nvcc(tmp_path, SOURCE, kind="ptx"), wanted) == {}
 
 
+@pytest.mark.exhaustive
 def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_path):
     lines = SOURCE.splitlines()
     cubin = nvcc(tmp_path, SOURCE, "-lineinfo")
@@ -104,7 +107,7 @@ def test_evidence_has_instructions_source_lines_and_the_frontends_remedy(tmp_pat
     }
 
 
-@pytest.mark.parametrize("arch", ["sm_86", "sm_90"])
+@pytest.mark.parametrize("arch", [*exhaustive("sm_86"), "sm_90"])
 @pytest.mark.parametrize("frontend", ["triton", "numba"])
 def test_python_frontends(frontend, arch, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))

@@ -6,10 +6,12 @@ import shutil
 import pytest
 
 import xbackend
-from tests.helpers import FAULTY
+from tests.helpers import FAULTY, exhaustive
 from xbackend.frontends.cuda.flags import stated_nvcc_flags
+from xbackend.model.frontend import frontends
 from xbackend.report.runs.stored import reproduce
-from xbackend.toolchain.steering import imposed_options, steering
+from xbackend.toolchain.steering import steering
+from xbackend.workers.jobs.environment import this_environment
 
 SECRET = "hunter2-do-not-store"
 TRITON = """
@@ -99,6 +101,7 @@ def holders(folder, text):
     return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_whatever_python_read_is_followed_and_none_of_it_is_stored(tmp_path, monkeypatch):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
@@ -121,7 +124,7 @@ def test_whatever_python_read_is_followed_and_none_of_it_is_stored(tmp_path, mon
 
 
 @pytest.fixture
-def with_headers(tmp_path, monkeypatch):
+def with_headers(tmp_path, monkeypatch, steady_headers):
     files = {
         "suite/cuda/scale.cu": CUDA,
         "suite/cuda/scale.py": LAUNCH,
@@ -137,6 +140,7 @@ def with_headers(tmp_path, monkeypatch):
     return built(tmp_path, "cuda")["scale"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.compiles
 def test_whatever_nvcc_read_is_followed_and_its_own_variables_are_stated(with_headers, tmp_path, monkeypatch):
     first = with_headers
@@ -188,7 +192,9 @@ def test_the_flags_in_force(variables, options, flags, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert list(stated_nvcc_flags(["--fmad=true", "-Xptxas=-O3"])) == flags
-    assert imposed_options("cuda", variables) == options and not imposed_options("numba", variables)
+    assert frontends()["cuda"].imposed_options(variables) == options and not frontends()[
+        "numba"
+    ].imposed_options(variables)
 
 
 def test_decide_needs_the_default_options(monkeypatch):
@@ -200,11 +206,11 @@ def test_decide_needs_the_default_options(monkeypatch):
 def test_only_variables_that_change_code_are_stated():
     variables = {"TRITON_API_KEY": SECRET, "TORCHINDUCTOR_CACHE_DIR": "/x", "DISABLE_PTXAS_OPT": "1"}
     assert steering(variables) == {"DISABLE_PTXAS_OPT": "1"}
-    assert imposed_options("triton", variables) == {"opt_level": 0}
+    assert frontends()["triton"].imposed_options(variables) == {"opt_level": 0}
 
 
 @pytest.mark.compiles
-@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("resume", [*exhaustive(False), True])
 def test_running_again_restores_a_run_and_never_from_a_damaged_cache(tmp_path, monkeypatch, resume):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
     shutil.copytree(FAULTY, tmp_path / "suite")
@@ -225,3 +231,11 @@ def test_running_again_restores_a_run_and_never_from_a_damaged_cache(tmp_path, m
         assert path.read_bytes() == whole[path]
     assert (tmp_path / "run" / cell["artifacts"][0]["files"]["cubin"]).read_bytes().startswith(b"\x7fELF")
     assert "def twice" in xbackend.show(tmp_path / "run", "double", "source")
+
+
+def test_where_a_compiler_keeps_its_own_cache_changes_no_build(monkeypatch):
+    """Importing torch's compiler sets one of these."""
+    before = this_environment()
+    for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+        monkeypatch.setenv(name, "elsewhere")
+    assert this_environment() == before

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -20,6 +21,7 @@ from xbackend.model.runs.key import CellKey, digest
 from xbackend.suite.probe import Named, Probe
 
 
+@cache
 def builtin_root() -> Path:
     package = Path(__file__).resolve().parents[1]
     in_wheel = package / "builtin-suite"

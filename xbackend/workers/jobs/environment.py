@@ -35,10 +35,12 @@ def this_environment(device: Device | None = None) -> Environment:
         for each in backends().values()
         for pattern in (*each.variables, *each.steering, *each.program_variables)
     ]
+    # These only say where and how a compiler works. Importing torch sets one.
+    harmless = {name for each in backends().values() for name in each.worker_variables}
     return Environment(
         versions() | steering(os.environ),
         device,
-        {name: value for name, value in os.environ.items() if is_among(name, read)},
+        {name: value for name, value in os.environ.items() if is_among(name, read) and name not in harmless},
         {
             name: repr([package_folders(module) for module in each.modules or ("torch",)])
             for name, each in backends().items()
