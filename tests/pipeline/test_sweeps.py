@@ -234,7 +234,7 @@ def test_a_setting_that_the_kernel_overrides_is_marked(tmp_path):
 
 @pytest.mark.exhaustive
 @pytest.mark.compiles
-def test_equal_code_is_disassembled_and_analysed_once(tmp_path, monkeypatch):
+def test_equal_code_is_disassembled_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XBACKEND_CACHE", str(tmp_path / "cache"))
     run = xbackend.run(
         suite=SWEPT, variants="plain", settings={"n": [8192, 16384]}, gpu=False, out=tmp_path / "run"

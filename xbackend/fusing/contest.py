@@ -15,8 +15,8 @@ from xbackend.judge.callables.inputs import Inputs
 from xbackend.judge.contest import Outcome, contest
 from xbackend.judge.observer import Observer
 from xbackend.measure.timer import Rival, Timed, Timer
-from xbackend.model.runs.fusion import Compiled, FusionFindings
-from xbackend.model.runs.record import Device
+from xbackend.model.runs.fusion import Compiled, FusedKernel, FusionFindings
+from xbackend.model.runs.record import Device, KernelLaunch
 from xbackend.profiling.launched_code import described
 from xbackend.profiling.tracer import Tracer
 
@@ -98,13 +98,17 @@ def _described(timed: Timed, device: Device) -> Timed:
 
 
 def _with_time(compiled: Compiled, timed: Timed) -> Compiled:
-    times: dict[str, list[float]] = {}
+    seen: dict[str, list[KernelLaunch]] = {}
     for launch in timed.launches:
-        times.setdefault(launch.name, []).append(launch.time_us)
-    kernels = tuple(
-        replace(kernel, time_us=own.pop(0) if (own := times.get(kernel.name)) else None)
-        for kernel in compiled.kernels
-    )
+        seen.setdefault(launch.name, []).append(launch)
+
+    def as_launched(kernel: FusedKernel) -> FusedKernel:
+        if not seen.get(kernel.name):
+            return kernel
+        launch = seen[kernel.name].pop(0)
+        return replace(kernel, time_us=launch.time_us, launch=launch.facts)
+
+    kernels = tuple(map(as_launched, compiled.kernels))
     return replace(
         compiled, kernels=kernels, launches=timed.launches, timing=timed.timing, host_us=timed.host_us
     )

@@ -74,7 +74,7 @@ def _with_measurement(
             if each.artifact:
                 kept[each.artifact.code_sha256] = store.keep_artifact(each.artifact, each.folder, record.key)
         artifacts = tuple(kept.values())
-    return replace(
+    record = replace(
         record,
         status=Status.OK,
         artifacts=artifacts,
@@ -87,3 +87,6 @@ def _with_measurement(
         limits=found.limits,
         work=found.work or record.work,
     )
+    # Only the launch shows a callable's grid, or one that depends on the GPU.
+    launched_kernels = (replace(each, launch=record.as_launched(each).launch) for each in artifacts)
+    return replace(record, artifacts=tuple(launched_kernels))

@@ -68,7 +68,7 @@ class LoadedCode:
     # One launch of the function, without its grid, on which no analysis depends.
     launch: LaunchFacts = field(default_factory=LaunchFacts)
 
-    def as_in(self, launch: Activity) -> "LoadedCode":
+    def as_in(self, launch: LaunchFacts) -> "LoadedCode":
         """This code, as that launch used it."""
         return replace(self, launch=replace(launch.facts, grid=()))
 
