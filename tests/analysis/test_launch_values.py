@@ -11,8 +11,7 @@ import xbackend
 import xbackend.testing
 from tests.helpers import cli, cli_here, nvcc
 from tests.page_helpers import Page
-from xbackend.api.analyze import read_file
-from xbackend.inputs.query import Query
+from xbackend.analysis.analyse import code_of
 from xbackend.model.given import Argument, Array, arguments_of, block_of
 from xbackend.toolchain.tools import find_tool, run_tool
 
@@ -112,8 +111,9 @@ def test_lane_addresses_are_those_of_the_source(files, form):
             "divided": ((example, example, n), [x % abs(n) * 1000 + int(x / n) for x, _ in lanes]),
         }
         for kernel, (args, indices) in cases.items():
-            query = Query(kernel=kernel, keep_code=True, block=block, arguments=arguments_of(args))
-            load = read_file(files[form], query)[0].code.memory[0]
+            load = code_of(
+                xbackend.analyze(files[form], kernel=kernel, block=block, args=args).kernel
+            ).memory[0]
             offsets = [each for each in load.offsets if each is not None] or [0] * len(lanes)
             assert load.needs is None and offsets == [4 * index for index in indices], (kernel, block, n)
 

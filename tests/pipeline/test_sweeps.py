@@ -14,7 +14,7 @@ from xbackend.analysis.grades.grade import grade
 from xbackend.api.sweep import RunOptions, select, sweep
 from xbackend.errors import UsageError
 from xbackend.model.code.intent import Has, Intent
-from xbackend.model.options import all_options
+from xbackend.model.options import all_options, switches_for
 from xbackend.model.runs.key import select_cell, short_names
 from xbackend.model.runs.record import Device, Status
 from xbackend.pipeline.plan import Point, Selection, plan
@@ -193,9 +193,9 @@ def test_each_option_reaches_each_frontend_or_is_marked(tmp_path):
     assert not run.failed
     assert {place for place, record in cells.items() if record.status == "unsupported"} == {
         (backend, name)
-        for name, option in all_options().items()
+        for name in all_options()
         for backend in FRONTENDS
-        if backend not in option.switches
+        if backend not in switches_for(name)
     }
     code = {place: record.artifacts[0] for place, record in cells.items() if record.artifacts}
     for backend in FRONTENDS:

@@ -21,7 +21,6 @@ from tests.helpers import FRONTENDS, loop_listing
 from tests.page_helpers import HOSTILE_SHOWN, cell, hostile_run, reference, route_of, run_of, swept
 from xbackend.api.results import Fusion
 from xbackend.cli.app import app
-from xbackend.model.code.kernel import Kernel
 from xbackend.model.runs import fusion
 from xbackend.report.page import render_runs
 from xbackend.report.runs.stored import reproduce
@@ -339,7 +338,7 @@ def test_fusion_lists_its_steps_and_their_code(visit, tmp_path, monkeypatch):
     artifact = cell("gelu", "inductor", "compiled").artifacts[0]
     stages = {stage: reference().read(name) for stage, name in artifact.files.items()}
     name = artifact.name
-    built = Kernel(name, name, "sm_90", artifact.resources, artifact.shape, (), stages=stages)
+    built = replace(artifact, stages=stages)
     kernel = fusion.FusedKernel(
         **{each.name: getattr(built, each.name) for each in fields(built)},
         number=2,
