@@ -1,5 +1,7 @@
 """Each frontend compiles a user's kernel for the GPU that was asked for."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import triton
@@ -7,9 +9,14 @@ import triton.language as tl
 
 import xbackend
 from tests.helpers import FAULTY
+from xbackend.frontends import Request
 from xbackend.frontends.base import probe_compiler
 from xbackend.frontends.cuda.source import declarations, parameter_names
 from xbackend.frontends.triton.probes import compiling_for
+from xbackend.inputs.builds import read_builds
+from xbackend.isa.cubin import code_sections
+from xbackend.judge.probe_bench import require_analysed_code
+from xbackend.suite import Launch, Tensor
 
 pytestmark = pytest.mark.compiles
 X = torch.empty(1 << 20, device="meta")
@@ -197,3 +204,24 @@ def test_so_does_a_probe_with_its_options(tmp_path):
     for record in run.records:
         opcodes = record.artifacts[0].shape.opcodes
         assert "CALL" not in opcodes and ("FFMA" in opcodes) == record.key.options["fma_contraction"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_numba_kernel_that_links_other_code_may_launch_under_another_name(dtype, tmp_path):
+    """It is compiled a second time for its launch, and Numba numbers its kernels."""
+    compiler = probe_compiler("numba")
+    from numba import cuda
+
+    @cuda.jit
+    def twice(x, y):
+        y[cuda.grid(1)] = x[0] + x[1]
+
+    arrays = tuple(Tensor(name, dtype, (64,)) for name in "xy")
+    request = Request(Launch(twice, arrays), "sm_90", tmp_path / "none", tmp_path)
+    (build,) = compiler.compile(request)
+    analysed = read_builds([build], "numba", "sm_90")
+    again = bytes(compiler._load_kernel(request).library.get_cubin((9, 0, "a")).code)
+    assert build.kernel not in code_sections(again)
+    require_analysed_code(again, analysed, "numba")
+    with pytest.raises(xbackend.UsageError, match="picked other code"):
+        require_analysed_code(again, [replace(analysed[0], code_sha256="0" * 64)], "numba")

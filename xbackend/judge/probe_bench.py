@@ -8,13 +8,14 @@ import torch
 
 from xbackend.errors import UsageError, WrongResult
 from xbackend.frontends.base import Request, probe_compiler
-from xbackend.isa.cubin import code_sections, code_sha256
+from xbackend.isa.cubin import code_digests
 from xbackend.judge.guards import checksum, poison_free_memory
 from xbackend.judge.observer import Announce, Observed, Observer
 from xbackend.judge.tensors import type_name
 from xbackend.judge.trial import GIVEN, Contestant, Trial
 from xbackend.judge.verify import verify
 from xbackend.judge.workspace import Workspace
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.frontend import LIBRARY, is_frontend
 from xbackend.model.launch import Launch, Scalar
 from xbackend.model.runs.key import Value
@@ -111,13 +112,8 @@ class Bench:
             arguments,
             self._job.device.multiprocessors,
         )
-        for artifact in entry.artifacts if bound.cubin else ():
-            cubin, kernel = bound.cubin or b"", artifact.name
-            if kernel not in code_sections(cubin) or code_sha256(cubin, kernel) != artifact.code_sha256:
-                raise UsageError(
-                    f"{key.backend} picked other code for this launch than was analysed; "
-                    "keep it from specialising on the arguments that vary"
-                )
+        if bound.cubin:
+            require_analysed_code(bound.cubin, entry.artifacts, key.backend)
         zeroed = [self.workspace.tensor(spec) for spec in launch.zeroed]
 
         def call() -> object:
@@ -126,6 +122,15 @@ class Bench:
             return bound.call()
 
         return launch, call
+
+
+def require_analysed_code(cubin: bytes, analysed: Iterable[Kernel], backend: str) -> None:
+    """Raise unless the cubin to launch holds each kernel's code. Names may be numbered, and differ."""
+    if not {each.code_sha256 for each in analysed} <= set(code_digests(cubin).values()):
+        raise UsageError(
+            f"{backend} picked other code for this launch than was analysed; "
+            "keep it from specialising on the arguments that vary"
+        )
 
 
 class _ProbeEntry(Contestant):
