@@ -23,8 +23,7 @@ from xbackend.api.report import stored_runs
 from xbackend.cli.app import app
 from xbackend.model.runs.record import Status
 from xbackend.pipeline.store import Store
-from xbackend.report.export.csv_table import render_csv
-from xbackend.report.export.frame import to_row
+from xbackend.report.export.frame import render_csv, to_row
 from xbackend.report.markdown.markup import bullets, escaped, table
 from xbackend.report.markdown.runs import render_markdown
 from xbackend.report.runs.stored import StoredRun, reproduce

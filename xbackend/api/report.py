@@ -15,8 +15,7 @@ from xbackend.inputs.files import STANDARD_INPUT
 from xbackend.model.code.kernel import Kernel
 from xbackend.pipeline.results import holds_result
 from xbackend.pipeline.store import Store
-from xbackend.report.export.csv_table import csv_text, render_csv
-from xbackend.report.export.frame import kernel_rows
+from xbackend.report.export.frame import csv_text, kernel_rows, render_csv
 from xbackend.report.markdown import results as markdown_results
 from xbackend.report.markdown.runs import render_markdown
 from xbackend.report.runs.stored import StoredRun

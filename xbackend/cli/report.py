@@ -33,7 +33,7 @@ def report(
         targets_of,
         write_formats,
     )
-    from xbackend.report.export.report_json import report_json
+    from xbackend.report.export.json_forms import report_json
     from xbackend.report.runs.stored import incompleteness
 
     targets = targets_of(html, markdown, csv)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from xbackend.analysis.timing.labels import label
 from xbackend.inputs import ncu_table
 from xbackend.inputs.ncu_source import ADDRESS
 from xbackend.inputs.ncu_table import FILE, KERNEL, UNNAMED, Header, Row, Title, cell
+from xbackend.model.code.profile import label
 
 _NUMBER = re.compile(r"[-+]?\d[\d.,'\u00a0\u202f ]{0,40}(?:[eE][-+]?\d{1,2})?")
 _SPACING = re.compile(r"['\u00a0\u202f ]")

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from xbackend.analysis.timing.labels import label
 from xbackend.inputs import ncu_table
 from xbackend.inputs.ncu_table import FILE, KERNEL, UNNAMED, Header, Row, Title, cell, header_of
 from xbackend.isa.instruction import Function
 from xbackend.isa.sass.draft import Draft
 from xbackend.isa.sass.operation import decode
 from xbackend.isa.source_files import file_names
+from xbackend.model.code.profile import label
 
 TABLE_HEADER = re.compile(r"(?:^|\s)Address[ \t]++Source\b", re.MULTILINE)
 ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}")

@@ -1,6 +1,6 @@
 """Run cells: compile them all, then verify and time each group of rivals."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,6 @@ from xbackend.model.options import missing_switch
 from xbackend.model.runs.key import CellKey, digest
 from xbackend.model.runs.record import Failure, Record, Status
 from xbackend.pipeline.outcomes import completed, failed
-from xbackend.pipeline.resume import WORTH_RETRYING, finished
 from xbackend.pipeline.store import Store, now
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named
@@ -22,6 +21,8 @@ from xbackend.workers.sites import Measure, Site
 
 # Told the phase ("compile" or "measure"), the cells done and due in it, and the latest record.
 Progress = Callable[[str, int, int, Record], None]
+# The machine may have caused these, and not the cell.
+WORTH_RETRYING = (Status.UNAVAILABLE, Status.OUT_OF_MEMORY, Status.TIMEOUT, Status.CRASHED)
 _BUILD_DIGITS = 16
 
 
@@ -220,3 +221,22 @@ class _Run:
     def _report_progress(self, phase: str, done: int, due: int, record: Record) -> None:
         if self._setup.progress is not None:
             self._setup.progress(phase, done, due, record)
+
+
+def finished(
+    keys: Sequence[CellKey], stored: Iterable[Record], build_of: Callable[[CellKey], str], ncu: bool
+) -> dict[str, Record]:
+    """The stored records to keep, by slug. Rivals are timed together, so all rerun if one must."""
+    by_slug = {record.key.slug: record for record in stored}
+
+    def is_finished(key: CellKey) -> bool:
+        record = by_slug.get(key.slug)
+        if record is None or record.build != build_of(key) or record.status in WORTH_RETRYING:
+            return False
+        if record.status is Status.OK:
+            return bool(record.profiles) or not ncu
+        return not (record.status is Status.COMPILED and record.is_launchable)
+
+    open_rivalries = {key.rivalry for key in keys if not is_finished(key)}
+    kept = (by_slug[key.slug] for key in keys if is_finished(key))
+    return {each.key.slug: each for each in kept if not (each.timing and each.key.rivalry in open_rivalries)}

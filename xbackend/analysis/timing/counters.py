@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from xbackend.analysis.timing.labels import label
 from xbackend.analysis.timing.symptoms import symptoms_of
 from xbackend.model.arch import arch_number
-from xbackend.model.code.profile import Profile
+from xbackend.model.code.profile import Profile, label
 
 _ACTIVE = ".avg.pct_of_peak_sustained_active"
 _GLOBAL = "l1tex__t_{}_pipe_lsu_mem_global_op_{}.sum"

@@ -1,7 +1,9 @@
 """What Nsight Compute counted for one kernel launch. None means that the page did not say."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,9 @@ class Profile:
     local_requests: int | None = None
     atomic_requests: int | None = None
     symptoms: tuple[Symptom, ...] = ()
+
+
+@lru_cache(maxsize=8192)
+def label(name: str) -> str:
+    """A metric's or column's name in lower case, with single spaces for underscores and white space."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()

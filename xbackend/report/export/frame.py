@@ -1,6 +1,8 @@
-"""Records as flat rows, for pandas and for --json."""
+"""Records and kernels as flat rows, for pandas, CSV and --json."""
 
-from collections.abc import Sequence
+import csv
+import io
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xbackend.model.code.kernel import Kernel
@@ -10,6 +12,8 @@ from xbackend.model.runs.ranking import fastest, median_interval, time_of
 from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
 from xbackend.report.runs.conditions import remarks
+from xbackend.report.runs.stored import StoredRun
+from xbackend.report.text import printable
 
 if TYPE_CHECKING:
     import pandas
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
 Runs = Sequence[tuple[str, Sequence[Record]]]
 _MEASURES = ("time_us", "spread_us", "bandwidth_gb_s", "max_abs_error", "relative_l2_error")
 _OF_THE_RUN = ("run", "relative_time")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 _FIXED = ("probe", "backend", "variant", "arch", "status", "grade", "hazards", "time_us", "code_sha256")
 
 
@@ -157,3 +162,28 @@ def to_frame(runs: Runs, across_gpus: bool = False) -> "pandas.DataFrame":
     frame = pandas.DataFrame(rows).astype(dict.fromkeys(_MEASURES, float))
     is_untimed = frame["relative_time"].isna().all()
     return frame.astype({"relative_time": float}) if is_untimed else frame
+
+
+def render_csv(runs: Sequence[StoredRun]) -> str:
+    rows = to_rows([(run.name, run.records) for run in runs])
+    return csv_text(rows, ["run"])
+
+
+def csv_text(rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> str:
+    """The rows, under a header that starts with the `first` columns."""
+    columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_field, columns))
+    writer.writerows(map(_field, map(row.get, columns)) for row in rows)
+    return text.getvalue()
+
+
+def _field(value: object) -> object:
+    """A value as a CSV field. An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.startswith("\t") or text.lstrip().startswith(_FORMULA_STARTS) else text

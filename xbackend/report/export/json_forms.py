@@ -8,6 +8,11 @@ from xbackend.model.code.kernel import Kernel
 from xbackend.model.codec import to_data
 from xbackend.model.runs.fusion import FusedKernel, FusionFindings
 from xbackend.model.runs.results import AnalysisFindings, InspectionFindings
+from xbackend.report.export.frame import to_rows
+from xbackend.report.findings import findings
+from xbackend.report.runs.cases import by_probe
+from xbackend.report.runs.overview import entries
+from xbackend.report.runs.stored import StoredRun
 
 
 def result_json(found: object) -> dict[str, Any]:
@@ -61,3 +66,23 @@ def fusion_json(fusion: FusionFindings) -> dict[str, Any]:
 def diff_json(diff: DiffFindings) -> dict[str, Any]:
     comparisons = [{"same": comparison.same, **to_data(comparison)} for comparison in diff.comparisons]
     return {"same": diff.same, "regressions": len(diff.regressions), "comparisons": comparisons}
+
+
+def report_json(run: StoredRun) -> dict[str, Any]:
+    probes = {
+        probe: {
+            "summary": {
+                backend: {"grade": entry.grade, "relative_times": entry.ratios, "failed": entry.failed}
+                for backend, entry in entries(records).items()
+            },
+            "findings": dict(findings(records).parts),
+        }
+        for probe, records in by_probe(run.records).items()
+    }
+    return {
+        "run": run.name,
+        "skipped": run.skipped,
+        "missing": list(map(str, run.missing)),
+        "probes": probes,
+        "cells": to_rows([(run.name, run.records)]),
+    }
