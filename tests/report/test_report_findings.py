@@ -52,13 +52,13 @@ def cell(name, us, parameters=None, options=None, grade="stable", code=None, sha
 
 
 def said(records, part=None):
-    parts = findings(records).parts
+    parts = list(findings(records).items())
     return "\n".join(each for _, own in (parts if part is None else [parts[part]]) for each in own)
 
 
 def test_there_are_four_parts_and_none_is_empty():
     for records in ([], *([each] for each in STORED.values())):
-        parts = findings(records).parts
+        parts = findings(records).items()
         assert [title for title, sentences in parts if sentences] == [
             "Observation",
             "SASS validation",

@@ -88,7 +88,8 @@ def without_figures(text: str) -> str:
     return re.sub(r"\b(?:0x[\da-f]+|R?\d[\d.,]*)", "", text)
 
 
-def listed(items: list[str]) -> str:
+def listed(given: Iterable[str]) -> str:
+    items = list(given)
     return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 

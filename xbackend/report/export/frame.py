@@ -11,6 +11,7 @@ from xbackend.model.runs.key import digest
 from xbackend.model.runs.ranking import fastest, median_interval, time_of
 from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
+from xbackend.report.runs.cases import gathered
 from xbackend.report.runs.conditions import remarks
 from xbackend.report.runs.stored import StoredRun
 from xbackend.report.text import printable
@@ -116,9 +117,7 @@ def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
         key = record.key
         return digest(key.probe, key.parameters) if across_gpus else digest(name, key.rivalry)
 
-    contests: dict[str, list[Record]] = {}
-    for cell in cells:
-        contests.setdefault(contest(*cell), []).append(cell[1])
+    contests = gathered((contest(name, record), record) for name, record in cells)
     best = {name: fastest(rivals) for name, rivals in contests.items()}
     swept = {name: default_options().get(name) for _, record in cells for name in record.key.changed_options}
     rows = [to_row(record) for _, record in cells]

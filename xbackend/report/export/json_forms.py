@@ -75,7 +75,7 @@ def report_json(run: StoredRun) -> dict[str, Any]:
                 backend: {"grade": entry.grade, "relative_times": entry.ratios, "failed": entry.failed}
                 for backend, entry in entries(records).items()
             },
-            "findings": dict(findings(records).parts),
+            "findings": findings(records),
         }
         for probe, records in by_probe(run.records).items()
     }

@@ -1,7 +1,6 @@
 """What one probe's records show, in four parts. Every sentence follows from the records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xbackend.model.runs.record import Record
 from xbackend.report.findings.implication import implication
@@ -18,14 +17,6 @@ _PARTS = (
 )
 
 
-@dataclass(frozen=True)
-class Findings:
-    # Each part's title and its sentences, as plain text.
-    parts: tuple[tuple[str, tuple[str, ...]], ...]
-
-
-def findings(records: Sequence[Record]) -> Findings:
-    """The findings for the records of one probe in one run."""
-    return Findings(
-        tuple((title, tuple(write(records) if records else ()) or (empty,)) for title, write, empty in _PARTS)
-    )
+def findings(records: Sequence[Record]) -> dict[str, list[str]]:
+    """Each part's title and its sentences, as plain text, for the records of one probe in one run."""
+    return {title: list(write(records) if records else ()) or [empty] for title, write, empty in _PARTS}

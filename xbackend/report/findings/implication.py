@@ -8,7 +8,7 @@ from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import lines_along, setting, varying_axes
 from xbackend.report.findings.wording import at_most, own_hazards, written
-from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.cases import by_backend, cases_of, gathered, grouped
 from xbackend.report.runs.explain import CLOSE
 from xbackend.report.runs.overview import relative_time
 from xbackend.report.runs.subsets import name_of, place_of
@@ -67,7 +67,7 @@ def _contenders(records: Sequence[Record]) -> list[Record]:
 def _choice_of_frontend(records: Sequence[Record]) -> Iterator[str]:
     ratios: dict[str, list[float]] = {}
     for rivals in cases_of(_contenders(records)).values():
-        own = [min(each, key=time_of) for each in grouped(rivals, lambda r: r.key.backend).values()]
+        own = [min(each, key=time_of) for each in by_backend(rivals).values()]
         for record in own if len(own) > 1 else ():
             ratios.setdefault(record.key.backend, []).append(relative_time(record, min(own, key=time_of)))
     near = [backend for backend, own in ratios.items() if max(own) <= 1 + CLOSE]
@@ -98,7 +98,7 @@ def _choice_of_variant(records: Sequence[Record]) -> Iterator[str]:
 
 
 def _unsupported(records: Sequence[Record]) -> Iterator[str]:
-    for backend, own in grouped(records, lambda record: record.key.backend).items():
+    for backend, own in by_backend(records).items():
         if lacking := [record for record in own if record.status is Status.UNSUPPORTED]:
             what = "this probe" if len(lacking) == len(own) else name_of(lacking, own)
             yield f"For {what}, {backend} is not an option."
@@ -126,9 +126,9 @@ def _options(built: Sequence[Record]) -> Iterator[str]:
 
 def _remedies(built: Sequence[Record]) -> Iterator[str]:
     for rule, same in grouped(own_hazards(built), lambda each: each[0].rule).items():
-        remedies = []
-        for remedy, own in grouped(same, lambda each: each[0].remedy).items():
-            keys = [record.key for _, record in own]
-            whose = dict.fromkeys(key.variant if key.backend == CALLABLE else key.backend for key in keys)
-            remedies.append(f"in {listed(list(whose))}, {remedy}")
+        whose = gathered(
+            (hazard.remedy, r.key.variant if r.key.backend == CALLABLE else r.key.backend)
+            for hazard, r in same
+        )
+        remedies = (f"in {listed(dict.fromkeys(names))}, {remedy}" for remedy, names in whose.items())
         yield f"Against {rule}: {'; '.join(remedies)}."

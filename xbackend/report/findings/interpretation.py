@@ -85,7 +85,7 @@ def _occupancy(built: Sequence[Record]) -> Iterator[str]:
             lowest = min((r.occupancy for r in same[0] if r.occupancy), key=lambda held: held.share)
             yield (
                 f"The occupancy of {who} {course(axis, same, _OCCUPANCY)}; "
-                f"at its lowest it is limited by {listed(list(lowest.limiters))}."
+                f"at its lowest it is limited by {listed(lowest.limiters)}."
             )
 
 

@@ -9,7 +9,7 @@ from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of, sweeps, trends
 from xbackend.report.findings.wording import at_most
-from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.cases import by_backend, by_form, cases_of, gathered, grouped
 from xbackend.report.runs.conditions import caveats, extremes_text, is_wrong_on_extremes, remarks
 from xbackend.report.runs.explain import CLOSE
 from xbackend.report.runs.orderings import clusters, orderings, tiers
@@ -43,7 +43,7 @@ def observation(records: Sequence[Record]) -> Iterator[str]:
 def _what_ran(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[str]:
     if not timed:
         built = [record for record in records if record.artifacts]
-        archs = listed(list(dict.fromkeys(record.key.arch for record in built or records)))
+        archs = listed(dict.fromkeys(record.key.arch for record in built or records))
         why = "" if any(record.device for record in records) else ", as the run used no GPU"
         yield f"{_share_of_cells(built, records)} compiled for {archs}. Nothing was timed{why}."
         return
@@ -62,10 +62,10 @@ def _what_ran(records: Sequence[Record], timed: Sequence[Record]) -> Iterator[st
             if is_all
             else f"Not ranked: {name_of(unranked, records)}."
         )
-    notes = [(record, remark) for record in timed for remark in remarks(record)]
-    notes += [(each, f"it is {extremes_text(each)} inputs") for each in timed if is_wrong_on_extremes(each)]
-    for remark, same in grouped(notes, lambda each: each[1]).items():
-        yield f"Note on {name_of([record for record, _ in same], records)}: {remark}."
+    notes = [(remark, record) for record in timed for remark in remarks(record)]
+    notes += [(f"it is {extremes_text(each)} inputs", each) for each in timed if is_wrong_on_extremes(each)]
+    for remark, same in gathered(notes).items():
+        yield f"Note on {name_of(same, records)}: {remark}."
 
 
 def _share_of_cells(cells: Sequence[Record], records: Sequence[Record]) -> str:
@@ -130,7 +130,7 @@ def _against_baselines(timed: Sequence[Record]) -> Iterator[str]:
         (best, baseline)
         for rivals in cases_of(timed).values()
         if (baseline := fastest([record for record in rivals if record.key.backend == LIBRARY]))
-        for backend, own in grouped(rivals, lambda record: record.key.backend).items()
+        for backend, own in by_backend(rivals).items()
         if backend != LIBRARY and (best := fastest(own))
     ]
     for name, same in grouped(pairs, lambda pair: pair[1].key.form).items():
@@ -155,8 +155,6 @@ def _levels(metric: Quantity, timed: Sequence[Record]) -> str:
 
 def _host_cost(timed: Sequence[Record]) -> Iterator[str]:
     bound = [r for r in timed if time_of(r) < _SHORT_US and (r.host_us or 0) > 2 * time_of(r)]
-    for form, same in grouped(bound, lambda record: record.key.form).items():
-        costs = [
-            f"{_HOST.over(own)} in {name}" for name, own in grouped(same, lambda r: r.key.backend).items()
-        ]
+    for form, same in by_form(bound).items():
+        costs = [f"{_HOST.over(own)} in {name}" for name, own in by_backend(same).items()]
         yield f"A call of {form} takes the device {TIME.over(same)}, and the host {listed(costs)}."

@@ -8,9 +8,10 @@ from xbackend.model.code.verdict import Grade, Verdict
 from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.record import Record
 from xbackend.report.findings.wording import at_most, own_artifacts, own_hazards, written
-from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.kernel.findings import blame
+from xbackend.report.runs.cases import cases_of, gathered, grouped
 from xbackend.report.runs.causes import chain_loop
-from xbackend.report.runs.explain import STAGE_WORDS, explain_arithmetic, is_undecided
+from xbackend.report.runs.explain import explain_arithmetic, is_undecided
 from xbackend.report.runs.subsets import name_of, place_of
 from xbackend.report.text import count, figure, listed, span, without_figures
 
@@ -36,7 +37,7 @@ def _what_was_read(records: Sequence[Record]) -> Iterator[str]:
     if not built:
         return
     kernels = count(len({each.code_sha256 for r in built for each in r.artifacts}), "distinct kernel")
-    archs = listed(list(dict.fromkeys(record.key.arch for record in built)))
+    archs = listed(dict.fromkeys(record.key.arch for record in built))
     graded = [record for record in built if record.verdict]
     yield f"The SASS of {kernels} for {archs} was read. {_intents(graded)}"
 
@@ -73,7 +74,7 @@ def _grades(built: Sequence[Record]) -> Iterator[str]:
         if verdict.grade.rank:
             is_one = len({each[1].reason for each in same}) == 1
             example = "" if is_one else f", as in {name_of([record], built)}"
-            text += f"{STAGE_WORDS.get(verdict.stage or '', '')}: {verdict.reason}{example}"
+            text += f"{blame(verdict)}: {verdict.reason}{example}"
         yield f"{text}."
     if undecided := [record for record in built if _awaits_autotuning(record)]:
         yield f"The grade of {name_of(undecided, built)} depends on the candidate that a launch would pick."
@@ -96,12 +97,9 @@ def _controls(built: Sequence[Record]) -> Iterator[str]:
         if (artifact := record.main_artifact) and artifact.verdict
         if artifact.control and artifact.control.verdict
     ]
-    changed = grouped((each for each in pairs if each[1] != each[2]), lambda each: each[2])
+    changed = gathered((control, record) for record, own, control in pairs if own != control)
     for grade, same in changed.items():
-        yield (
-            f"With the same ptxas for every frontend, the shape of {name_of([e[0] for e in same], built)} "
-            f"is {grade}."
-        )
+        yield f"With the same ptxas for every frontend, the shape of {name_of(same, built)} is {grade}."
     if pairs and not changed:
         yield f"Using the same ptxas for every frontend changes no grade ({count(len(pairs), 'cell')})."
 
@@ -155,10 +153,8 @@ def _idioms(built: Sequence[Record]) -> Iterator[str]:
         for use in artifact.shape.idioms
         if is_worth_mentioning(use, record)
     ]
-    users = {
-        idiom: place_of([e[1] for e in same], built) for idiom, same in grouped(uses, lambda e: e[0]).items()
-    }
-    for place, idioms in grouped(users, users.__getitem__).items():
+    places = gathered((place_of(users, built), idiom) for idiom, users in gathered(uses).items())
+    for place, idioms in places.items():
         yield f"The code {place} has: {listed(idioms)}."
 
 

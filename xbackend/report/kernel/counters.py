@@ -8,6 +8,7 @@ from rich.text import Text
 from xbackend.model.code.profile import Profile
 from xbackend.model.runs.key import short_names
 from xbackend.model.runs.record import Record
+from xbackend.report.runs.cases import gathered
 from xbackend.report.text import Row, hanging, listed, microseconds, plain, table_of
 
 _MOST_STALLS, _MOST_PIPES = 4, 3
@@ -65,7 +66,6 @@ def render_profiles(records: Sequence[Record]) -> Iterator[RenderableType]:
         return
     numbers = ("eligible", "issue", "occupancy", "regs", "sectors", "conflicts")
     table = table_of("counters", "leading stall", "busiest pipe", *numbers, numbers=numbers)
-    remedies: dict[tuple[str, str], list[str]] = {}
     for name, p in profiles.items():
         figures = (
             ("{:.2f}", p.eligible_warps),
@@ -77,9 +77,8 @@ def render_profiles(records: Sequence[Record]) -> Iterator[RenderableType]:
         )
         cells = (name, _leading(p.stalls, 1, 100), _leading(p.pipe_percent, 1), *map(_facts, figures))
         table.add_row(*map(plain, cells))
-        for symptom in p.symptoms:
-            remedies.setdefault((symptom.name, symptom.remedy), []).append(name)
     yield from (Text(), table)
+    remedies = gathered(((s.name, s.remedy), name) for name, p in profiles.items() for s in p.symptoms)
     for (symptom_name, remedy), cells_with_it in remedies.items():
         yield hanging(
             Text("*", "yellow"), plain(f"{symptom_name} in {listed(cells_with_it)}.\nRemedy: {remedy}.")

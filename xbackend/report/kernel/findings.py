@@ -6,6 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from xbackend.isa.instruction import Language
+from xbackend.model.code.kernel import Kernel
+from xbackend.model.code.names import is_mendable
 from xbackend.model.code.shape import Missing, Shape, Undecided, format_address
 from xbackend.model.code.verdict import Citation, Hazard, Verdict
 from xbackend.report.text import Row, graded, hanging, plain
@@ -32,6 +34,11 @@ def hazard_rows(hazards: Sequence[Hazard], shape: Shape, quoted: Quoted = _NO_LI
     if not hazards and shape.instructions and not shape.undecided:
         unread = shape.warnings or shape.unknown_opcodes
         yield "hazards", Text("unknown, since not all of the code could be read" if unread else "none found")
+
+
+def blame(verdict: Verdict) -> str:
+    """A clause on the stage that changed the shape; empty if that is not known."""
+    return {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}.get(verdict.stage or "", "")
 
 
 def undecided_text(undecided: Undecided) -> str:
@@ -61,7 +68,13 @@ def hazard_notes(found: Iterable[tuple[str, Hazard, Quoted]]) -> Iterator[Table]
         yield hanging(Text("!", "yellow"), plain("\n".join(lines)))
 
 
-def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted = _NO_LINES) -> Iterator[Row]:
+def notes_on_hazards(named: Iterable[tuple[str, Kernel]]) -> Iterator[Table]:
+    """`hazard_notes` for those of the named kernels whose code the user can change."""
+    own = ((name, kernel) for name, kernel in named if is_mendable(kernel.origin))
+    return hazard_notes((name, hazard, each.quoted_lines) for name, each in own for hazard in each.hazards)
+
+
+def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted) -> Iterator[Row]:
     if verdict is None:
         return
     stage = (

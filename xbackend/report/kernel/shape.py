@@ -118,7 +118,7 @@ def _cycles(prediction: Prediction) -> str:
 
 
 def occupancy_text(held: Occupancy) -> str:
-    limits = f", limited by {listed(list(held.limiters))}" if held.share < 1 else ""
+    limits = f", limited by {listed(held.limiters)}" if held.share < 1 else ""
     return f"{held.share:.0%} occupancy{limits}"
 
 

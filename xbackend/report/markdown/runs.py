@@ -10,11 +10,20 @@ from xbackend.model.runs.roofline import roofline
 from xbackend.report.findings import findings
 from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
 from xbackend.report.markdown.markup import bullets, escaped, table
-from xbackend.report.runs.cases import by_probe, case_settings, cases_of, common_settings, grouped, spelled
-from xbackend.report.runs.conditions import caveats, roofs_texts, spread_text, status_text
+from xbackend.report.runs.cases import (
+    backends_of,
+    by_form,
+    by_probe,
+    case_settings,
+    cases_of,
+    common_settings,
+    grouped,
+    spelled,
+)
+from xbackend.report.runs.conditions import NO_GPU, caveats, roofs_texts, spread_text, status_text
 from xbackend.report.runs.explain import standing
 from xbackend.report.runs.orderings import family_table
-from xbackend.report.runs.overview import LEGEND, MatrixEntry, overview
+from xbackend.report.runs.overview import LEGEND, MatrixEntry, entries
 from xbackend.report.runs.stored import StoredRun, incompleteness
 from xbackend.report.text import count, listed, microseconds, percent, size
 
@@ -45,7 +54,7 @@ def _run(run: StoredRun, is_alone: bool) -> Iterator[str]:
         yield f"## {escaped(probe)}"
         yield from _cells(own)
         yield from _families(own)
-        for title, sentences in findings(own).parts:
+        for title, sentences in findings(own).items():
             yield f"### {title}"
             yield bullets(sentences)
     if records:
@@ -59,12 +68,11 @@ def _matrix(records: Sequence[Record], is_linked: bool) -> Iterator[str]:
         is_plain = is_linked and re.fullmatch(r"[a-z][a-z0-9_]*", probe)
         return f"[{escaped(probe)}](#{probe})" if is_plain else escaped(probe)
 
-    summary = overview(records)
-    rows = (
-        [link(probe), *(_entry(row[backend]) if backend in row else "" for backend in summary.backends)]
-        for probe, row in summary.rows.items()
-    )
-    yield table(["probe", *summary.backends], rows)
+    backends, rows = backends_of(records), []
+    for probe, own in by_probe(records).items():
+        row = entries(own)
+        rows.append([link(probe), *(_entry(row[each]) if each in row else "" for each in backends)])
+    yield table(["probe", *backends], rows)
     yield LEGEND
 
 
@@ -83,7 +91,7 @@ def _cells(records: Sequence[Record]) -> Iterator[str]:
     rows = [
         (case_settings(record), _figures(record, fastest(rivals), metrics, rate))
         for rivals in cases_of(records).values()
-        for same in grouped(rivals, lambda record: record.key.form).values()
+        for same in by_form(rivals).values()
         for record in same
     ]
     columns = [name for name in rows[0][1] if any(figures[name] for _, figures in rows)]
@@ -155,7 +163,7 @@ def _environment(records: Sequence[Record]) -> Iterator[str]:
             f"of memory, {size(gpu.l2_bytes)} of L2, driver for {gpu.driver}."
         )
     if not devices:
-        yield "No GPU: the code was compiled and graded, and nothing was verified or timed."
+        yield NO_GPU
     yield from (f"Roofs, as measured: {each}." for each in roofs_texts(records))
     versions = dict.fromkeys(f"{name} {version}" for r in records for name, version in r.versions.items())
     yield f"Versions: {', '.join(versions)}."

@@ -7,7 +7,7 @@ from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.occupancy import Occupancy
 from xbackend.model.code.shape import format_address
 from xbackend.model.code.verdict import Citation, Verdict
-from xbackend.report.kernel.findings import undecided_text
+from xbackend.report.kernel.findings import blame, undecided_text
 from xbackend.report.kernel.view import KernelView
 from xbackend.report.page.blocks import Data, Inline, badge, beside, facts, paragraph, section, toned
 from xbackend.report.text import count, plain, size
@@ -88,7 +88,6 @@ def _callouts(kernel: Kernel, is_linked: bool) -> Iterator[Data]:
 
 def _verdict(verdict: Verdict, language: Language, is_linked: bool) -> Iterator[Data]:
     """A callout for each miss in the verdict, and one for all that holds."""
-    blamed = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}.get(verdict.stage or "", "")
     groups = [[each] for each in verdict.evidence if each.grade.rank]
     groups += filter(None, [[each for each in verdict.evidence if not each.grade.rank]])
     for number, group in enumerate(groups):
@@ -96,7 +95,7 @@ def _verdict(verdict: Verdict, language: Language, is_linked: bool) -> Iterator[
         yield {
             "tone": group[0].grade.value,
             "head": badge(group[0].grade),
-            "body": "; ".join(each.reason for each in group) + f"{'' if number else blamed}.",
+            "body": "; ".join(each.reason for each in group) + f"{'' if number else blame(verdict)}.",
             "remark": "; ".join(remarks),
             "sites": _sites([site for each in group for site in each.sites], language, is_linked),
         }

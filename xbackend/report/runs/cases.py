@@ -11,15 +11,28 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def gathered(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
+    """The items under each key, all in the order of their first mention."""
     groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
     return groups
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    return gathered((key(item), item) for item in items)
 
 
 def by_probe(records: Iterable[Record]) -> dict[str, list[Record]]:
     return grouped(records, lambda record: record.key.probe)
+
+
+def by_backend(records: Iterable[Record]) -> dict[str, list[Record]]:
+    return grouped(records, lambda record: record.key.backend)
+
+
+def by_form(records: Iterable[Record]) -> dict[str, list[Record]]:
+    return grouped(records, lambda record: record.key.form)
 
 
 def backends_of(records: Iterable[Record]) -> list[str]:

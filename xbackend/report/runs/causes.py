@@ -68,9 +68,7 @@ def _is_same_job(slow: Shape, fast: Shape) -> bool:
 def _occupancy(slow: Record, fast: Record) -> str | None:
     here, there = slow.occupancy, fast.occupancy
     if here and there and here.share < 0.5 and here.share <= there.share / 1.5:
-        return (
-            f"{here.share:.0%} occupancy against {there.share:.0%}, limited by {listed(list(here.limiters))}"
-        )
+        return f"{here.share:.0%} occupancy against {there.share:.0%}, limited by {listed(here.limiters)}"
     return None
 
 

@@ -1,12 +1,13 @@
 """The machine's limits, why a time is missing, and whatever makes one less trustworthy."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from xbackend.model.frontend import CALLABLE
 from xbackend.model.runs.record import Limits, Record, Status, Timing
 from xbackend.model.runs.roofline import arithmetic_unit, peaks
 from xbackend.report.text import count, listed
 
+NO_GPU = "No GPU: the code was compiled and graded, and nothing was verified or timed."
 _MOSTLY_HOST = 2
 
 
@@ -28,6 +29,12 @@ def roofs_texts(records: Sequence[Record]) -> list[str]:
 
 def spread_text(timing: Timing) -> str:
     return f"±{50 * timing.spread_us / timing.median_us:.1f}%" if timing.median_us else ""
+
+
+def predicted_text(record: Record) -> str:
+    """The cycle model's figure for one trip; empty if it has none."""
+    predicted = record.predicted_cycles
+    return f"{'at least' if predicted[1] else 'predicted'} {predicted[0]:.0f}" if predicted else ""
 
 
 def status_text(record: Record) -> str:
@@ -62,7 +69,7 @@ def extremes_text(record: Record) -> str:
     if wrong:
         return f"wrong on {listed(wrong)}"
     if len(tried) == 1:
-        return f"ok on {listed(list(tried))}"
+        return f"ok on {listed(tried)}"
     return "ok" if tried else ""
 
 
@@ -73,18 +80,15 @@ def why_untimed(record: Record) -> str:
 
 
 def caveats(records: Sequence[Record]) -> Iterator[str]:
-    return timing_caveats(
-        [each for record in records for each in (record.timing, record.warm_timing) if each]
-    )
+    return timing_caveats(each for record in records for each in (record.timing, record.warm_timing))
 
 
-def timing_caveats(timings: Sequence[Timing]) -> Iterator[str]:
+def timing_caveats(given: Iterable[Timing | None]) -> Iterator[str]:
+    timings = list(filter(None, given))
     for why in dict.fromkeys(each.why_events for each in timings if each.method == "events"):
         yield f"Times come from events, and include gaps between launches: {why or 'CUPTI gave no records'}."
     if throttled := [each for each in timings if each.throttled]:
-        reasons = listed(
-            list(dict.fromkeys(reason for each in throttled for reason in each.throttle_reasons))
-        )
+        reasons = listed(dict.fromkeys(reason for each in throttled for reason in each.throttle_reasons))
         kept = sum(each.throttled_kept for each in throttled)
         fate = f"{count(kept, 'time')} had too few others, and rest on them" if kept else "they are left out"
         samples = count(sum(each.throttled for each in throttled), "sample")

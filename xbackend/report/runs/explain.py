@@ -9,14 +9,14 @@ from xbackend.model.frontend import LIBRARY
 from xbackend.model.options import default_options
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record
-from xbackend.report.runs.cases import grouped
+from xbackend.report.kernel.findings import blame
+from xbackend.report.runs.cases import by_form, gathered, grouped
 from xbackend.report.runs.causes import causes
 from xbackend.report.runs.orderings import orderings
 from xbackend.report.runs.subsets import is_number, where
 from xbackend.report.text import count, listed, span, times, without_figures
 
 Cases = Mapping[str, Sequence[Record]]
-STAGE_WORDS = {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}
 # Times nearer than this share are not worth a sentence of their own, and get no cause.
 CLOSE = 0.05
 _MOST_CAUSES = 2
@@ -105,10 +105,8 @@ def _sentence(remarks: Mapping[str, _Remark], cases: Cases) -> str:
 
 
 def _forms(rivals: Sequence[Record]) -> dict[str, list[Record]]:
-    return grouped(
-        (r for r in rivals if (r.artifacts or r.timing) and not r.status.failed and r.key.backend != LIBRARY),
-        lambda record: record.key.form,
-    )
+    built = (r for r in rivals if (r.artifacts or r.timing) and not r.status.failed)
+    return by_form(record for record in built if record.key.backend != LIBRARY)
 
 
 def _slower(subject: str, slow: Record, other: str, fast: Record) -> _Remark:
@@ -219,12 +217,11 @@ def _leader(records: Sequence[Record]) -> Record | None:
 def _on_grades(variants: Mapping[str, Sequence[Record]]) -> Iterator[_Remark]:
     kept = []
     for name, records in variants.items():
-        changes: dict[tuple[str, str], list[Record]] = {}
-        for record in records:
-            if (verdict := record.verdict) and verdict.grade.rank and not is_undecided(record):
-                changes.setdefault((verdict.grade, STAGE_WORDS.get(verdict.stage or "", "")), []).append(
-                    record
-                )
+        changes = gathered(
+            ((verdict.grade, blame(verdict)), record)
+            for record in records
+            if (verdict := record.verdict) and verdict.grade.rank and not is_undecided(record)
+        )
         for (grade, stage), same in changes.items():
             backends = listed([record.key.backend for record in same])
             reasons = [record.verdict.reason for record in same if record.verdict]

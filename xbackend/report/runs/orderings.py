@@ -6,7 +6,7 @@ from statistics import median_low
 from typing import TypeVar
 
 from xbackend.model.runs.record import Record
-from xbackend.report.runs.cases import cases_of, grouped
+from xbackend.report.runs.cases import by_form, cases_of, grouped
 from xbackend.report.runs.subsets import label, place_of
 from xbackend.report.text import count, figure, listed
 
@@ -97,12 +97,12 @@ def family_table(records: Sequence[Record], skip: int = 0) -> tuple[str, list[st
         [f"{label(r)} {cases[r.key.rivalry]}".strip(), *(entry(r, each) for each in shown)] for r in measured
     ]
     alike = grouped(shown, members.__getitem__)
-    caption = " ".join(f"{listed(same)}, for {listed(list(names))} in turn:" for names, same in alike.items())
+    caption = " ".join(f"{listed(same)}, for {listed(names)} in turn:" for names, same in alike.items())
     return caption, ["cell", *shown], rows if shown else []
 
 
 def _in_table_order(records: Sequence[Record]) -> list[Record]:
-    forms = (grouped(rivals, lambda record: record.key.form) for rivals in cases_of(records).values())
+    forms = (by_form(rivals) for rivals in cases_of(records).values())
     return [record for each in forms for same in each.values() for record in same]
 
 

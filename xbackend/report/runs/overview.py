@@ -1,13 +1,13 @@
 """The summary matrix: probes by backend, with grade and relative time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xbackend.model.code.verdict import Grade, worst
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record
-from xbackend.report.runs.cases import backends_of, by_probe, cases_of, grouped
+from xbackend.report.runs.cases import by_backend, cases_of
 from xbackend.report.text import span, times
 
 LEGEND = (
@@ -25,7 +25,6 @@ class MatrixEntry:
     grade: Grade | None
     # Each ranked leader's time over that of the fastest rival; 1 for a tie.
     ratios: tuple[float, ...]
-    cells: int
     failed: int
 
     @property
@@ -40,36 +39,21 @@ class MatrixEntry:
         return str(self.grade or ("" if has_result else self.leaders[0].status))
 
 
-@dataclass(frozen=True)
-class Overview:
-    backends: tuple[str, ...]
-    # By probe, then by backend. A backend without cells has no entry.
-    rows: Mapping[str, Mapping[str, MatrixEntry]]
-
-
-def overview(records: Sequence[Record]) -> Overview:
-    """The matrix for the records of one run. Times are never ranked across runs."""
-    return Overview(
-        tuple(backends_of(records)), {probe: entries(own) for probe, own in by_probe(records).items()}
-    )
-
-
 def entries(records: Sequence[Record]) -> dict[str, MatrixEntry]:
-    """The matrix entries of one probe, by backend."""
+    """The matrix entries of one probe in one run, by backend. Times are never ranked across runs."""
     pairs = [
         (_leader(own), fastest(rivals))
         for rivals in cases_of(records).values()
-        for own in grouped(rivals, lambda record: record.key.backend).values()
+        for own in by_backend(rivals).values()
     ]
     found = {}
-    for backend, own in grouped(records, lambda record: record.key.backend).items():
+    for backend, own in by_backend(records).items():
         mine = [(leader, best) for leader, best in pairs if leader.key.backend == backend]
         grades = [leader.grade for leader, _ in mine if leader.grade and not leader.status.failed]
         found[backend] = MatrixEntry(
             tuple(leader for leader, _ in mine),
             worst(grades) if grades else None,
             tuple(relative_time(leader, best) for leader, best in mine if best and fastest([leader])),
-            len(own),
             sum(record.status.failed for record in own),
         )
     return found

@@ -11,9 +11,9 @@ from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.ranking import fastest
 from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
-from xbackend.report.kernel.findings import hazard_notes
+from xbackend.report.kernel.findings import notes_on_hazards
 from xbackend.report.kernel.shape import launch_summary
-from xbackend.report.runs.cases import grouped
+from xbackend.report.runs.cases import gathered, grouped
 from xbackend.report.runs.conditions import (
     extremes_text,
     is_wrong_on_extremes,
@@ -39,10 +39,7 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield from remark_lines((record.key.variant, record) for record in rivals)
         for sentence in explain({"": rivals}):
             yield hanging(Text("-"), plain(sentence))
-        own = ((r.key.variant, each) for r in rivals for each in r.artifacts if is_mendable(each.origin))
-        yield from hazard_notes(
-            (name, hazard, each.quoted_lines) for name, each in own for hazard in each.hazards
-        )
+        yield from notes_on_hazards((r.key.variant, each) for r in rivals for each in r.artifacts)
         for record in rivals:
             for why in dict.fromkeys(launch.why_no_code for launch in record.launches if launch.why_no_code):
                 yield hanging(Text("no SASS", "yellow"), plain(f"{record.key.variant}: {why}"))
@@ -50,10 +47,7 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
 
 def remark_lines(named: Iterable[tuple[str, Record]]) -> Iterator[RenderableType]:
     """A line for each distinct remark, with the names of the cells that it applies to."""
-    names: dict[str, list[str]] = {}
-    for name, record in named:
-        for remark in remarks(record):
-            names.setdefault(remark, []).append(name)
+    names = gathered((remark, name) for name, record in named for remark in remarks(record))
     for remark, own in names.items():
         yield hanging(Text("note", "yellow"), plain(f"{listed(own)}: {remark}"))
 

@@ -9,7 +9,7 @@ from xbackend.model.runs.decision import Choice, Correctness, Form
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.record import Record
 from xbackend.report.runs.cases import cases_of, grouped
-from xbackend.report.text import count, graded, hanging, listed, microseconds, plain, table_of
+from xbackend.report.text import count, graded, hanging, listed, microseconds, plain, span, table_of
 
 _STAGES = {
     "frontend": "by the frontend, in the PTX",
@@ -59,7 +59,7 @@ def _failures(failed: Sequence[Record]) -> Iterator[RenderableType]:
     for (status, options), same in grouped(
         failed, lambda r: (r.status, format_settings(r.key.changed_options))
     ).items():
-        forms = listed(list(dict.fromkeys(f"{each.key.backend}/{each.key.variant}" for each in same)))
+        forms = listed(dict.fromkeys(f"{each.key.backend}/{each.key.variant}" for each in same))
         where = f"{count(len(same), 'cell')} of {forms}" + (f", with {options}" if options else "")
         yield hanging(plain(status, "red"), plain(f"{where}. In {same[0].key}: {same[0].cause}"))
 
@@ -93,7 +93,6 @@ def _numbers_ascending(values: list[object]) -> list[object]:
 def _criteria(form: Form) -> list[Text]:
     if not form.graded:
         return [_correctness(form.correctness) if form.correctness.failed else Text("unsupported", "dim")]
-    low, high = form.registers or (0, 0)
     spill = f", spills {form.spill_bytes} B" if form.spill_bytes else ""
     risk = ", ".join(form.sensitive_to) or (
         "none"
@@ -106,7 +105,7 @@ def _criteria(form: Form) -> list[Text]:
         _correctness(form.correctness),
         _share(form.keep_shape, form.graded),
         _share(form.keep_dependencies, form.graded),
-        Text((str(low) if low == high else f"{low} to {high}") + spill),
+        Text(span(form.registers or (0,), str) + spill),
         plain(risk),
         Text(f"{form.instructions_to_read:,} instr, {count(form.loops_to_read, 'loop')}"),
     ]
@@ -142,12 +141,8 @@ def _advice(choice: Choice, forms: Sequence[Form], records: Sequence[Record]) ->
 
 def _changes(form: Form) -> Iterator[Text]:
     for each in form.breaks:
-        where = f" {_STAGES.get(each.stage, each.stage)}, {_where(each.where)}: {each.reason}"
+        where = f" {_STAGES.get(each.stage, each.stage)}, {'; '.join(each.where)}: {each.reason}"
         yield Text.assemble(graded(each.grade), plain(where))
     for loop in form.unrolling:
-        factor = str(loop.least) if loop.least == loop.most else f"{loop.least} to {loop.most}"
-        yield plain(f"unrolled {factor} times {_STAGES[loop.stage]}, {_where(loop.where)}")
-
-
-def _where(phrases: Sequence[str]) -> str:
-    return "; ".join(phrases)
+        factor = span((loop.least, loop.most), str)
+        yield plain(f"unrolled {factor} times {_STAGES[loop.stage]}, {'; '.join(loop.where)}")

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from xbackend.model.code.names import short_name
 from xbackend.model.runs.fusion import (
     BACKWARD,
     AtenOperation,
@@ -18,9 +19,11 @@ from xbackend.model.runs.fusion import (
 )
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.record import KernelLaunch
+from xbackend.report.kernel.findings import notes_on_hazards
 from xbackend.report.kernel.shape import shape_summary
+from xbackend.report.runs.cases import gathered
 from xbackend.report.runs.conditions import timing_caveats
-from xbackend.report.terminal.inspection import candidate_table, notes_on_hazards
+from xbackend.report.terminal.inspection import candidate_table
 from xbackend.report.text import Row, count, grid, hanging, listed, microseconds, plain, size, table_of, times
 
 # Beyond this many steps, candidates and buffers are left to --kernel and --json.
@@ -67,9 +70,8 @@ def render_fusion(fusion: FusionFindings) -> Iterator[RenderableType]:
         yield hanging(Text("uncompiled", "yellow"), plain(operation_list(compiled.uncompiled)))
     for step in compiled.steps:
         yield from _step(step, compiled)
-    yield from notes_on_hazards(compiled.kernels)
-    for caveat in timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each]):
-        yield plain(caveat, "yellow")
+    yield from notes_on_hazards((short_name(each.demangled), each) for each in compiled.kernels)
+    yield from (plain(caveat, "yellow") for caveat in timing_caveats([fusion.eager.timing, compiled.timing]))
     yield from (plain(remark, "dim") for remark in closing_remarks(fusion))
 
 
@@ -79,8 +81,7 @@ def warnings_of(fusion: FusionFindings) -> list[str]:
     warnings = [f"Graph break at {line}" for line in break_lines(compiled)]
     if compiled.uncompiled:
         warnings.append(f"Not compiled: {operation_list(compiled.uncompiled)}")
-    warnings += timing_caveats([each for each in (fusion.eager.timing, compiled.timing) if each])
-    return warnings
+    return [*warnings, *timing_caveats([fusion.eager.timing, compiled.timing])]
 
 
 def closing_remarks(fusion: FusionFindings) -> Iterator[str]:
@@ -112,19 +113,8 @@ def sides_table(fusion: FusionFindings) -> Table:
         launches = _launch_count(side.launches) or f"{'' if is_exact else 'at least '}{calls}"
         share = times(side.bytes_moved / fusion.minimum_bytes) if fusion.minimum_bytes else ""
         time = microseconds(side.timing.median_us) if side.timing else "wrong" if fusion.gpu else "no GPU"
-        table.add_row(
-            *map(
-                plain,
-                (
-                    name,
-                    launches,
-                    size(side.bytes_moved),
-                    share,
-                    time,
-                    microseconds(side.host_us) if side.host_us else "",
-                ),
-            )
-        )
+        host = microseconds(side.host_us) if side.host_us else ""
+        table.add_row(*map(plain, (name, launches, size(side.bytes_moved), share, time, host)))
     return table
 
 
@@ -136,11 +126,9 @@ def _launch_count(launches: Sequence[KernelLaunch]) -> str:
 
 def operation_list(operations: Sequence[AtenOperation]) -> str:
     """Grouped by the source line that asked for them."""
-    by_line: dict[str | None, Counter[str]] = {}
-    for operation in operations:
-        by_line.setdefault(operation.source, Counter())[operation.name] += 1
+    by_line = gathered((operation.source, operation.name) for operation in operations)
     return "; ".join(
-        ", ".join(f"{n} x {name}" if n > 1 else name for name, n in names.items())
+        ", ".join(f"{n} x {name}" if n > 1 else name for name, n in Counter(names).items())
         + (f" ({source})" if source else "")
         for source, names in by_line.items()
     )

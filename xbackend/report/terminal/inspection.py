@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from xbackend.model.code.kernel import Kernel
-from xbackend.model.code.names import is_mendable, short_name
+from xbackend.model.code.names import short_name
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.results import InspectionFindings
-from xbackend.report.kernel.findings import hazard_notes
+from xbackend.report.kernel.findings import notes_on_hazards
 from xbackend.report.kernel.shape import launch_summary, shape_summary
 from xbackend.report.kernel.view import KernelView
 from xbackend.report.text import count, grid, hanging, microseconds, plain, size, table_of
@@ -45,16 +45,9 @@ def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterat
     for kernel in kernels:
         if kernel.why_no_code:
             yield hanging(Text("no SASS", "yellow"), plain(f"{kernel.label}: {kernel.why_no_code}"))
-    yield from notes_on_hazards(kernels)
+    yield from notes_on_hazards((short_name(each.demangled), each) for each in kernels)
     if kernels[0].launches:
         yield _totals(kernels)
-
-
-def notes_on_hazards(kernels: Sequence[Kernel]) -> Iterator[RenderableType]:
-    own = (kernel for kernel in kernels if is_mendable(kernel.origin))
-    return hazard_notes(
-        (short_name(each.demangled), h, each.quoted_lines) for each in own for h in each.hazards
-    )
 
 
 def render_kernel(kernel: Kernel, title: str = "") -> Iterator[RenderableType]:

@@ -16,7 +16,15 @@ from xbackend.model.runs.roofline import roofline
 from xbackend.report.kernel.counters import render_profiles
 from xbackend.report.kernel.findings import Quoted, hazard_notes
 from xbackend.report.runs.cases import by_probe, cases_of, common_settings, grouped, spelled
-from xbackend.report.runs.conditions import caveats, roofs_texts, spread_text, status_text, why_untimed
+from xbackend.report.runs.conditions import (
+    NO_GPU,
+    caveats,
+    predicted_text,
+    roofs_texts,
+    spread_text,
+    status_text,
+    why_untimed,
+)
 from xbackend.report.runs.explain import explain, standing
 from xbackend.report.runs.orderings import families, family_table
 from xbackend.report.terminal.compare import remark_lines, render_comparison
@@ -56,7 +64,7 @@ def _probe(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield hanging(Text("-"), plain(sentence))
     yield from _other_families(records)
     yield from _unsupported(records)
-    yield from _hazard_notes(records)
+    yield from hazard_notes((r.key.backend, *each) for r in records for each in _own_hazards(r))
     yield from render_profiles(records)
 
 
@@ -76,12 +84,6 @@ def _unsupported(records: Sequence[Record]) -> Iterator[RenderableType]:
     for cause, same in grouped(missing, lambda record: record.cause).items():
         cells = dict.fromkeys(f"{record.key.backend}/{record.key.variant}" for record in same)
         yield hanging(Text("unsupported", "dim"), plain(f"{', '.join(cells)}: {cause}"))
-
-
-def _hazard_notes(records: Sequence[Record]) -> Iterator[RenderableType]:
-    yield from hazard_notes(
-        (record.key.backend, *each) for record in records for each in _own_hazards(record)
-    )
 
 
 def _own_hazards(record: Record) -> list[tuple[Hazard, Quoted]]:
@@ -157,7 +159,7 @@ def _cycles(record: Record) -> list[str]:
     measured, predicted = record.metrics.get("cycles_per_trip"), record.predicted_cycles
     if predicted is None or families(record) or (predicted[1] and measured is None):
         return []
-    model = f"{'at least' if predicted[1] else 'predicted'} {predicted[0]:.0f}"
+    model = predicted_text(record)
     return [f"{model} cycles/trip" if measured is None else f"{measured:.0f}/trip, {model}"]
 
 
@@ -191,7 +193,7 @@ def _summary(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield from (plain(f"The roofs, as measured: {each}.", "dim") for each in roofs_texts(records))
         yield from (plain(caveat, "yellow") for caveat in caveats(records))
     elif records and not devices:
-        yield Text("No GPU: the code was compiled and graded, and nothing was verified or timed.", "yellow")
+        yield Text(NO_GPU, "yellow")
     elif records:
         yield plain(f"Nothing was timed on {devices}.", "yellow")
     for why in dict.fromkeys(record.why_no_profile for record in records if record.why_no_profile):

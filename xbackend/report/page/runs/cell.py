@@ -17,8 +17,8 @@ from xbackend.report.page.code.stages import Shown, Stages
 from xbackend.report.page.kernel import Figure, kernel_blocks, kernel_figures, viewer
 from xbackend.report.page.runs.matrices import rank_text
 from xbackend.report.page.runs.names import Names
-from xbackend.report.runs.cases import grouped
-from xbackend.report.runs.conditions import spread_text, status_text, why_untimed
+from xbackend.report.runs.cases import by_backend, grouped
+from xbackend.report.runs.conditions import predicted_text, spread_text, status_text, why_untimed
 from xbackend.report.runs.stored import StoredRun, reproduce
 from xbackend.report.terminal.cell import counter_rows, measurement_rows
 from xbackend.report.text import Row, microseconds, percent, plain
@@ -80,8 +80,7 @@ class Cells:
         if is_frontend(record.key.backend):
             peers = [each for each in coded if each.key.form == record.key.form]
         else:
-            by_backend = grouped(coded, lambda each: each.key.backend)
-            peers = [record, *(fastest(own) or own[-1] for own in by_backend.values())]
+            peers = [record, *(fastest(own) or own[-1] for own in by_backend(coded).values())]
         best = fastest(rivals)
         found = [
             {
@@ -118,10 +117,8 @@ def _figures(record: Record, best: Record | None) -> Iterator[Figure]:
     if place := roofline(record):
         rate = f"{record.bandwidth_gb_s:,.0f} GB/s" if place.roof == "memory" else ""
         yield f"of the {place.roof} roof", percent(place.share), rate
-    measured, predicted = record.metrics.get("cycles_per_trip"), record.predicted_cycles
-    model = f"{'at least' if predicted[1] else 'predicted'} {predicted[0]:.0f}" if predicted else ""
-    if measured is not None:
-        yield "cycles a trip", f"{measured:,.0f}", model
+    if (measured := record.metrics.get("cycles_per_trip")) is not None:
+        yield "cycles a trip", f"{measured:,.0f}", predicted_text(record)
     if record.main_artifact:
         yield from kernel_figures(record.as_launched(record.main_artifact))
 

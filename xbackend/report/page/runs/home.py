@@ -85,10 +85,7 @@ def _add_probe(document: Document, records: Sequence[Record], names: Names, cell
     ]
     roofs = [document.share(each) for each in rooflines(records, names)]
     shape_map = document.share(blocks.section("Shape map", matrices.shape_map(records, names), note=_MAP))
-    parts = (
-        blocks.section(title, blocks.sentences(said) or blocks.paragraph("Nothing to add.", "dim"))
-        for title, said in findings(records).parts
-    )
+    parts = (blocks.section(title, blocks.sentences(said)) for title, said in findings(records).items())
     varying = {name for each in records for name in each.key.parameters} | {"arch", "environment"}
     document.add_view(
         names.probe(probe),

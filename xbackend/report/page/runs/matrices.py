@@ -7,10 +7,18 @@ from xbackend.model.runs.ranking import fastest, time_of
 from xbackend.model.runs.record import Record, Status
 from xbackend.report.page.blocks import Data, Inline, link, table, toned
 from xbackend.report.page.runs.names import Names
-from xbackend.report.runs.cases import backends_of, by_probe, cases_of, common_settings, grouped
+from xbackend.report.runs.cases import (
+    backends_of,
+    by_backend,
+    by_form,
+    by_probe,
+    cases_of,
+    common_settings,
+    grouped,
+)
 from xbackend.report.runs.conditions import why_untimed
 from xbackend.report.runs.explain import standing
-from xbackend.report.runs.overview import MatrixEntry, overview
+from xbackend.report.runs.overview import MatrixEntry, entries
 from xbackend.report.text import count, microseconds
 
 
@@ -19,17 +27,14 @@ def rank_text(record: Record, best: Record | None) -> str:
 
 
 def summary(records: Sequence[Record], names: Names) -> Data | None:
-    found, probes = overview(records), by_probe(records)
+    backends = backends_of(records)
     rows = []
-    for probe, entries in found.rows.items():
-        own = grouped(probes[probe], lambda record: record.key.backend)
-        cases = len(cases_of(probes[probe]))
-        size = count(len(probes[probe]), "cell") + (f" in {cases} cases" if cases > 1 else "")
-        tiles = [
-            _entry(entries[each], own[each], names) if each in entries else "" for each in found.backends
-        ]
+    for probe, cells in by_probe(records).items():
+        found, own, cases = entries(cells), by_backend(cells), len(cases_of(cells))
+        size = count(len(cells), "cell") + (f" in {cases} cases" if cases > 1 else "")
+        tiles = [_entry(found[each], own[each], names) if each in found else "" for each in backends]
         rows.append([[link(probe, names.probe(probe)), toned(size, "dim below")], *tiles])
-    return table(["probe", *found.backends], rows, kind="matrix")
+    return table(["probe", *backends], rows, kind="matrix")
 
 
 def _entry(entry: MatrixEntry, records: Sequence[Record], names: Names) -> Data:
@@ -108,7 +113,7 @@ def all_cells(records: Sequence[Record], names: Names) -> Data | None:
         if case := names.case(rivals[0], common):
             rows.append([case])
         own = [each for each in rivals if each.key.backend in columns]
-        for form, cells in grouped(own, lambda record: record.key.form).items():
+        for form, cells in by_form(own).items():
             tiles = {each.key.backend: _cell(each, best, names) for each in cells}
             rows.append([form, *(tiles.get(backend, "") for backend in columns)])
         baselines = [

@@ -8,7 +8,7 @@ from xbackend.model.runs.roofline import FP32, arithmetic_unit, peaks, roofline
 from xbackend.report.page.blocks import Data, Inline, badge, link, meter, table, toned
 from xbackend.report.page.runs.matrices import rank_text
 from xbackend.report.page.runs.names import Names, series_style
-from xbackend.report.runs.cases import grouped
+from xbackend.report.runs.cases import by_backend, grouped
 from xbackend.report.runs.conditions import limits_text, spread_text
 from xbackend.report.text import microseconds, percent
 
@@ -71,7 +71,7 @@ def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
     drawn = {unit: peak for unit, peak in peaks(limits).items() if unit in units}
     series = [
         {"label": backend, "style": series_style(backend), "points": [_point(each, names) for each in own]}
-        for backend, own in grouped(records, lambda record: record.key.backend).items()
+        for backend, own in by_backend(records).items()
     ]
     return {
         "type": "plot",
