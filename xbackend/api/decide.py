@@ -76,10 +76,11 @@ def decide(
     probe = spelled_as(probe, opened.probe_names())
     # This refuses a group's name, which the plan would take.
     opened.probe(probe)
-    for backend in backend_names(backends):
+    named = backend_names(backends)
+    for backend in named:
         if not is_frontend(backend):
             raise unknown_choice("frontend", backend, frontends())
-    for backend in backend_names(backends) or frontends():
+    for backend in named or frontends():
         if forced := changed(frontends()[backend].imposed_options(os.environ)):
             raise UsageError(
                 f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
@@ -90,7 +91,7 @@ def decide(
         for name, each in frontends().items()
         if each.always_planned or opened.declaration(name, probe).is_file()
     ]
-    wanted = select([probe], backend_names(backends) or usual, variants, archs, settings, True, max_cells)
+    wanted = select([probe], named or usual, variants, archs, settings, True, max_cells)
     options = RunOptions(suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler)
     run = Run(*sweep(wanted, options, all_combinations if full else one_axis_at_a_time))
     forms = forms_of(run.records)

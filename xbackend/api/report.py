@@ -15,7 +15,7 @@ from xbackend.inputs.files import STANDARD_INPUT
 from xbackend.model.code.kernel import Kernel
 from xbackend.pipeline.results import holds_result
 from xbackend.pipeline.store import Store
-from xbackend.report.export.frame import csv_text, kernel_rows, render_csv
+from xbackend.report.export.frame import csv_text, diff_csv, kernel_rows, render_csv
 from xbackend.report.markdown import results as markdown_results
 from xbackend.report.markdown.runs import render_markdown
 from xbackend.report.runs.stored import StoredRun
@@ -42,12 +42,31 @@ def write_report(
     """
     subjects = list(runs) if isinstance(runs, list | tuple | Iterator | Set) else [runs]
     subjects = [getattr(each, "run", each) for each in subjects]
-    targets = targets_of(html, markdown, csv) or default_targets(subjects)
-    checked_places(targets)
-    return write_formats(opened(subjects), targets)
+    return report_on(subjects, targets_of(html, markdown, csv) or default_targets(subjects))[1]
 
 
-def opened(subjects: Sequence[Any]) -> list[StoredRun] | Result:
+def report_on(
+    subjects: Sequence[Any], targets: Mapping[str, str]
+) -> tuple[list[StoredRun] | Result, dict[str, Path]]:
+    """The subjects as opened, and the files written. Nothing is written until all are checked and made."""
+    # None is standard output.
+    places = {
+        kind: None if target == STANDARD_OUTPUT else checked_target(target)
+        for kind, target in targets.items()
+    }
+    if len(set(places.values())) < len(places):
+        raise UsageError("two formats would go to the same place; give each its own file")
+    subject = _opened(subjects)
+    texts = {kind: _RENDERERS[kind](subject) for kind in targets}
+    for kind, path in places.items():
+        if path is None:
+            _print(texts[kind])
+        else:
+            write_target(targets[kind], texts[kind])
+    return subject, {kind: Path(targets[kind]) for kind, path in places.items() if path}
+
+
+def _opened(subjects: Sequence[Any]) -> list[StoredRun] | Result:
     """The subjects opened for reporting: a list of stored runs, or one result of another kind."""
     if subjects and all(isinstance(each, Kernel) for each in subjects):
         return Inspection(tuple(subjects), title=subjects[0].label)
@@ -94,29 +113,6 @@ def stored_runs(folders: Sequence[Folder]) -> list[StoredRun]:
     return list(runs.values())
 
 
-def checked_places(targets: Mapping[str, str]) -> dict[str, Path | None]:
-    """Each format's file, or None for standard output."""
-    places = {
-        kind: None if target == STANDARD_OUTPUT else checked_target(target)
-        for kind, target in targets.items()
-    }
-    if len(set(places.values())) < len(places):
-        raise UsageError("two formats would go to the same place; give each its own file")
-    return places
-
-
-def write_formats(subject: list[StoredRun] | Result, targets: Mapping[str, str]) -> dict[str, Path]:
-    """Write each format to its target. Nothing is written until all are checked and made."""
-    places = checked_places(targets)
-    texts = {kind: _RENDERERS[kind](subject) for kind in targets}
-    for kind, path in places.items():
-        if path is None:
-            _print(texts[kind])
-        else:
-            write_target(targets[kind], texts[kind])
-    return {kind: Path(targets[kind]) for kind, path in places.items() if path}
-
-
 def _print(text: str) -> None:
     """Print in UTF-8 like the files, whatever the locale."""
     if stream := getattr(sys.stdout, "buffer", None):
@@ -146,28 +142,15 @@ def _rendered_by(format_module: ModuleType, result: Result) -> str:
 def _csv(subject: list[StoredRun] | Result) -> str:
     if isinstance(subject, list):
         return render_csv(subject)
-    if not isinstance(subject, Diff):
-        return csv_text(kernel_rows(subject.title, subject.builds), ("result", "kernel", "origin", "arch"))
-    rows = [
-        {
-            "result": subject.title,
-            "before": pair.before,
-            "after": pair.after,
-            "topic": each.topic,
-            "from": each.before,
-            "to": each.after,
-            "regression": each.regression,
-        }
-        for pair in subject.comparisons
-        for each in pair.changes
-    ]
-    return csv_text(rows, ("result", "before", "after", "topic", "from", "to", "regression"))
+    if isinstance(subject, Diff):
+        return diff_csv(subject)
+    return csv_text(kernel_rows(subject.title, subject.builds), ("result", "kernel", "origin", "arch"))
 
 
 _RENDERERS = {"html": _page, "markdown": _markdown, "csv": _csv}
 
 
-def shared_name(given: str | os.PathLike[str]) -> str:
+def shared_name(given: Folder) -> str:
     """A file, a run or `RUN:CELL` without its folders, since pages are shared. A bare cell stays whole."""
     text = os.fspath(given)
     if text == STANDARD_INPUT:
@@ -178,7 +161,7 @@ def shared_name(given: str | os.PathLike[str]) -> str:
     return f"{Path(folder).name}{colon}{cell}"
 
 
-def check_page(file: str | os.PathLike[str] | None) -> None:
+def check_page(file: Folder | None) -> None:
     """Raise if the page cannot be written to this file, before any work is done for it."""
     if file is None:
         return

@@ -74,8 +74,7 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """List every kernel that a script launches, or read those of a .cu file. Options go before a script."""
-    _check_stage(stage)
-    _check_outputs(html, out)
+    _check_outputs(stage, html, out)
     if not is_script(file):
         if args:
             raise UsageError(f"{file} is not a Python script, so it takes no arguments")
@@ -128,8 +127,7 @@ def fusion(
     as_json: AsJson = False,
 ) -> None:
     """Tell whether torch.compile fuses a function, and if not, where it splits."""
-    _check_stage(stage)
-    _check_outputs(html, out)
+    _check_outputs(stage, html, out)
     found = xbackend.fusion(
         target, *inputs or (), backward=backward, dynamic=dynamic, arch=arch, mode=mode, gpu=not no_gpu
     )
@@ -140,13 +138,10 @@ def fusion(
     raise typer.Exit(1 if found.failed_check or (check and not found.fused) else 0)
 
 
-def _check_stage(stage: str | None) -> None:
+def _check_outputs(stage: str | None, html: Path | None, out: Path | None) -> None:
     offered = [each for each in STAGES if each not in ("source", "control")]
     if stage not in (None, *offered):
         raise unknown_choice("stage", stage, offered)
-
-
-def _check_outputs(html: Path | None, out: Path | None) -> None:
     check_page(html)
     if out is not None:
         check_folder(out)

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
+from xbackend.api.report import STANDARD_OUTPUT, default_targets, report_on, targets_of
 from xbackend.cli.options import AsJson
 from xbackend.cli.output import print_json, tell
 from xbackend.errors import UsageError
-from xbackend.report.export.json_forms import result_json
+from xbackend.report.export.json_forms import report_json, result_json
+from xbackend.report.runs.stored import incompleteness
 
 
 def _file(what: str) -> Any:
@@ -25,24 +27,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write stored runs as HTML, Markdown and CSV; by default all three, into the first run's folder."""
-    from xbackend.api.report import (
-        STANDARD_OUTPUT,
-        checked_places,
-        default_targets,
-        opened,
-        targets_of,
-        write_formats,
-    )
-    from xbackend.report.export.json_forms import report_json
-    from xbackend.report.runs.stored import incompleteness
-
     targets = targets_of(html, markdown, csv)
     if as_json and STANDARD_OUTPUT in targets.values():
         raise UsageError("--json takes standard output; give the other formats a file")
-    targets = targets if targets or as_json else default_targets(runs)
-    checked_places(targets)
-    subject = opened(runs)
-    written = write_formats(subject, targets)
+    subject, written = report_on(runs, targets if targets or as_json else default_targets(runs))
     stored = subject if isinstance(subject, list) else []
     for path in written.values():
         tell(f"wrote {path}")

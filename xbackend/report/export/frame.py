@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from xbackend.model.code.difference import DiffFindings
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.options import default_options
 from xbackend.model.runs.key import digest
@@ -123,7 +124,7 @@ def to_rows(runs: Runs, across_gpus: bool = False) -> list[dict[str, Any]]:
     rows = [to_row(record) for _, record in cells]
     for (name, record), row in zip(cells, rows, strict=True):
         winner = best[contest(name, record)]
-        is_ranked = record.ranked and record.timing and winner
+        is_ranked = record.ranked and record.timing
         row["run"] = name
         row["relative_time"] = time_of(record) / time_of(winner) if is_ranked and winner else None
         row |= {k: v for k, v in swept.items() if record.key.options and k not in row}
@@ -164,8 +165,17 @@ def to_frame(runs: Runs, across_gpus: bool = False) -> "pandas.DataFrame":
 
 
 def render_csv(runs: Sequence[StoredRun]) -> str:
-    rows = to_rows([(run.name, run.records) for run in runs])
-    return csv_text(rows, ["run"])
+    return csv_text(to_rows([(run.name, run.records) for run in runs]), ["run"])
+
+
+def diff_csv(diff: DiffFindings) -> str:
+    columns = ("result", "before", "after", "topic", "from", "to", "regression")
+    rows = (
+        (diff.title, pair.before, pair.after, each.topic, each.before, each.after, each.regression)
+        for pair in diff.comparisons
+        for each in pair.changes
+    )
+    return csv_text([dict(zip(columns, row, strict=True)) for row in rows], columns)
 
 
 def csv_text(rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> str:

@@ -20,7 +20,8 @@ def result_json(found: object) -> dict[str, Any]:
     if isinstance(found, FusionFindings):
         return fusion_json(found)
     assert isinstance(found, InspectionFindings)
-    return inspection_json(found)
+    kernels = list(map(_kernel, found.kernels))
+    return {"kernels": kernels, "exit_status": found.exit_status, "notes": list(found.notes)}
 
 
 def analysis_json(analysis: AnalysisFindings) -> dict[str, Any]:
@@ -47,14 +48,6 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
             "candidates": list(map(_kernel, kernel.candidates)),
         }
     return data
-
-
-def inspection_json(found: InspectionFindings) -> dict[str, Any]:
-    return {
-        "kernels": list(map(_kernel, found.kernels)),
-        "exit_status": found.exit_status,
-        "notes": list(found.notes),
-    }
 
 
 def fusion_json(fusion: FusionFindings) -> dict[str, Any]:
