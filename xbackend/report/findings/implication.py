@@ -6,12 +6,12 @@ from xbackend.model.frontend import CALLABLE, LIBRARY
 from xbackend.model.options import all_options
 from xbackend.model.runs.ranking import fastest, ties, time_of
 from xbackend.model.runs.record import Record, Status
-from xbackend.report.findings.sweeps import lines_along, setting, varying_axes
+from xbackend.report.findings.sweeps import lines_along, varying_axes
 from xbackend.report.findings.wording import at_most, own_hazards, written
 from xbackend.report.runs.cases import by_backend, cases_of, gathered, grouped
 from xbackend.report.runs.explain import CLOSE
 from xbackend.report.runs.overview import relative_time
-from xbackend.report.runs.subsets import name_of, place_of
+from xbackend.report.runs.subsets import name_of, place_of, point_of
 from xbackend.report.text import listed, span, times
 
 
@@ -117,10 +117,11 @@ def _options(built: Sequence[Record]) -> Iterator[str]:
         if timed:
             worth = max(relative_time(max(own, key=time_of), min(own, key=time_of)) for own in timed)
             clauses.append(f"is worth up to {times(worth)}" if worth > 1 else "makes no difference in time")
-            winners = [[setting(r, axis) for r in own if ties(r, min(own, key=time_of))] for own in timed]
+            winners = [[point_of(r)[axis] for r in own if ties(r, min(own, key=time_of))] for own in timed]
             always = [each for each in winners[0] if all(each in own for own in winners)]
             if worth > 1:
-                clauses[-1] += f"; {always[0] if always else 'no one value'} is fastest throughout"
+                winner = f"{axis}={always[0]}" if always else "no one value"
+                clauses[-1] += f"; {winner} is fastest throughout"
         yield f"The option {axis} {' and '.join(clauses)}."
 
 

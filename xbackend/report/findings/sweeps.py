@@ -92,11 +92,6 @@ def position(record: Record, axis: str) -> float:
     return float(point_of(record)[axis])
 
 
-def setting(record: Record, axis: str) -> str:
-    value = point_of(record)[axis]
-    return str(value) if axis == "arch" else f"{axis}={value}"
-
-
 def trends(axis: str, series: Sequence[Sequence[Record]], among: Sequence[Record]) -> Iterator[str]:
     """Sentences on how a quantity moves along the axis.
 
@@ -120,7 +115,7 @@ def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) ->
     before = math.nan
     for column in zip(*series, strict=True):
         values = [quantity.of(record) or 0 for record in column]
-        if not _is_near(median_low(values), before, _LEVEL):
+        if not math.isclose(median_low(values), before, rel_tol=_LEVEL):
             levels.append(([], []))
             before = median_low(values)
         levels[-1][0].append(column[0])
@@ -144,7 +139,7 @@ def course(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) ->
     turns = [
         f"{word} ({at(middles.index(pick(middles)))})"
         for word, pick in (("lowest", min), ("highest", max))
-        if not _is_near(pick(middles), pick(middles[0], middles[-1]), CLOSE)
+        if not math.isclose(pick(middles), pick(middles[0], middles[-1]), rel_tol=CLOSE)
     ]
     verb = "goes" if turns else "rises" if middles[-1] > middles[0] else "falls"
     between = f", and is {' and '.join(turns)} in between" if turns else ""
@@ -155,12 +150,8 @@ def _alike(axis: str, series: Sequence[Sequence[Record]], quantity: Quantity) ->
     def agree(line: Sequence[Record], other: Sequence[Record]) -> bool:
         return len(line) == len(other) and all(
             position(a, axis) == position(b, axis)
-            and _is_near(quantity.of(a) or 0, quantity.of(b) or 0, _ALIKE)
+            and math.isclose(quantity.of(a) or 0, quantity.of(b) or 0, rel_tol=_ALIKE)
             for a, b in zip(line, other, strict=True)
         )
 
     return clusters(series, agree)
-
-
-def _is_near(first: float, second: float, share: float) -> bool:
-    return math.isclose(first, second, rel_tol=share)

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 
 from xbackend.isa.instruction import Family, Language, Space
 from xbackend.isa.resources import Resources
 from xbackend.model.code.occupancy import Occupancy
 from xbackend.model.code.shape import Access, Chain, Loop, Pattern, Prediction, Shape, format_address
 from xbackend.report.kernel.findings import site_text
-from xbackend.report.text import Row, count, dimensions, listed, plain, size
+from xbackend.report.text import Row, count, dimensions, plain, size
 
 # What fits on a screen. --json has everything.
 _MOST_LOOPS, _MOST_ACCESSES, _MOST_CHAINS, _MOST_SOURCES = 4, 8, 4, 5
@@ -21,20 +20,12 @@ _PATTERNS = {
 }
 
 
-def _counted(counts: Mapping[str, int]) -> str:
+def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number} {name}" for name, number in counts.items())
 
 
 def _first_lines(lines: Sequence[str], most: int) -> str:
     return "\n".join([*lines[:most], f"and {len(lines) - most} more"] if len(lines) > most else lines)
-
-
-def resource_rows(resources: Resources, shape: Shape) -> Iterator[Row]:
-    known = {name.replace("_", " "): value for name, value in asdict(resources).items() if value is not None}
-    if resources.registers is None and shape.registers_written:
-        known["registers written (the file does not state the allocation)"] = shape.registers_written
-    if known:
-        yield "resources", plain(_counted(known))
 
 
 def shape_rows(shape: Shape, ptx: Shape | None = None) -> Iterator[Row]:
@@ -44,9 +35,9 @@ def shape_rows(shape: Shape, ptx: Shape | None = None) -> Iterator[Row]:
         return
     mix = {name: n for name, n in (shape.pipes or shape.families).items() if name not in ("none", Family.NOP)}
     by = "pipe" if shape.pipes else "kind"
-    yield shape.language.value, plain(f"{count(shape.instructions, 'instruction')}; by {by}: {_counted(mix)}")
+    yield shape.language.value, plain(f"{count(shape.instructions, 'instruction')}; by {by}: {counted(mix)}")
     if shape.unknown_opcodes:
-        yield "unknown", plain(_counted(shape.unknown_opcodes), "magenta")
+        yield "unknown", plain(counted(shape.unknown_opcodes), "magenta")
     if shape.math:
         yield "math", plain(", ".join(shape.math))
     accesses = sorted(
@@ -115,17 +106,6 @@ def _cycles(prediction: Prediction) -> str:
     if prediction.why_bound:
         return f"at least {trip}, a lower bound since {prediction.why_bound} ({parts})"
     return f"predicted {trip}, limited by {prediction.limiter} ({parts})"
-
-
-def occupancy_text(held: Occupancy) -> str:
-    limits = f", limited by {listed(held.limiters)}" if held.share < 1 else ""
-    return f"{held.share:.0%} occupancy{limits}"
-
-
-def occupancy_rows(held: Occupancy | None) -> Iterator[Row]:
-    if held:
-        blocks = f"{count(held.blocks, 'block')} of {held.block_threads} threads fit a multiprocessor"
-        yield "occupancy", plain(f"{blocks}: {occupancy_text(held)}")
 
 
 def _chain(chain: Chain) -> str:

@@ -1,15 +1,15 @@
 """The one view of a kernel. The terminal, Markdown and the page each lay out its parts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from rich.text import Text
 
 from xbackend.model.code.kernel import Kernel, LaunchGroup
 from xbackend.model.code.names import is_mendable
 from xbackend.report.kernel.findings import doubts, hazard_rows, verdict_rows
-from xbackend.report.kernel.shape import occupancy_rows, resource_rows, shape_rows
-from xbackend.report.text import Row, count, dimensions, graded, microseconds, plain, size
+from xbackend.report.kernel.shape import counted, shape_rows
+from xbackend.report.text import Row, count, dimensions, graded, listed, microseconds, plain, size
 
 _MOST_GROUPS = 6
 
@@ -51,11 +51,19 @@ class KernelView:
             yield "flags", plain(" ".join(kernel.flags), "code")
 
     def resources(self) -> Iterator[Row]:
-        yield from resource_rows(self.kernel.resources, self.kernel.shape)
+        used, written = self.kernel.resources, self.kernel.shape.registers_written
+        known = {name.replace("_", " "): value for name, value in asdict(used).items() if value is not None}
+        if used.registers is None and written:
+            known["registers written (the file does not state the allocation)"] = written
+        if known:
+            yield "resources", plain(counted(known))
         yield from (("ptxas", plain(note, "yellow")) for note in self.kernel.ptxas_notes)
 
     def occupancy(self) -> Iterator[Row]:
-        return occupancy_rows(self.kernel.occupancy)
+        if held := self.kernel.occupancy:
+            blocks = f"{count(held.blocks, 'block')} of {held.block_threads} threads fit a multiprocessor"
+            limits = f", limited by {listed(held.limiters)}" if held.share < 1 else ""
+            yield "occupancy", plain(f"{blocks}: {held.share:.0%} occupancy{limits}")
 
     def shape(self) -> Iterator[Row]:
         return shape_rows(self.kernel.shape, self.kernel.ptx_shape)

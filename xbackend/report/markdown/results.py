@@ -11,7 +11,7 @@ from xbackend.report.kernel.counters import profile_rows
 from xbackend.report.kernel.view import KernelView
 from xbackend.report.markdown.markup import bullets, escaped, table
 from xbackend.report.terminal import fusion as fusion_view
-from xbackend.report.terminal.diff import tally
+from xbackend.report.terminal.diff import pair_title, tally
 from xbackend.report.terminal.inspection import remarks_of
 from xbackend.report.text import Row, count, size
 
@@ -52,12 +52,11 @@ def render_fusion(found: FusionFindings) -> str:
 def render_diff(found: DiffFindings) -> str:
     blocks = [tally(found)]
     for pair in (each for each in found.comparisons if not each.same):
-        names = dict.fromkeys(filter(None, (pair.before, pair.after)))
         rows = [
             [*map(escaped, (each.topic, each.before, each.after)), "regression" if each.regression else ""]
             for each in pair.changes
         ]
-        blocks.append(f"## {escaped(' → '.join(names))}")
+        blocks.append(f"## {escaped(pair_title(pair, width=None))}")
         blocks.append(
             table(("change", "before", "after", "verdict"), rows) if rows else "Only its instructions differ."
         )

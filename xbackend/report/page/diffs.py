@@ -5,7 +5,7 @@ from xbackend.model.code.verdict import Citation
 from xbackend.report.page import blocks
 from xbackend.report.page.blocks import Data, Inline
 from xbackend.report.page.document import HOME, Document
-from xbackend.report.terminal.diff import IGNORED, tally
+from xbackend.report.terminal.diff import IGNORED, pair_title, tally
 
 
 def render_diff(diff: DiffFindings) -> str:
@@ -13,22 +13,18 @@ def render_diff(diff: DiffFindings) -> str:
     differing = [each for each in diff.comparisons if not each.same]
     home: list[Data | None] = [blocks.paragraph(tally(diff), f"lead {'bad' if diff.regressions else 'good'}")]
     if len(differing) == 1:
-        home.append(blocks.section(_title(differing[0]), *_comparison(differing[0])))
+        home.append(blocks.section(pair_title(differing[0]), *_comparison(differing[0])))
     else:
         rows = []
         for number, each in enumerate(differing, 1):
             route = f"pair/{number}"
             document.add_view(
-                route, _title(each), _comparison(each), IGNORED, [blocks.link(document.title, HOME)]
+                route, pair_title(each), _comparison(each), IGNORED, [blocks.link(document.title, HOME)]
             )
-            rows.append([blocks.link(_title(each), route), _topics(each, True), _topics(each, False)])
+            rows.append([blocks.link(pair_title(each), route), _topics(each, True), _topics(each, False)])
         home.append(blocks.table(("pair", "regressions", "other changes"), rows))
     document.add_view(HOME, document.title, home, IGNORED)
     return document.html()
-
-
-def _title(comparison: Comparison) -> str:
-    return " → ".join(dict.fromkeys(name[:150] for name in (comparison.before, comparison.after) if name))
 
 
 def _topics(comparison: Comparison, regressions: bool) -> Inline:

@@ -16,24 +16,14 @@ from xbackend.report.text import Row, count, grid, microseconds, percent, plain
 
 def render_cell(record: Record) -> Iterator[RenderableType]:
     yield plain(record.key, "bold")
-    yield grid(_cell_rows(record))
+    yield grid([*measurement_rows(record), *_artifact_rows(record), *counter_rows(record)])
     if record.detail:
         yield plain(record.detail.rstrip(), "dim")
 
 
-def _cell_rows(record: Record) -> Iterator[Row]:
-    yield from measurement_rows(record)
-    yield from _artifact_rows(record)
-    yield from counter_rows(record)
-
-
 def measurement_rows(record: Record) -> Iterator[Row]:
-    yield (
-        "status",
-        plain(
-            f"{status_text(record)}: {record.cause}" if record.cause and not record.timing else record.status
-        ),
-    )
+    is_explained = record.cause and not record.timing
+    yield "status", plain(f"{status_text(record)}: {record.cause}" if is_explained else record.status)
     for timing in filter(None, (record.timing, record.warm_timing)):
         low, high = map(microseconds, median_interval(timing.samples_us or (timing.median_us,)))
         how = [

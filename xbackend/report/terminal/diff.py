@@ -11,6 +11,7 @@ from xbackend.model.code.difference import Comparison, DiffFindings, Relation, R
 from xbackend.report.text import count, plain
 
 IGNORED = "Register names, addresses and labels are ignored."
+_ARROW = "  ->  "
 _CONTEXT = 3
 _MOST_ROWS = 80
 # With more differing pairs than this, listings would bury the summary.
@@ -28,12 +29,12 @@ def render_diff(diff: DiffFindings, full: bool = False) -> Iterator[RenderableTy
     differing = [comparison for comparison in diff.comparisons if not comparison.same]
     listed = [comparison for comparison in differing if comparison.rows]
     for comparison in differing:
-        yield _title(comparison)
+        yield plain(pair_title(comparison, _ARROW), "bold")
         yield _changes(comparison)
         yield Text()
     if full or len(listed) <= _MOST_LISTINGS:
         for comparison in listed:
-            yield _title(comparison)
+            yield plain(pair_title(comparison, _ARROW), "bold")
             yield from _listing(comparison.rows, full)
             yield Text()
     else:
@@ -47,9 +48,9 @@ def tally(diff: DiffFindings) -> str:
     return f"{same} the same, {len(diff.comparisons) - same} different, {regressions}."
 
 
-def _title(comparison: Comparison) -> Text:
-    names = dict.fromkeys(name[:150] for name in (comparison.before, comparison.after) if name)
-    return plain("  ->  ".join(names), "bold")
+def pair_title(comparison: Comparison, arrow: str = " → ", width: int | None = 150) -> str:
+    """Both sides' names, each cut to `width`; or one, if they read the same."""
+    return arrow.join(dict.fromkeys(name[:width] for name in (comparison.before, comparison.after) if name))
 
 
 def _changes(comparison: Comparison) -> Table:

@@ -47,7 +47,18 @@ class Stages:
             if (listing := self._parsed(language, kernel))
         }
         generated = [(GENERATED_FILE, kernel.stages["generated"])] if "generated" in kernel.stages else []
-        return self._kernel(kernel, listings, [*generated, *sources], kernel.quoted_lines)
+        named = [name for each in reversed(list(listings.values())) for name in each.files]
+        files = list(self._files(named, [*generated, *sources], kernel.quoted_lines))
+        if not (listings or files):
+            return Shown()
+        marks = [
+            [site.address, f"{hazard.rule}: {hazard.message}"]
+            for hazard in kernel.hazards
+            for site in hazard.sites
+        ]
+        payloads = {language.value: listing.payload for language, listing in listings.items()}
+        data = {**payloads, "sources": files, "marks": marks, "marked": kernel.shape.language.value}
+        return Shown(self._document.embed(data), bool(listings))
 
     def of_source(self, source: Source) -> str:
         """Embed the source of a cell that has no machine code."""
@@ -71,26 +82,6 @@ class Stages:
         )
         files = dict.fromkeys(place.rpartition(":")[0] for frames in data["places"] for place in frames)
         return _Listing(self._document.embed(data), tuple(files))
-
-    def _kernel(
-        self,
-        kernel: Kernel,
-        listings: Mapping[Language, _Listing],
-        sources: Sequence[Source],
-        quoted: Mapping[str, str],
-    ) -> Shown:
-        named = [name for each in reversed(list(listings.values())) for name in each.files]
-        files = list(self._files(named, sources, quoted))
-        if not (listings or files):
-            return Shown()
-        marks = [
-            [site.address, f"{hazard.rule}: {hazard.message}"]
-            for hazard in kernel.hazards
-            for site in hazard.sites
-        ]
-        payloads = {language.value: listing.payload for language, listing in listings.items()}
-        data = {**payloads, "sources": files, "marks": marks, "marked": kernel.shape.language.value}
-        return Shown(self._document.embed(data), bool(listings))
 
     def _files(
         self, named: list[str], sources: Sequence[Source], quoted: Mapping[str, str]
