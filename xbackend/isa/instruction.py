@@ -46,6 +46,10 @@ class Space(StrEnum):
     GENERIC = "generic"
 
 
+# The spaces through which an access may reach global memory.
+GLOBAL_SPACES = (Space.GLOBAL, Space.GENERIC)
+
+
 class Transfer(StrEnum):
     """Where control goes after an instruction."""
 

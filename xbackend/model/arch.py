@@ -3,6 +3,10 @@
 import re
 from dataclasses import dataclass
 
+# The same on every architecture: a block's threads, a thread's registers, and a multiprocessor's.
+MOST_THREADS, MOST_REGISTERS, ALL_REGISTERS = 1024, 255, 65536
+SECTOR_BYTES = 32
+
 
 @dataclass(frozen=True)
 class Multiprocessor:
@@ -13,7 +17,7 @@ class Multiprocessor:
     shared_bytes: int
     # Named barriers for all its blocks, where they can run out.
     barriers: int | None = None
-    registers: int = 65536
+    registers: int = ALL_REGISTERS
     # The driver keeps this much of the shared memory for each block.
     reserved_shared_bytes: int = 1024
 
@@ -61,7 +65,7 @@ def with_all_features(arch: str) -> str:
     return f"{arch}a" if arch_number(arch) >= _FIRST_SPECIFIC and arch[-1].isdigit() else arch
 
 
-def arch_number(arch: str) -> int:
-    """90 for `sm_90` and `sm_90a`; 0 for a name of another form."""
-    found = re.fullmatch(r"sm_(\d{2,3})[af]?", arch)
+def arch_number(arch: str | None) -> int:
+    """90 for `sm_90` and `sm_90a`; 0 for None, or a name of another form."""
+    found = re.fullmatch(r"sm_(\d{2,3})[af]?", arch or "")
     return int(found[1]) if found else 0

@@ -8,12 +8,13 @@ from numbers import Integral, Real
 from typing import Any
 
 from xbackend.errors import UsageError
+from xbackend.model.arch import MOST_THREADS
 
 Block = int | str | Sequence[int]
 # In the order of the kernel's parameters, or by position or name.
 Arguments = Iterable[Any] | Mapping[int | str, Any]
 
-_MOST_THREADS, _POINTER_BYTES = 1024, 8
+_POINTER_BYTES = 8
 _KEYED = re.compile(r"(?:(\d{1,4})|([A-Za-z_]\w*))\s*=(.*)")
 _ARRAY = re.compile(r"((?:bool|u?int\d|b?float\d|complex\d)\w*):\d[\dx_]*|.+\.npy")
 _INTEGER = re.compile(r"([-+]?(?:0[xX][0-9a-fA-F]{1,16}|\d[\d_]{0,30}))(L?)")
@@ -41,10 +42,10 @@ def block_of(given: Block | None) -> tuple[int, ...]:
         parts = re.split(r"\s*[x,]\s*", given.lower().strip("() "))
         sizes = [int(part) if re.fullmatch(r"\d{1,9}", part) else part for part in parts]
     is_valid = len(sizes) <= 3 and all(isinstance(each, Integral) and int(each) > 0 for each in sizes)
-    if not is_valid or math.prod(sizes) > _MOST_THREADS:
+    if not is_valid or math.prod(sizes) > MOST_THREADS:
         raise UsageError(
             f"block cannot be {given!r}; give up to three sizes, as in 256 or 32x8, "
-            f"with at most {_MOST_THREADS} threads in all"
+            f"with at most {MOST_THREADS} threads in all"
         )
     return (*map(int, sizes), 1, 1)[:3] if sizes else ()
 

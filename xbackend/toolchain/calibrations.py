@@ -30,7 +30,7 @@ def calibration_files() -> list[Path]:
 
 def calibration_for(arch: str | None) -> Calibration | None:
     for folder in (own_folder(), _SHIPPED):
-        path = folder / f"sm_{arch_number(arch or '')}.json"
+        path = folder / f"sm_{arch_number(arch)}.json"
         try:
             found = _load(path, path.stat().st_mtime_ns)
         except OSError:

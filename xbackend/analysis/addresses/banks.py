@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from xbackend.analysis.addresses.memory import MemoryUse
 
-_BANKS, _BANK_BYTES, _WIDEST_BYTES = 32, 4, 16
+_BANKS, BANK_BYTES, WIDEST_BYTES = 32, 4, 16
 # In a cluster, the shared memories of the blocks lie this far apart, and each has its own banks.
-_BLOCK_WINDOW_WORDS = (1 << 24) // _BANK_BYTES
+_BLOCK_WINDOW_WORDS = (1 << 24) // BANK_BYTES
 
 Offsets = tuple[int | None, ...]
 
@@ -22,7 +22,7 @@ def is_matrix(use: MemoryUse) -> bool:
 
 def lane_bytes(use: MemoryUse) -> int:
     # Each addressing lane of a matrix access names a row of 16 bytes.
-    return _WIDEST_BYTES if is_matrix(use) else use.op.bits // 8
+    return WIDEST_BYTES if is_matrix(use) else use.op.bits // 8
 
 
 def _addressing_lanes(use: MemoryUse) -> int:
@@ -35,12 +35,12 @@ def _degree(offsets: Offsets, size: int) -> int:
 
     Wide accesses are served in phases of 128 bytes, and only lanes of one phase can conflict.
     """
-    words = max(1, min(size, _WIDEST_BYTES) // _BANK_BYTES)
+    words = max(1, min(size, WIDEST_BYTES) // BANK_BYTES)
     degree = 1
     for first in range(0, len(offsets), _BANKS // words):
         phase = offsets[first : first + _BANKS // words]
         wanted = {
-            offset // _BANK_BYTES + word for offset in phase if offset is not None for word in range(words)
+            offset // BANK_BYTES + word for offset in phase if offset is not None for word in range(words)
         }
         banks = Counter((round(word / _BLOCK_WINDOW_WORDS), word % _BANKS) for word in wanted)
         # One stray collision, as at the end of a padded row, is not worth a warning.

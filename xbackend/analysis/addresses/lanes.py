@@ -14,7 +14,7 @@ from typing import NamedTuple
 from xbackend.analysis.flow.cfg import ControlFlow
 from xbackend.analysis.flow.definitions import Definitions
 from xbackend.isa import formulas as f
-from xbackend.isa.instruction import Family, Operation, Space, Transfer
+from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Space, Transfer
 from xbackend.isa.semantics import formula_of
 
 ALL_LANES = (1 << f.WARP) - 1
@@ -216,7 +216,7 @@ class Lanes:
         if op.family is not Family.LOAD:
             return value
         # The symbol has no `needs`: no launch argument would tell what was loaded.
-        is_gathered = op.space in (Space.GLOBAL, Space.GENERIC) and value.spread >= Spread.VARYING
+        is_gathered = op.space in GLOBAL_SPACES and value.spread >= Spread.VARYING
         return _symbol(origin, Spread.LOADED if is_gathered else value.spread)
 
     def evaluate(self, formula: f.Formula, position: int) -> Value:

@@ -13,7 +13,7 @@ from xbackend.model.code.shape import Pattern
 
 # The patterns in which the lanes' offsets are known and differ.
 KNOWN_OFFSETS = (Pattern.STRIDED, Pattern.IRREGULAR)
-_ADDRESSED_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
+ADDRESSED_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
 
 
 class MemoryUse(NamedTuple):
@@ -40,7 +40,7 @@ def memory_uses(
         memory_use(position, ops[position], lanes, width)
         for block in flow.order
         for position in flow.blocks[block]
-        if ops[position].space in _ADDRESSED_SPACES and (not only or position in only)
+        if ops[position].space in ADDRESSED_SPACES and (not only or position in only)
     )
     return list(filter(None, uses))
 

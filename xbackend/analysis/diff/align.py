@@ -7,11 +7,11 @@ from itertools import zip_longest
 
 from xbackend.analysis.code import Code
 from xbackend.isa.instruction import Family, Operation, Transfer
+from xbackend.isa.ptx.operation import PTX_NAME
 from xbackend.model.code.difference import Relation, Row
 from xbackend.model.code.verdict import site_of
 
 _SASS_REGISTER = re.compile(r"\b(U?R|U?P|S?B)\d{1,3}\b")
-_PTX_NAME = re.compile(r"(?<![\w.$%])[%A-Za-z_$][\w$]*")
 _NUMBERED_SYMBOL = re.compile(r"[\w$]*(_param_\d+)|(?:__local_depot|\$L__)\w+|_Z[\w$]+")
 _CODE_ADDRESS = re.compile(r"-?0x[0-9a-f]+$|`\(.*\)$|\bLBB\d+$|32@(?:lo|hi)\(.*\)$")
 # Beyond this many instructions, difflib's shortcut for frequent lines keeps it from taking minutes.
@@ -70,7 +70,7 @@ def _sass_skeleton(op: Operation, return_addresses: set[str]) -> str:
 def _ptx_skeleton(op: Operation) -> str:
     registers = {register.partition("#")[0] for register in (*op.defs, *op.uses)}
     operands = ", ".join(op.operands[:-1] if op.targets else op.operands).replace(" ", "")
-    operands = _PTX_NAME.sub(lambda name: "%" if name[0] in registers else name[0], operands)
+    operands = PTX_NAME.sub(lambda name: "%" if name[0] in registers else name[0], operands)
     return f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} " + _NUMBERED_SYMBOL.sub(
         lambda s: s[1] or "", operands
     )

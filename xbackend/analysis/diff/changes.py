@@ -13,7 +13,7 @@ from xbackend.analysis.diff.regressions import (
     resident_warps,
 )
 from xbackend.analysis.grades.grade import grade
-from xbackend.isa.instruction import Family, Space
+from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
 from xbackend.isa.sass.opcodes import FAMILIES
 from xbackend.isa.semantics import skips_cache
 from xbackend.model.code.difference import Change
@@ -196,7 +196,7 @@ def _cache_hints(before: Shape, after: Shape) -> Iterator[Change]:
 def _hint_shares(shape: Shape, kind: Family) -> dict[str, float]:
     bits: Counter[str] = Counter()
     for access in shape.accesses:
-        if access.kind is kind and access.space in (Space.GLOBAL, Space.GENERIC):
+        if access.kind is kind and access.space in GLOBAL_SPACES:
             bits[access.cache_hint] += access.count * access.bits
     return {hint: own / bits.total() for hint, own in sorted((+bits).items())}
 

@@ -4,15 +4,23 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 
-from xbackend.analysis.addresses.banks import Offsets, conflict_degree, is_matrix, lane_bytes
+from xbackend.analysis.addresses.banks import (
+    BANK_BYTES,
+    WIDEST_BYTES,
+    Offsets,
+    conflict_degree,
+    is_matrix,
+    lane_bytes,
+)
 from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, bases, is_global
+from xbackend.analysis.hazards.base import Finding, address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
-from xbackend.isa.instruction import Family, Space
+from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
+from xbackend.model.arch import SECTOR_BYTES
+from xbackend.model.launch import cdiv
 
-_SECTOR_BYTES, _WIDEST_BYTES = 32, 16
-_BANK_BYTES, _MOST_FIELDS = 4, 4
+_MOST_FIELDS = 4
 
 
 def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUse]]:
@@ -55,7 +63,7 @@ def narrow_access(code: Code) -> Finding | None:
             width = max(use.op.bits for use in members) // 8
             possible = max(
                 b
-                for b in (1, 2, 4, 8, _WIDEST_BYTES)
+                for b in (1, 2, 4, 8, WIDEST_BYTES)
                 if not any(n % b for n in (size, start + starts[0], *gaps))
             )
             # With wider loads from the same array elsewhere, these are its tail or its unaligned fallback.
@@ -83,7 +91,7 @@ def uncoalesced(code: Code) -> Finding | None:
         for _, size, members in _contiguous_runs(group):
             for use in members:
                 # The rest of a sector that the same thread reads next comes from the cache.
-                useful = size if use.op.bits >= 8 * _WIDEST_BYTES else min(size, _WIDEST_BYTES)
+                useful = size if use.op.bits >= 8 * WIDEST_BYTES else min(size, WIDEST_BYTES)
                 is_dense = use.lane_stride is not None and abs(use.lane_stride) <= useful
                 if not is_dense and (waste := _waste(use.offsets, max(useful, 1))) >= 2:
                     wasteful.append((waste, use))
@@ -115,12 +123,10 @@ def _waste(offsets: Offsets, size: int) -> float:
     sectors = {
         sector
         for start in starts
-        for sector in range(
-            (start - lowest) // _SECTOR_BYTES, (start - lowest + size - 1) // _SECTOR_BYTES + 1
-        )
+        for sector in range((start - lowest) // SECTOR_BYTES, (start - lowest + size - 1) // SECTOR_BYTES + 1)
     }
     # Fewer lanes than this are a few scalars, such as one result for each row.
-    return len(sectors) / -(-len(starts) * size // _SECTOR_BYTES) if len(starts) > 8 else 1.0
+    return len(sectors) / cdiv(len(starts) * size, SECTOR_BYTES) if len(starts) > 8 else 1.0
 
 
 def bank_conflict(code: Code) -> Finding | None:
@@ -138,12 +144,12 @@ def bank_conflict(code: Code) -> Finding | None:
     degree, worst = found[0]
     # Padding must move a row by a whole bank, and leave it aligned for the widest access.
     copies = [use for use in code.memory if use.op.family is Family.ASYNC_COPY]
-    padding = max(_BANK_BYTES, *map(lane_bytes, shared + copies))
+    padding = max(BANK_BYTES, *map(lane_bytes, shared + copies))
     if _is_interleaved(worst):
         cause = "interleaved"
     elif any(code.ops[position].name == "UTMALDG" for position in code.positions(Family.ASYNC_COPY)):
         cause = "bulk"
     else:
-        cause = "" if padding == lane_bytes(worst) == _BANK_BYTES else "aligned"
+        cause = "" if padding == lane_bytes(worst) == BANK_BYTES else "aligned"
     message = f"{degree} lanes or more of one access want different words of the same bank ({degree}-way)"
     return Finding(message, [use.position for _, use in found], (cause,) if cause else (), padding, degree)

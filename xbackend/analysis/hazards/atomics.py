@@ -3,9 +3,9 @@
 from xbackend.analysis.addresses.lanes import ALL_LANES, Spread
 from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
+from xbackend.analysis.hazards.base import Finding
 from xbackend.isa.formulas import COMPARISONS
-from xbackend.isa.instruction import Family, Space
+from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
 from xbackend.model.code.shape import Pattern
 
 _SWAPS = frozenset(("CAS", "CAST", "EXCH", "cas", "exch"))

@@ -8,7 +8,6 @@ from xbackend.analysis.code import Code
 from xbackend.isa.instruction import Family, Space
 from xbackend.isa.semantics import address_registers, float_limit
 
-GLOBAL_SPACES = (Space.GLOBAL, Space.GENERIC)
 _INDEX_FAMILIES = (Family.INTEGER, Family.MOVE, Family.CONVERT, Family.SPECIAL, Family.CONTROL)
 # Math libraries leave their fast paths only for arguments at least this large.
 _SLOW_PATH_LIMIT = 1e4

@@ -3,9 +3,9 @@
 from xbackend.analysis.addresses.lanes import Value, plus, scaled
 from xbackend.analysis.chains.recurrences import Region
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, slow_path_blocks
+from xbackend.analysis.hazards.base import Finding, address_arithmetic, slow_path_blocks
 from xbackend.isa import formulas
-from xbackend.isa.instruction import Family, Operation, Transfer
+from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Transfer
 from xbackend.isa.sass.operands import INTEGER
 from xbackend.isa.semantics import address_registers, formula_of
 from xbackend.model.code.shape import Pattern

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, slow_path_blocks
-from xbackend.isa.instruction import Family, Operation, Space, Transfer
+from xbackend.analysis.hazards.base import Finding, slow_path_blocks
+from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Space, Transfer
 from xbackend.isa.semantics import address_registers
+from xbackend.model.arch import ALL_REGISTERS, MOST_REGISTERS
 
 _STACK_POINTER = "R1"
 _STACK_SLOT = re.compile(r"\[R1(?:\+(-?0x[0-9a-f]+))?\]")
 _OFFSET_OPERATIONS = ("MOV", "IADD3", "cvt")
-_MOST_REGISTERS, _BLOCK_REGISTERS = 255, 1 << 16
 # Code that spills at its limit leaves no more than these few unused.
 _SPARE_REGISTERS = 7
 
@@ -86,11 +86,11 @@ def spill(code: Code) -> Finding | None:
 
 def register_ceiling(registers: int, block: Sequence[int]) -> tuple[str, ...]:
     """The cause of a spill if the thread is at a hardware limit on registers, which no option can lift."""
-    if registers + _SPARE_REGISTERS >= _MOST_REGISTERS:
+    if registers + _SPARE_REGISTERS >= MOST_REGISTERS:
         return ("most registers",)
     return (
         ("full block",)
-        if block and (registers + _SPARE_REGISTERS) * math.prod(block) >= _BLOCK_REGISTERS
+        if block and (registers + _SPARE_REGISTERS) * math.prod(block) >= ALL_REGISTERS
         else ()
     )
 

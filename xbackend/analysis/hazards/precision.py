@@ -9,7 +9,6 @@ from xbackend.isa.instruction import Family, Operation, Space, Transfer
 from xbackend.isa.semantics import float_conversion
 
 _LEAST_TERMS = 3
-_DATA_SPACES = (Space.GLOBAL, Space.GENERIC, Space.SHARED)
 # Constant bank 4 holds the addresses of a module's own variables, such as a math library's tables.
 _MODULE_VARIABLES = ("c[0x4]", "__cudart")
 # A number other than zero, or one in the compiler's own bank.
@@ -87,7 +86,6 @@ def _reads_doubles(code: Code, consumers: list[int]) -> bool:
     direct = definitions.slice(producers, lambda op: op.name == "MOV")
     return any(
         use.position in direct
-        and use.op.space in _DATA_SPACES
         and use.op.bits >= 64
         and not any(symbol.origin.startswith(_MODULE_VARIABLES) for symbol, _ in use.address.terms)
         for use in code.memory

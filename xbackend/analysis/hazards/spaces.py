@@ -50,7 +50,7 @@ def _written_only_by(code: Code, makers: set[int], register: str, position: int)
 
 def _shared_pointers(code: Code, candidates: set[int]) -> set[int]:
     """Those of these instructions whose result points into shared memory on every path."""
-    is_older = arch_number(code.function.arch or "") < 100
+    is_older = arch_number(code.function.arch) < 100
     window = {*_SHARED_WINDOW, *(_OLDER_SHARED_WINDOW if is_older else ())}
     roots = {
         position

@@ -3,8 +3,9 @@
 from collections import Counter
 from itertools import pairwise
 
+from xbackend.analysis.addresses.memory import ADDRESSED_SPACES
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
+from xbackend.analysis.hazards.base import Finding
 from xbackend.isa.instruction import Family, Operation, Space
 
 _BYTE_PRODUCTS = frozenset(("QGMMA", "IGMMA", "QMMA", "IMMA", "UTCQMMA", "UTCIMMA"))
@@ -99,6 +100,5 @@ def _splits_a_load(code: Code, store: int) -> bool:
     data = [use for use in op.uses if use.partition("#")[0] in op.operands[-1].strip("{} ").split()]
     origins = (code.ops[each] for each in definitions.slice(definitions.producers(store, data), _moves_bytes))
     return any(
-        each.family is Family.LOAD and each.space in (*GLOBAL_SPACES, Space.SHARED) and each.bits >= 32
-        for each in origins
+        each.family is Family.LOAD and each.space in ADDRESSED_SPACES and each.bits >= 32 for each in origins
     )

@@ -1,8 +1,8 @@
 """Work that a pair of clock reads times by mistake."""
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding
-from xbackend.isa.instruction import Family
+from xbackend.analysis.hazards.base import Finding
+from xbackend.isa.instruction import GLOBAL_SPACES, Family
 from xbackend.isa.sass.control import decode_control
 
 

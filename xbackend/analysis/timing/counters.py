@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xbackend.analysis.timing.symptoms import symptoms_of
-from xbackend.model.arch import arch_number
+from xbackend.model.arch import SECTOR_BYTES, arch_number
 from xbackend.model.code.profile import Profile, label
 
 _ACTIVE = ".avg.pct_of_peak_sustained_active"
@@ -13,7 +13,6 @@ _GLOBAL = "l1tex__t_{}_pipe_lsu_mem_global_op_{}.sum"
 _LOCAL = "l1tex__t_requests_pipe_lsu_mem_local_op_{}.sum"
 _USED_BYTES = "smsp__sass_average_data_bytes_per_sector_mem_global_op_{}.ratio"
 _STALL = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
-_SECTOR_BYTES = 32
 # The names that each figure may have. `run --ncu` collects the first.
 _NAMES = {
     "seconds": ("gpu__time_duration.sum", "Duration"),
@@ -136,7 +135,7 @@ def _ratio(part: float | None, whole: float | None) -> float | None:
 
 def _from_used_bytes(values: Mapping[str, float]) -> float | None:
     used = [bytes_ for op in ("ld", "st") if (bytes_ := values.get(label(_USED_BYTES.format(op))))]
-    return _ratio(_SECTOR_BYTES, min(used, default=None))
+    return _ratio(SECTOR_BYTES, min(used, default=None))
 
 
 def _stalls(values: Mapping[str, float]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from xbackend.model.arch import MOST_REGISTERS
 from xbackend.model.code.profile import Profile, Symptom
 from xbackend.model.frontend import frontends
 
@@ -23,7 +24,6 @@ _REMEDIES = {
     "barrier": "do more work between barriers, use smaller blocks, or double-buffer the tiles",
     "pipe": "move work off that pipe: a narrower type, a cheaper operation, or the tensor cores",
 }
-_MOST_REGISTERS = 255
 _AT_MOST_REGISTERS = {"local-memory": "keep fewer values live, or index arrays with constants"}
 # Each leading stall reason's symptom, and what the warps wait for.
 _STALLS = {
@@ -39,7 +39,7 @@ _WASTE_FACTOR, _FEWEST_LANES = 1.4, 24
 
 
 def symptoms_of(profile: Profile) -> tuple[Symptom, ...]:
-    remedies = _REMEDIES | (_AT_MOST_REGISTERS if profile.registers == _MOST_REGISTERS else {})
+    remedies = _REMEDIES | (_AT_MOST_REGISTERS if profile.registers == MOST_REGISTERS else {})
     return tuple(
         Symptom(name, message, remedies[name].format(_hints(name)))
         for name, message in (*_waste_symptoms(profile), *_limit_symptoms(profile))

@@ -87,7 +87,8 @@ def _formula(op: Operation, sources: list[Formula]) -> Formula | None:
     if len(types) < (2 if opcode == "cvt" else 1) or "sat" in op.modifiers:
         return None
     bits = int(types[-1][2])
-    read = partial(signed if types[-1][1] == "s" else unsigned, bits=bits)
+    extend = signed if types[-1][1] == "s" else unsigned
+    read = partial(extend, bits=bits)
     if opcode == "cvt" and min(bits, int(types[0][2])) < 32:
         return Apply(lambda value: unsigned(read(value), int(types[0][2])), (sources[0],))
     if opcode in ("mov", "cvta", "cvt"):
@@ -104,7 +105,6 @@ def _formula(op: Operation, sources: list[Formula]) -> Formula | None:
     if opcode == "selp":
         return Select(sources[2], sources[0], sources[1])
     if opcode == "bfe":
-        extend = signed if types[-1][1] == "s" else unsigned
         return Apply(
             lambda value, start, size: extend(value >> (start & 63), max(1, size & 63)), tuple(sources)
         )

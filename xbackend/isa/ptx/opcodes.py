@@ -3,7 +3,7 @@
 import re
 
 from xbackend.isa.instruction import Family, Space, Transfer
-from xbackend.isa.sass.opcodes import words
+from xbackend.isa.sass.opcodes import by_word, words
 
 TYPE_BITS = {f"{kind}{bits}": bits for kind in "bsuf" for bits in (8, 16, 32, 64, 128)} | {
     "bf16": 16,
@@ -14,15 +14,7 @@ TYPE_BITS = {f"{kind}{bits}": bits for kind in "bsuf" for bits in (8, 16, 32, 64
     "pred": 1,
 }
 
-FLOAT_FAMILIES = {
-    "f32": Family.FP32,
-    "f32x2": Family.FP32,
-    "f64": Family.FP64,
-    "f16": Family.FP16,
-    "f16x2": Family.FP16,
-    "bf16": Family.FP16,
-    "bf16x2": Family.FP16,
-}
+FLOAT_FAMILIES = by_word({Family.FP32: "f32 f32x2", Family.FP64: "f64", Family.FP16: "f16 f16x2 bf16 bf16x2"})
 
 # Opcodes whose family follows from their type.
 ARITHMETIC = words(
@@ -32,9 +24,8 @@ ARITHMETIC = words(
     vset2 vset4 vshl vshr vsub vsub2 vsub4"""
 )
 
-FAMILIES = {
-    opcode: family
-    for family, members in {
+FAMILIES = by_word(
+    {
         Family.MOVE: "mov cvta",
         Family.CONVERT: "cvt",
         Family.SPECIAL: "cos ex2 lg2 rcp rsqrt sin sqrt tanh",
@@ -50,9 +41,8 @@ FAMILIES = {
         Family.CONTROL: "bra brkpt brx call exit ret trap",
         Family.SYSTEM: """alloca applypriority clusterlaunchcontrol createpolicy discard getctarank isspacep
             mapa pmevent prefetch prefetchu setmaxnreg stackrestore stacksave tensormap""",
-    }.items()
-    for opcode in members.split()
-}
+    }
+)
 
 NAMES = {
     (opcode, family): name

@@ -7,7 +7,7 @@ from xbackend.isa.instruction import Family, Lane, Operation, Space, Transfer
 from xbackend.isa.ptx import opcodes as table
 
 _HEAD = re.compile(r"(?:@ ?(!?)([%\w$]+) )?([a-z][a-z0-9]{1,23})((?:\.[\w:]+)*+) ?(.*)")
-_NAME = re.compile(r"(?<![\w.$%])[%A-Za-z_$][\w$]*")
+PTX_NAME = re.compile(r"(?<![\w.$%])[%A-Za-z_$][\w$]*")
 _INTEGER = re.compile(r"-?(?:0|[1-9]\d{0,19}|0[xX][0-9a-fA-F]{1,16})")
 _CLOCKS = ("%clock", "%globaltimer")
 
@@ -27,7 +27,7 @@ def decode(text: str, resolve: Resolve) -> Operation | None:
     family = _family(opcode, types, operands)
     writes = bool(operands) and not operands[0].startswith("[")
     results = int(writes and (opcode not in table.NO_RESULT or "red" in modifiers))
-    groups = [tuple(r for name in _NAME.findall(operand) for r in resolve(name)) for operand in operands]
+    groups = [tuple(r for name in PTX_NAME.findall(operand) for r in resolve(name)) for operand in operands]
     defs = groups[0] if results else ()
     # wgmma accumulates into its result.
     uses = tuple(dict.fromkeys(r for group in groups[0 if opcode == "wgmma" else results :] for r in group))

@@ -1,12 +1,22 @@
 """Facts about SASS opcodes, sm_70 to sm_121."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 from xbackend.isa.instruction import Family, Space, Transfer
+
+T = TypeVar("T")
 
 KNOWN_ARCHITECTURES = frozenset({70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121})
 
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def by_word(groups: Mapping[T, str]) -> dict[str, T]:
+    """For each word of these texts, the key that it is listed under."""
+    return {word: key for key, text in groups.items() for word in text.split()}
 
 
 _FAMILY_MEMBERS = {
@@ -40,86 +50,64 @@ _FAMILY_MEMBERS = {
         UCCTL UGETNEXTWORKID ULEPC UMEMSETS USETMAXREG USETSHMSZ UTMACCTL UVIRTCOUNT""",
     Family.NOP: "NOP",
 }
-FAMILIES = {opcode: family for family, members in _FAMILY_MEMBERS.items() for opcode in members.split()}
+FAMILIES = by_word(_FAMILY_MEMBERS)
 
 # Opcodes that do the work of another one. The uniform datapath's twins are derived below.
-_ALIASES = {
-    "FADD2": "FADD",
-    "FADD32I": "FADD",
-    "FFMA2": "FFMA",
-    "FFMA32I": "FFMA",
-    "FMUL2": "FMUL",
-    "FMUL32I": "FMUL",
-    "IADD": "IADD3",
-    "IADD32I": "IADD3",
-    "VIADD": "IADD3",
-    "MOV32I": "MOV",
-    "MOV64IUR": "MOV",
-    "R2UR": "MOV",
-}
+_ALIASES = by_word(
+    {
+        "FADD": "FADD2 FADD32I",
+        "FFMA": "FFMA2 FFMA32I",
+        "FMUL": "FMUL2 FMUL32I",
+        "IADD3": "IADD IADD32I VIADD",
+        "MOV": "MOV32I MOV64IUR R2UR",
+    }
+)
 UNIFORM = frozenset(opcode for opcode in FAMILIES if opcode[0] == "U" and opcode[1:] in FAMILIES)
 NAMES = _ALIASES | {opcode: _ALIASES.get(opcode[1:], opcode[1:]) for opcode in UNIFORM}
 PACKED = words("FADD2 FFMA2 FMUL2")
 
-TRANSFERS = {
-    "BRA": Transfer.BRANCH,
-    "JMP": Transfer.BRANCH,
-    "BRX": Transfer.INDIRECT,
-    "BRXU": Transfer.INDIRECT,
-    "JMX": Transfer.INDIRECT,
-    "JMXU": Transfer.INDIRECT,
-    "CALL": Transfer.CALL,
-    "RET": Transfer.RETURN,
-    "RTT": Transfer.RETURN,
-    "EXIT": Transfer.EXIT,
-    "KILL": Transfer.EXIT,
-}
+TRANSFERS = by_word(
+    {
+        Transfer.BRANCH: "BRA JMP",
+        Transfer.INDIRECT: "BRX BRXU JMX JMXU",
+        Transfer.CALL: "CALL",
+        Transfer.RETURN: "RET RTT",
+        Transfer.EXIT: "EXIT KILL",
+    }
+)
 
-SPACES = {
-    opcode: space
-    for space, members in {
+SPACES = by_word(
+    {
         Space.GLOBAL: "LDG LDGMC LDGSTS STG ATOMG REDG RED",
         Space.SHARED: "LDS LDSM STS STSM STAS ATOMS REDAS",
         Space.LOCAL: "LDL STL",
         Space.CONSTANT: "LDC LDCU ULDC",
         Space.GENERIC: "LD ST ATOM",
-    }.items()
-    for opcode in members.split()
-}
+    }
+)
 
 # Bits that a memory instruction moves for each thread, by modifier; 32 without one.
-ACCESS_BITS = {
-    "U8": 8,
-    "S8": 8,
-    "U16": 16,
-    "S16": 16,
-    "64": 64,
-    "U64": 64,
-    "S64": 64,
-    "F64": 64,
-    "F32x2": 64,
-    "F16x4": 64,
-    "BF16x4": 64,
-    "128": 128,
-    "F32x4": 128,
-    "F16x8": 128,
-    "BF16x8": 128,
-    "256": 256,
-}
+ACCESS_BITS = by_word(
+    {
+        8: "U8 S8",
+        16: "U16 S16",
+        64: "64 U64 S64 F64 F32x2 F16x4 BF16x4",
+        128: "128 F32x4 F16x8 BF16x8",
+        256: "256",
+    }
+)
 
 # By default an instruction writes its leading predicates and the register after them.
 # These write a fixed number of operands instead.
-RESULT_COUNTS = {
-    opcode: count
-    for count, members in {
+RESULT_COUNTS = by_word(
+    {
         0: """ACQBULK BAR BPT BRA BREAK BRX BRXU BSSY BSYNC CALL CCTL CCTLL CCTLT DEPBAR ENDCOLLECTIVE EXIT
             JMP JMX JMXU KILL LDGSTS NANOSLEEP PMTRIG R2B RET RTT SETCTAID SETLMEMBASE STT STTM SURED SUST
             USETSHMSZ UVIRTCOUNT WARPGROUP WARPSYNC YIELD""",
         1: "FCHK R2P UR2UP",
         2: "DSETP FSETP HSETP2 ISETP PLOP3 PSETP UFSETP UISETP UPLOP3 UPSETP",
-    }.items()
-    for opcode in members.split()
-}
+    }
+)
 # Predicates that directly follow the result of these are carries out.
 CARRY_OUT = words("B2R IADD IADD3 IMAD LEA UCLEA UIADD3 UIMAD ULEA VIMNMX VIMNMX3 VABSDIFF VABSDIFF4")
 TWO_RESULTS = words("LDG TEX TLD TLD4 TXD")

@@ -23,18 +23,16 @@ _BY_FAMILY = {
     Family.NOP: "none",
     Family.UNKNOWN: "unknown",
 }
-_EXCEPTIONS = {
-    opcode: pipe
-    for pipe, opcodes in {
+_EXCEPTIONS = sass_opcodes.by_word(
+    {
         "fma": "FADD FADD2 FADD32I FFMA FFMA2 FFMA32I FMUL FMUL2 FMUL32I FSWZADD IDP IDP4A IMAD IMUL IMUL32I",
         "alu": "F2FP F2IP I2FP I2I I2IP VOTE HMNMX2",
         "xu": "BREV FLO POPC",
         "lsu": "LDGSTS",
         "constant": "LDC",
         "uniform": "LDCU R2UR S2UR VOTEU",
-    }.items()
-    for opcode in opcodes.split()
-}
+    }
+)
 
 
 def pipe_of(opcode: str) -> str:

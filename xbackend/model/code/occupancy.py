@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from xbackend.model.arch import ARCHITECTURES, arch_number
+from xbackend.isa.formulas import WARP
+from xbackend.model.arch import ARCHITECTURES, MOST_REGISTERS, MOST_THREADS, arch_number
 from xbackend.model.launch import cdiv
 
-_WARP, _SCHEDULERS, _MOST_THREADS, _MOST_REGISTERS = 32, 4, 1024, 255
+_SCHEDULERS = 4
 # Registers are handed to a warp, and shared memory to a block, in units of these.
 _REGISTER_UNIT, _SHARED_UNIT = 256, 128
 
@@ -25,17 +26,17 @@ def occupancy(
     arch: str | None, threads: int, registers: int | None, shared_bytes: int | None, barriers: int = 1
 ) -> Occupancy | None:
     """The theoretical occupancy, with as much of the L1 cache as possible given to shared memory."""
-    facts = ARCHITECTURES.get(f"sm_{arch_number(arch or '')}")
+    facts = ARCHITECTURES.get(f"sm_{arch_number(arch)}")
     if facts is None or registers is None or threads < 1:
         return None
-    unit, warps = facts.multiprocessor, cdiv(threads, _WARP)
-    warp_registers = cdiv(max(registers, 1) * _WARP, _REGISTER_UNIT) * _REGISTER_UNIT
+    unit, warps = facts.multiprocessor, cdiv(threads, WARP)
+    warp_registers = cdiv(max(registers, 1) * WARP, _REGISTER_UNIT) * _REGISTER_UNIT
     # Each scheduler has its own quarter of the registers.
     warps_by_registers = unit.registers // _SCHEDULERS // warp_registers * _SCHEDULERS
     shared = cdiv((shared_bytes or 0) + unit.reserved_shared_bytes, _SHARED_UNIT) * _SHARED_UNIT
     allowed = {
-        "threads": unit.threads // _WARP // warps if threads <= _MOST_THREADS else 0,
-        "registers": warps_by_registers // warps if registers <= _MOST_REGISTERS else 0,
+        "threads": unit.threads // WARP // warps if threads <= MOST_THREADS else 0,
+        "registers": warps_by_registers // warps if registers <= MOST_REGISTERS else 0,
         "shared memory": unit.shared_bytes // shared,
         "blocks": unit.blocks,
     }
@@ -44,5 +45,5 @@ def occupancy(
     blocks = min(allowed.values())
     limiters = tuple(name for name, most in allowed.items() if most == blocks)
     return Occupancy(
-        threads, blocks, blocks * warps, round(blocks * warps * _WARP / unit.threads, 4), limiters
+        threads, blocks, blocks * warps, round(blocks * warps * WARP / unit.threads, 4), limiters
     )
