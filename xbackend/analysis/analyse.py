@@ -105,12 +105,11 @@ def code_of(kernel: Kernel) -> Code | None:
 
 
 def _listing(code: Code) -> Iterator[ListingLine]:
-    flow = code.flow
     for position, each in enumerate(code.function.instructions):
         yield ListingLine(
             address=each.address,
             text=each.op.text,
             source=each.source,
             control=None if each.control is None else decode_control(each.control),
-            loop_depth=loop.nesting if (loop := flow.innermost_loop.get(flow.block_of[position])) else 0,
+            loop_depth=loop.nesting if (loop := code.flow.loop_at(position)) else 0,
         )

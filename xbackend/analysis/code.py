@@ -12,7 +12,7 @@ from xbackend.analysis.flow.cfg import ControlFlow, control_flow
 from xbackend.analysis.flow.definitions import Definitions
 from xbackend.isa.constant_bank import launch_constants
 from xbackend.isa.formulas import WARP
-from xbackend.isa.instruction import Family, Function, Instruction, Language, Operation
+from xbackend.isa.instruction import Family, Function, Instruction, Language, Operation, Space
 from xbackend.isa.sass.opcodes import KNOWN_ARCHITECTURES
 from xbackend.model.arch import arch_number
 from xbackend.model.code.shape import Pattern, format_address
@@ -43,8 +43,7 @@ class Code:
     @property
     def gaps(self) -> list[int]:
         """Positions after which code is missing from a loop, or from a function that has none."""
-        in_loop = self.flow.innermost_loop
-        return [gap for gap in self.function.gaps if not in_loop or self.flow.block_of[gap] in in_loop]
+        return [gap for gap in self.function.gaps if not self.flow.loops or self.flow.loop_at(gap)]
 
     def place(self, address: int) -> str:
         return format_address(self.function.language, address)
@@ -121,6 +120,11 @@ class Code:
             row._replace(needs=use.needs) if use.needs is not None and row.pattern is Pattern.STRIDED else use
             for use, row in zip(uses, rows, strict=True)
         ]
+
+    @cached_property
+    def shared(self) -> dict[int, MemoryUse]:
+        """The accesses to shared memory, by position."""
+        return {use.position: use for use in self.memory if use.op.space is Space.SHARED}
 
     @cached_property
     def _by_family(self) -> dict[Family, list[int]]:

@@ -172,8 +172,7 @@ def _outside_subroutines(code: Code, kinds: Kinds) -> Iterable[Operation]:
 
     The slow path of an exact division approximates and flushes, which says nothing about the math mode.
     """
-    flow = code.flow
-    inside = Counter(code.ops[p].mnemonic for block in flow.subroutine_blocks for p in flow.blocks[block])
+    inside = Counter(code.ops[p].mnemonic for p in code.flow.positions(code.flow.subroutine_blocks))
     return (op for op, count in kinds if count > inside[op.mnemonic])
 
 

@@ -24,15 +24,13 @@ def in_flight(code: Code) -> list[InFlight]:
     # An unrolled loop and its remainders read the same arrays.
     by_arrays: dict[tuple[str, ...], InFlight] = {}
     for loop in flow.loops:
-        body = [
-            position for block in loop.blocks if block in loop.own_blocks for position in flow.blocks[block]
-        ]
+        body = flow.positions(block for block in loop.blocks if block in loop.own_blocks)
         if own := [loads[position] for position in body if position in loads]:
             arrays = tuple(sorted({b for use in own for b in bases(use) if is_parameter(code.function, b)}))
             most = InFlight(*_peak_in_flight(code, body, loads.keys()), in_loop=True)
             by_arrays[arrays] = max(most, by_arrays.get(arrays, most))
     found = [by_arrays[arrays] for arrays in sorted(by_arrays)]
-    rest = [p for block in flow.order if block not in flow.innermost_loop for p in flow.blocks[block]]
+    rest = flow.positions(block for block in flow.order if block not in flow.innermost_loop)
     if total := len(loads.keys() & rest):
         count, size = _peak_in_flight(code, rest, loads.keys())
         found.append(InFlight(count, size, False, total > count))

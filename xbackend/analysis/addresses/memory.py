@@ -27,6 +27,11 @@ class MemoryUse(NamedTuple):
     # None if every lane's address is known. Otherwise the launch constants that it depends on, if any.
     needs: tuple[str, ...] | None = None
 
+    @property
+    def starts(self) -> set[int]:
+        """The distinct offsets of the lanes that take part."""
+        return {offset for offset in self.offsets if offset is not None}
+
 
 def memory_uses(
     definitions: Definitions, flow: ControlFlow, lanes: Lanes, width: int, only: frozenset[int]

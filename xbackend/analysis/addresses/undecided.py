@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import address_arithmetic, address_makers, is_global, slow_path_blocks
+from xbackend.analysis.hazards.base import (
+    address_arithmetic,
+    address_makers,
+    is_global,
+    outside_slow_paths,
+)
 from xbackend.isa.constant_bank import is_parameter, parameter_number, size_operands
 from xbackend.isa.instruction import Space
 from xbackend.model.code.shape import Missing, Pattern, Undecided
@@ -21,14 +26,11 @@ _REASONS = {
 def undecided(code: Code) -> Iterator[Undecided]:
     uses = [use for use in code.memory if use.op.space is Space.SHARED or is_global(use)]
     needing_block = _using_thread_y_or_z(code, uses) if code.lacks_block else set()
-    uses = [use for use in uses if use.needs is not None or use.position in needing_block]
-    slow = slow_path_blocks(code) if uses else set()
+    in_doubt = {use.position: use for use in uses if use.needs is not None or use.position in needing_block}
     found: dict[Missing, list[MemoryUse]] = {missing: [] for missing in Missing}
-    for use in uses:
-        for missing in (
-            () if code.flow.block_of[use.position] in slow else _missing_facts(code, use, needing_block)
-        ):
-            found[missing].append(use)
+    for position in outside_slow_paths(code, list(in_doubt)):
+        for missing in _missing_facts(code, in_doubt[position], needing_block):
+            found[missing].append(in_doubt[position])
     for missing, own in found.items():
         if own:
             spaces = {use.op.space is Space.SHARED for use in own}

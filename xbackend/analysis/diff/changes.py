@@ -78,7 +78,7 @@ def gains_overlap(before: Code, after: Code) -> bool:
 
 
 def _copies_ahead(code: Code) -> int:
-    return sum(code.flow.block_of[p] in code.flow.innermost_loop for p in code.positions(Family.ASYNC_COPY))
+    return sum(1 for position in code.positions(Family.ASYNC_COPY) if code.flow.loop_at(position))
 
 
 def _severities(before: Sequence[Hazard], after: Sequence[Hazard]) -> Iterator[Change]:

@@ -1,7 +1,7 @@
 """Basic blocks, dominators and natural loops."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -46,6 +46,18 @@ class ControlFlow:
         while block != _ROOT:
             yield block
             block = self.immediate_dominators.get(block, _ROOT)
+
+    def loop_at(self, position: int) -> NaturalLoop | None:
+        """The innermost loop around an instruction."""
+        return self.innermost_loop.get(self.block_of[position])
+
+    def on_every_trip(self, loop: NaturalLoop) -> set[int]:
+        """The blocks that no trip of the loop can avoid."""
+        return set(loop.blocks).intersection(*map(self.dominators, loop.latches))
+
+    def positions(self, blocks: Iterable[int]) -> list[int]:
+        """The instructions of these blocks."""
+        return [position for block in blocks for position in self.blocks[block]]
 
 
 def control_flow(function: Function) -> ControlFlow:

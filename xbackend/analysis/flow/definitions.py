@@ -37,7 +37,7 @@ class Definitions:
             op = self.ops[block[-1]]
             if body := flow.called_blocks.get(number):
                 if body[0] not in effects:
-                    ops = [self.ops[position] for each in body for position in flow.blocks[each]]
+                    ops = [self.ops[position] for position in flow.positions(body)]
                     effects[body[0]] = (
                         tuple({r for o in ops for r in o.defs}),
                         tuple({r for o in ops for r in o.uses}),
@@ -144,6 +144,10 @@ class Definitions:
                 found |= fresh
                 pending.extend(fresh)
         return found
+
+    def behind(self, readers: Iterable[int], passes: Callable[[Operation], bool]) -> set[int]:
+        """The slice from what these instructions read. They need not pass themselves."""
+        return self.slice((each for reader in readers for each in self.producers(reader)), passes)
 
 
 # Long runs of predicated writes to one register would otherwise cost quadratic time.

@@ -52,10 +52,8 @@ def find_hazards(code: Code, origin: str, resources: Resources) -> tuple[Hazard,
         # ptxas's own count overrules a pattern that only looks like a spill.
         is_ruled_out = not code.understood or (rule == "spill" and resources.spill_store_bytes == 0)
         if not is_ruled_out and (found := find(code)):
-            shown, advice = (
-                list(dict.fromkeys(found.positions)),
-                remedy(rule, origin, found.causes, found.size),
-            )
+            shown = list(dict.fromkeys(found.positions))
+            advice = remedy(rule, origin, found.causes, found.size)
             hazards.append(
                 Hazard(rule, found.message, advice, len(shown), cite(code.at(shown[:6])), found.severity)
             )

@@ -16,7 +16,7 @@ from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding, address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
-from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
+from xbackend.isa.instruction import GLOBAL_SPACES, Family
 from xbackend.model.arch import SECTOR_BYTES
 from xbackend.model.launch import cdiv
 
@@ -27,7 +27,7 @@ def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUs
     """Groups of accesses of one kind, in one loop, whose addresses differ by constants alone."""
     groups: dict[object, list[MemoryUse]] = {}
     for use in uses:
-        loop = code.flow.innermost_loop.get(code.flow.block_of[use.position])
+        loop = code.flow.loop_at(use.position)
         key = (use.op.family, use.address.terms, use.address.lanes, loop and loop.header)
         groups.setdefault(key, []).append(use)
     return groups.values()
@@ -57,7 +57,7 @@ def narrow_access(code: Code) -> Finding | None:
     found: list[int] = []
     first = None
     for group in _neighbours(code, (use for use in loads if use.pattern in KNOWN_OFFSETS)):
-        starts = sorted({offset for offset in group[0].offsets if offset is not None})
+        starts = sorted(group[0].starts)
         gaps = {following - start for start, following in pairwise(starts)}
         for start, size, members in _contiguous_runs(group):
             width = max(use.op.bits for use in members) // 8
@@ -130,7 +130,7 @@ def _waste(offsets: Offsets, size: int) -> float:
 
 
 def bank_conflict(code: Code) -> Finding | None:
-    shared = [use for use in code.memory if use.op.space is Space.SHARED]
+    shared = list(code.shared.values())
     found = [
         (degree, use)
         for use in shared

@@ -3,9 +3,9 @@
 from xbackend.analysis.addresses.lanes import ALL_LANES, Spread
 from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding
+from xbackend.analysis.hazards.base import Finding, finding
 from xbackend.isa.formulas import COMPARISONS
-from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
+from xbackend.isa.instruction import GLOBAL_SPACES, Family
 from xbackend.model.code.shape import Pattern
 
 _SWAPS = frozenset(("CAS", "CAST", "EXCH", "cas", "exch"))
@@ -21,7 +21,7 @@ def _global_atomics(code: Code) -> list[MemoryUse]:
 
 def global_atomic(code: Code) -> Finding | None:
     found = [use.position for use in _global_atomics(code) if use.pattern is Pattern.GATHER]
-    shared = (use for use in code.memory if use.op.space is Space.SHARED and use.op.family is Family.ATOMIC)
+    shared = (use for use in code.shared.values() if use.op.family is Family.ATOMIC)
     if not found or any(use.pattern in (Pattern.GATHER, Pattern.UNKNOWN) for use in shared):
         return None
     return Finding(
@@ -43,11 +43,7 @@ def contended_atomic(code: Code) -> Finding | None:
         and code.lanes.active_lanes(use.position) == ALL_LANES
         and not _is_selective(code, use.position)
     ]
-    return (
-        Finding("all lanes of a warp add floats to one address, which takes them one at a time", found)
-        if found
-        else None
-    )
+    return finding("all lanes of a warp add floats to one address, which takes them one at a time", found)
 
 
 def _is_selective(code: Code, position: int) -> bool:
@@ -79,7 +75,7 @@ def fenced_atomic(code: Code) -> Finding | None:
         is_fenced = fence is not None or not _ORDERINGS.isdisjoint(use.op.modifiers)
         if is_fenced and not _is_a_signal(code, use) and not _result_is_used(code, use.position):
             found += [use.position] if fence is None else [fence, use.position]
-    return Finding("an atomic whose result is unused waits for a memory fence", found) if found else None
+    return finding("an atomic whose result is unused waits for a memory fence", found)
 
 
 def _fence_before(code: Code, position: int, fences: list[int]) -> int | None:

@@ -24,6 +24,11 @@ class Finding(NamedTuple):
     severity: float = 0
 
 
+def finding(message: str, positions: list[int]) -> Finding | None:
+    """A finding, if any instruction shows it."""
+    return Finding(message, positions) if positions else None
+
+
 def slow_path_blocks(code: Code) -> set[int]:
     """The blocks of math slow paths: those behind a test against a huge float, and what only they call."""
     flow = code.flow
@@ -34,6 +39,11 @@ def slow_path_blocks(code: Code) -> set[int]:
             slow.add(block)
     callers = flow.called_blocks.keys() - slow - flow.subroutine_blocks
     return slow | flow.subroutine_blocks.difference(*(flow.called_blocks[caller] for caller in callers))
+
+
+def outside_slow_paths(code: Code, positions: list[int]) -> list[int]:
+    slow = slow_path_blocks(code) if positions else set()
+    return [position for position in positions if code.flow.block_of[position] not in slow]
 
 
 def _tests_for_huge(code: Code, before: int) -> bool:

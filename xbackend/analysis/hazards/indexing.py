@@ -3,7 +3,12 @@
 from xbackend.analysis.addresses.lanes import Value, plus, scaled
 from xbackend.analysis.chains.recurrences import Region
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding, address_arithmetic, slow_path_blocks
+from xbackend.analysis.hazards.base import (
+    Finding,
+    address_arithmetic,
+    finding,
+    outside_slow_paths,
+)
 from xbackend.isa import formulas
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Transfer
 from xbackend.isa.sass.operands import INTEGER
@@ -20,9 +25,7 @@ def wide_index(code: Code) -> Finding | None:
     if divisions and (found := sorted(divisions & address_arithmetic(code, accesses))):
         return Finding("a 64-bit division or remainder feeds an address", found)
     found = [position for loop in code.loops for position in _wide_counter(loop)]
-    slow = slow_path_blocks(code) if found else set()
-    found = [position for position in found if code.flow.block_of[position] not in slow]
-    return Finding("a loop over memory counts in 64 bits", found) if found else None
+    return finding("a loop over memory counts in 64 bits", outside_slow_paths(code, found))
 
 
 def _wide_divisions(code: Code) -> set[int]:
@@ -99,11 +102,7 @@ def negative_index(code: Code) -> Finding | None:
         tests = [p for p in _conditions(code, position) if _tests_sign_of_load(code, p)]
         if tests and _brings_in_a_length(code, position, tests[0]):
             found += [tests[0], position]
-    return (
-        Finding("a loaded index is checked for Python's negative wrap-around before it is used", found)
-        if found
-        else None
-    )
+    return finding("a loaded index is checked for Python's negative wrap-around before it is used", found)
 
 
 def _conditions(code: Code, position: int) -> list[int]:
@@ -126,8 +125,8 @@ def _tests_sign_of_load(code: Code, position: int) -> bool:
     against_zero = not set(op.sources[:2]).isdisjoint(("RZ", "URZ", "0", "-1", "-0x1"))
     if not (_is_sign_shift(op) or (is_ordering and is_signed and against_zero)):
         return False
-    origins = code.definitions.slice(
-        code.definitions.producers(position), lambda each: each.name in ("MOV", "cvt") or _is_sign_shift(each)
+    origins = code.definitions.behind(
+        [position], lambda each: each.name in ("MOV", "cvt") or _is_sign_shift(each)
     )
     return any(
         code.ops[each].family is Family.LOAD and code.ops[each].space in GLOBAL_SPACES for each in origins

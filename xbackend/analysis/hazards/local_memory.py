@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding, slow_path_blocks
+from xbackend.analysis.hazards.base import Finding, finding, outside_slow_paths, slow_path_blocks
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Space, Transfer
 from xbackend.isa.semantics import address_registers
 from xbackend.model.arch import ALL_REGISTERS, MOST_REGISTERS
@@ -59,14 +59,12 @@ def _is_stack_base(operand: str) -> bool:
 
 
 def _indexed_accesses(code: Code, accesses: list[int]) -> list[int]:
-    computed = [position for position in accesses if _is_computed(code, position)]
-    slow = slow_path_blocks(code) if computed else set()
-    return [position for position in computed if code.flow.block_of[position] not in slow]
+    return outside_slow_paths(code, [position for position in accesses if _is_computed(code, position)])
 
 
 def local_array(code: Code) -> Finding | None:
     found = _indexed_accesses(code, local_accesses(code))
-    return Finding("an array with a run-time index lives in local memory", found) if found else None
+    return finding("an array with a run-time index lives in local memory", found)
 
 
 def spill(code: Code) -> Finding | None:
@@ -78,7 +76,7 @@ def spill(code: Code) -> Finding | None:
     if not hot:
         return None
     stores = sum(code.ops[position].family is Family.STORE for position in hot)
-    where = "in a loop" if code.flow.block_of[hot[0]] in code.flow.innermost_loop else "on the main path"
+    where = "in a loop" if code.flow.loop_at(hot[0]) else "on the main path"
     message = f"registers spill to the stack {where}: {stores} store(s) and {len(hot) - stores} load(s)"
     highest = max((int(each[1:]) for each in code.definitions.written if each[0] == "R"), default=0)
     return Finding(message, hot, register_ceiling(highest + 1, code.block), severity=len(hot))
@@ -141,27 +139,12 @@ def _on_hot_path(code: Code, positions: list[int]) -> list[int]:
     """Of these positions, those that run on every trip of a loop, then those on every path to a result."""
     # A subroutine saves registers by convention, not for want of them.
     flow, slow = code.flow, slow_path_blocks(code) | code.flow.subroutine_blocks
-    every_trip = {
-        block
-        for loop in flow.loops
-        for block in set.intersection(
-            *(_dominators_within(code, latch, loop.header) for latch in loop.latches)
-        )
-    }
+    every_trip = {block for loop in flow.loops for block in flow.on_every_trip(loop)}
     blocks = {flow.block_of[position] for position in positions} - slow
     looping = [position for position in positions if flow.block_of[position] in blocks & every_trip]
     rest = blocks - every_trip
     unavoidable = [] if _writes_without(code, rest) else [p for p in positions if flow.block_of[p] in rest]
     return looping + unavoidable
-
-
-def _dominators_within(code: Code, latch: int, header: int) -> set[int]:
-    found = set()
-    for block in code.flow.dominators(latch):
-        found.add(block)
-        if block == header:
-            break
-    return found
 
 
 def _writes_without(code: Code, avoided: set[int]) -> bool:

@@ -71,7 +71,7 @@ def _words_from_parameters(code: Code, store: int) -> Iterator[tuple[int, str]]:
 
 def _copies_in_a_loop(code: Code, store: int) -> bool:
     """A large struct is copied by a loop that reads the parameters at a running offset."""
-    if slot_words(code.ops[store]) or code.flow.block_of[store] not in code.flow.innermost_loop:
+    if slot_words(code.ops[store]) or not code.flow.loop_at(store):
         return False
     loads = [code.ops[each] for each in code.definitions.producers(store, _data_registers(code, store))]
     return bool(loads) and all(op.name in ("LDC", "LDCU") and op.uses and "c[0x0]" in op.text for op in loads)

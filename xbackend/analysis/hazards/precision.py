@@ -37,11 +37,8 @@ def fp64(code: Code) -> Finding | None:
 
 def _causes(code: Code, doubles: list[int]) -> tuple[str, ...]:
     """What brought the doubles in: constants, a parameter, or the type of a variable."""
-    ops, definitions = code.ops, code.definitions
-    inputs = definitions.slice(
-        (each for position in doubles for each in definitions.producers(position)),
-        lambda op: op.name == "MOV",
-    )
+    ops = code.ops
+    inputs = code.definitions.behind(doubles, lambda op: op.name == "MOV")
     copies = [each for each in inputs if ops[each].name == "MOV" or ops[each].space is Space.CONSTANT]
     operands = {source.strip("-|") for position in (*doubles, *copies) for source in ops[position].sources}
     has_parameter = any(is_parameter(code.function, operand) for operand in operands)
@@ -76,14 +73,12 @@ def _calls_fp64(code: Code, position: int) -> bool:
     if code.ops[position].transfer is not Transfer.CALL:
         return False
     called = code.flow.called_blocks.get(code.flow.block_of[position], ())
-    return any(code.ops[each].family is Family.FP64 for block in called for each in code.flow.blocks[block])
+    return any(code.ops[each].family is Family.FP64 for each in code.flow.positions(called))
 
 
 def _reads_doubles(code: Code, consumers: list[int]) -> bool:
     """Whether one of these takes a double straight from an array."""
-    definitions = code.definitions
-    producers = {producer for position in consumers for producer in definitions.producers(position)}
-    direct = definitions.slice(producers, lambda op: op.name == "MOV")
+    direct = code.definitions.behind(consumers, lambda op: op.name == "MOV")
     return any(
         use.position in direct
         and use.op.bits >= 64

@@ -2,7 +2,12 @@
 
 from xbackend.analysis.addresses.memory import MemoryUse, memory_use
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding, address_makers, slow_path_blocks
+from xbackend.analysis.hazards.base import (
+    Finding,
+    address_makers,
+    finding,
+    outside_slow_paths,
+)
 from xbackend.isa.instruction import Family, Operation, Space
 from xbackend.isa.semantics import address_registers
 from xbackend.model.arch import arch_number
@@ -31,7 +36,7 @@ def generic_access(code: Code) -> Finding | None:
     shared = _shared_pointers(code, code.definitions.slice(starts, lambda op: op.family in _POINTER_FAMILIES))
     found = [p for p in accesses if any(_written_only_by(code, shared, word, p) for word in words[p])]
     message = "shared memory is reached through a generic pointer, which is slower than LDS and STS"
-    return Finding(message, found) if found else None
+    return finding(message, found)
 
 
 def _address_words(op: Operation, is_ptx: bool) -> list[str]:
@@ -92,12 +97,11 @@ def divergent_constant(code: Code) -> Finding | None:
         if (op := code.ops[position]).space is Space.CONSTANT and op.uses and not op.uniform
         if not op.sources[0].startswith(_OWN_BANKS)
     ]
-    slow = slow_path_blocks(code) if reads else set()
-    uses = (memory_use(p, code.ops[p], code.lanes) for p in reads if code.flow.block_of[p] not in slow)
+    uses = (memory_use(p, code.ops[p], code.lanes) for p in outside_slow_paths(code, reads))
     known, loaded = {}, []
     per_lane = {use.position for use in code.memory if use.pattern in _PER_LANE} if reads else set()
     for use in filter(None, uses):
-        if (count := len(set(use.offsets) - {None})) > 1:
+        if (count := len(use.starts)) > 1:
             known[use.position] = count
         elif use.address.spread and _is_indexed_by(code, use, per_lane):
             loaded.append(use.position)

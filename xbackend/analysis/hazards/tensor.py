@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from xbackend.analysis.addresses.memory import ADDRESSED_SPACES
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding
-from xbackend.isa.instruction import Family, Operation, Space
+from xbackend.analysis.hazards.base import Finding, finding
+from xbackend.isa.instruction import Family, Operation
 
 _BYTE_PRODUCTS = frozenset(("QGMMA", "IGMMA", "QMMA", "IMMA", "UTCQMMA", "UTCIMMA"))
 _BYTE_TYPES = frozenset(("e4m3", "e5m2", "s8", "u8"))
@@ -38,7 +38,7 @@ def serialized_wgmma(code: Code) -> Finding | None:
         )
         if block_of[first] == block_of[second] and is_inserted and is_needless:
             found += [first, wait, second]
-    return Finding("each wgmma is awaited before the next starts, so none overlap", found) if found else None
+    return finding("each wgmma is awaited before the next starts, so none overlap", found)
 
 
 def _wait_after(code: Code, product: int) -> int | None:
@@ -53,14 +53,14 @@ def _wait_after(code: Code, product: int) -> int | None:
 
 def _is_unrolled(code: Code, products: list[int]) -> bool:
     """Whether the source has one product a trip, as the remainder of an unrolled loop shows."""
-    loops = Counter(code.flow.innermost_loop.get(code.flow.block_of[each]) for each in products)
+    loops = Counter(code.flow.loop_at(each) for each in products)
     return any(loop and count == 1 for loop, count in loops.items())
 
 
 def operand_layout(code: Code) -> Finding | None:
     found = transposed_bytes(code)
     message = "an 8-bit matrix operand is not contiguous along K, so it is transposed a byte at a time"
-    return Finding(message, found) if found else None
+    return finding(message, found)
 
 
 def transposed_bytes(code: Code) -> list[int]:
@@ -68,19 +68,16 @@ def transposed_bytes(code: Code) -> list[int]:
 
     Tensor cores take 8-bit operands only with K contiguous, and no instruction transposes bytes.
     """
-    ops, definitions = code.ops, code.definitions
+    ops = code.ops
     products = [position for position in code.positions(Family.TENSOR) if _multiplies_bytes(ops[position])]
     if not products:
         return []
-    loops = [code.flow.innermost_loop.get(code.flow.block_of[position]) for position in products]
+    loops = [code.flow.loop_at(position) for position in products]
     repeated = {block for loop in loops if loop for block in loop.blocks}
     single = [
-        use.position
-        for use in code.memory
-        if use.op.space is Space.SHARED and use.op.bits == 8
-        if not repeated or code.flow.block_of[use.position] in repeated
+        p for p in code.shared if ops[p].bits == 8 and (not repeated or code.flow.block_of[p] in repeated)
     ]
-    feeding = definitions.slice({each for p in products for each in definitions.producers(p)}, _moves_bytes)
+    feeding = code.definitions.behind(products, _moves_bytes)
     found = [p for p in single if p in feeding or (ops[p].family is Family.STORE and _splits_a_load(code, p))]
     return found if len(found) >= _LEAST_BYTES else []
 

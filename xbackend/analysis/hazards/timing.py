@@ -1,7 +1,7 @@
 """Work that a pair of clock reads times by mistake."""
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding
+from xbackend.analysis.hazards.base import Finding, finding
 from xbackend.isa.instruction import GLOBAL_SPACES, Family
 from xbackend.isa.sass.control import decode_control
 
@@ -19,11 +19,7 @@ def load_in_timed_region(code: Code) -> Finding | None:
             waiter = _first_waiter(code, load, last)
             if waiter is not None and waiter > first:
                 found += [load, first, waiter]
-    return (
-        Finding("a load is still in flight at the first clock read, so its latency is timed too", found)
-        if found
-        else None
-    )
+    return finding("a load is still in flight at the first clock read, so its latency is timed too", found)
 
 
 def _first_waiter(code: Code, load: int, stop: int) -> int | None:

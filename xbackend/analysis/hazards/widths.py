@@ -57,7 +57,7 @@ def _is_adjacent(code: Code, position: int) -> bool:
     use = memory_use(position, code.ops[position], code.lanes)
     if use is None or not use.offsets:
         return False
-    starts = {offset for offset in use.offsets if offset is not None}
+    starts = use.starts
     return (
         len(starts) == len(use.offsets) and max(starts) - min(starts) == (len(starts) - 1) * use.op.bits // 8
     )

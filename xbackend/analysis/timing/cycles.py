@@ -37,9 +37,8 @@ def predict(code: Code, loop: NaturalLoop, calibration: Calibration | None) -> P
     body = code.at(positions)
     if any(each.control is None for each in body):
         return Prediction(len(body), "the listing has no control codes", ISSUE, {ISSUE: len(body)})
-    shared = {use.position: use for use in code.memory if use.op.space is Space.SHARED}
-    why_bound = next(_reasons_for_lower_bound(code, loop, positions, shared, calibration), "")
-    trip = steady_trip(steps_of(code, positions, shared, bool(why_bound)), calibration or Calibration())
+    why_bound = next(_reasons_for_lower_bound(code, loop, positions, calibration), "")
+    trip = steady_trip(steps_of(code, positions, bool(why_bound)), calibration or Calibration())
     parts = {cause: float(cycles) for cause, cycles in trip.parts.most_common() if cycles}
     critical = [index for index, cycles in trip.blame.most_common(_CRITICAL_SITES) if cycles]
     return Prediction(
@@ -64,21 +63,18 @@ def _limiter(parts: Mapping[str, float]) -> str:
 
 def always_run(code: Code, loop: NaturalLoop) -> list[int]:
     """The instructions that every trip runs, with those of an inner loop once."""
-    flow = code.flow
-    certain = set(loop.blocks).intersection(*map(flow.dominators, loop.latches))
-    return [position for block in loop.blocks if block in certain for position in flow.blocks[block]]
+    certain = code.flow.on_every_trip(loop)
+    return code.flow.positions(block for block in loop.blocks if block in certain)
 
 
-def steps_of(
-    code: Code, positions: Sequence[int], shared: Mapping[int, MemoryUse], at_least: bool
-) -> list[WarpStep]:
+def steps_of(code: Code, positions: Sequence[int], at_least: bool) -> list[WarpStep]:
     """These instructions as steps for the simulated warp.
 
     `at_least` asks for a lower bound: guarded instructions do not run, and forward branches are not taken.
     """
     steps = []
     for position, following in zip(positions, [*positions[1:], None], strict=True):
-        instruction, access = code.function.instructions[position], shared.get(position)
+        instruction, access = code.function.instructions[position], code.shared.get(position)
         op, use = instruction.op, use_of(instruction.op)
         kind = _cost_kind(instruction, access)
         if op.family is Family.LOAD and op.space in _FAR_SPACES:
@@ -112,14 +108,10 @@ def _cost_kind(instruction: Instruction, access: MemoryUse | None) -> str | None
 
 
 def _reasons_for_lower_bound(
-    code: Code,
-    loop: NaturalLoop,
-    positions: Sequence[int],
-    shared: Mapping[int, MemoryUse],
-    calibration: Calibration | None,
+    code: Code, loop: NaturalLoop, positions: Sequence[int], calibration: Calibration | None
 ) -> Iterator[str]:
-    flow, arch = code.flow, code.function.arch
-    everything = [code.ops[position] for block in loop.blocks for position in flow.blocks[block]]
+    shared, arch = code.shared, code.function.arch
+    everything = [code.ops[position] for position in code.flow.positions(loop.blocks)]
     if any(op.space in _FAR_SPACES for op in everything):
         yield "it uses global or local memory"
     if calibration is None:

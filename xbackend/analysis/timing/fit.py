@@ -8,7 +8,6 @@ from xbackend.analysis.code import Code
 from xbackend.analysis.timing.cycles import always_run, steps_of
 from xbackend.analysis.timing.warp import WarpStep, steady_trip
 from xbackend.errors import ToolError
-from xbackend.isa.instruction import Space
 from xbackend.model.code.calibration import Calibration, Cost
 
 _ROUNDS = 4
@@ -74,8 +73,7 @@ def _steps(name: str, code: Code) -> list[WarpStep]:
         raise ToolError(
             f"the compiler left {len(code.flow.loops)} loops in the calibration probe {name}, not one"
         )
-    shared = {use.position: use for use in code.memory if use.op.space is Space.SHARED}
-    return steps_of(code, always_run(code, code.flow.loops[0]), shared, at_least=False)
+    return steps_of(code, always_run(code, code.flow.loops[0]), at_least=False)
 
 
 def _errors(calibration: Calibration, probes: Iterable[Probe]) -> list[float]:
