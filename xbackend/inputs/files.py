@@ -135,7 +135,7 @@ class Input:
                 indices = (
                     [function.symbol_index for function in chosen] if len(chosen) < len(functions) else []
                 )
-                jobs.append((cubin, indices, [_without_code(function) for function in chosen]))
+                jobs.append((cubin, indices, [replace(function, code=b"") for function in chosen]))
         if instructions > _SLOW_INSTRUCTIONS:
             warnings.warn(
                 f"{instructions:,} instructions take a while; --kernel and --arch select fewer", stacklevel=2
@@ -216,10 +216,6 @@ def _source_namer(path: Path, encoding: str = "utf-8") -> Callable[[str], str]:
         return file_names({each for text in _pieces(path, encoding) for each in named_files(text)})
 
     return lambda source: names().get(source) or name_alone(source)
-
-
-def _without_code(function: CubinFunction) -> CubinFunction:
-    return replace(function, code=b"")
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from xbackend.errors import UsageError, unknown_choice
 from xbackend.isa.instruction import Family, Space
 from xbackend.model.code.intent import Intent, parse_chains
 from xbackend.model.code.kernel import Kernel
-from xbackend.model.code.verdict import Grade
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.report.kernel.findings import undecided_text
 from xbackend.report.terminal.fusion import answer, break_lines, operation_list
@@ -126,7 +125,7 @@ def assert_intent(subject: Any, intent: Intent) -> None:
     complaints = []
     for kernel in kernels_of(subject):
         verdict = grade(code_of(kernel), intent)
-        missed = (each for each in verdict.evidence if each.grade.rank > Grade.LOCALLY_STABLE.rank)
+        missed = (each for each in verdict.evidence if not each.grade.holds)
         complaints += [
             complaint(kernel, f"{intent} is {each.grade}: {each.reason}", each.sites) for each in missed
         ]

@@ -107,11 +107,10 @@ def _access(access: Access, version: int) -> str:
 
 
 def _loop(loop: Loop) -> str:
-    chains = sorted(Counter(f"{chain.depth} {chain.opcode}" for chain in loop.chains).items())
     facts = [
         f"depth {loop.nesting}",
         f"unrolled {loop.unroll}",
-        *(f"{n} x chain of {chain}" for chain, n in chains),
+        *(f"{n} x chain of {chain}" for chain, n in loop.chain_counts),
     ]
     return f"loop: {', '.join(facts)}"
 

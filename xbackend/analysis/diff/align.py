@@ -51,10 +51,14 @@ def _skeletons(code: Code) -> list[str]:
     while end and instructions[end - 1].op.family is Family.NOP:
         end -= 1
     returns = {hex(each.address + 16) for each in instructions if each.op.transfer is Transfer.CALL}
-    return [_ptx_skeleton(op) if code.is_ptx else _sass_skeleton(op, returns) for op in code.ops[:end]]
+    return [
+        f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} "
+        + (_ptx_operands(op) if code.is_ptx else _sass_operands(op, returns))
+        for op in code.ops[:end]
+    ]
 
 
-def _sass_skeleton(op: Operation, return_addresses: set[str]) -> str:
+def _sass_operands(op: Operation, return_addresses: set[str]) -> str:
     operands = ", ".join(op.operands)
     if (
         op.family is Family.CONTROL
@@ -62,18 +66,14 @@ def _sass_skeleton(op: Operation, return_addresses: set[str]) -> str:
         or (op.name == "MOV" and not return_addresses.isdisjoint(op.sources[-1:]))
     ):
         operands = _CODE_ADDRESS.sub("", operands).rstrip(", ")
-    return f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} " + _SASS_REGISTER.sub(
-        r"\1", operands
-    )
+    return _SASS_REGISTER.sub(r"\1", operands)
 
 
-def _ptx_skeleton(op: Operation) -> str:
+def _ptx_operands(op: Operation) -> str:
     registers = {register.partition("#")[0] for register in (*op.defs, *op.uses)}
     operands = ", ".join(op.operands[:-1] if op.targets else op.operands).replace(" ", "")
     operands = PTX_NAME.sub(lambda name: "%" if name[0] in registers else name[0], operands)
-    return f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} " + _NUMBERED_SYMBOL.sub(
-        lambda s: s[1] or "", operands
-    )
+    return _NUMBERED_SYMBOL.sub(lambda s: s[1] or "", operands)
 
 
 def _pairs(left: list[str], right: list[str]) -> Iterator[Pair]:
@@ -109,13 +109,8 @@ class _DependencyMatcher:
     def __init__(
         self, before: Code, after: Code, left: list[str], right: list[str], partner: dict[int, int]
     ) -> None:
-        self._before, self._after, self._left, self._right, self._partner = (
-            before,
-            after,
-            left,
-            right,
-            partner,
-        )
+        self._before, self._after = before, after
+        self._left, self._right, self._partner = left, right, partner
         self._paired_after = set(partner.values())
         # Registers that are read before any write, as in a fragment, must be renamed one to one.
         self._renamed: dict[str, str] = {}

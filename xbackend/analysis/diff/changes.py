@@ -37,19 +37,14 @@ def kernel_changes(before: Kernel, after: Kernel, is_traded: bool = False) -> It
     `is_traded` says that far more loads are in flight, which makes up for losing up to half of the warps.
     """
     a, b = before.shape, after.shape
-    if a.warnings != b.warnings:
-        yield Change(
-            "warnings", _joined(a.warnings), _joined(b.warnings), bool(set(b.warnings) - set(a.warnings))
-        )
+    yield from _list_change("warnings", a.warnings, b.warnings, new_is_worse=True)
     if before.verdict and after.verdict:
         yield from grade_change("grade", before.verdict, after.verdict)
     rules = [[hazard.rule for hazard in kernel.hazards] for kernel in (before, after)]
-    if rules[0] != rules[1]:
-        yield Change("hazards", _joined(rules[0]), _joined(rules[1]), bool(set(rules[1]) - set(rules[0])))
+    yield from _list_change("hazards", rules[0], rules[1], new_is_worse=True)
     yield from _severities(before.hazards, after.hazards)
     lacking = [[each.missing.value for each in shape.undecided] for shape in (a, b)]
-    if lacking[0] != lacking[1]:
-        yield Change("undecided", _joined(lacking[0]), _joined(lacking[1]))
+    yield from _list_change("undecided", lacking[0], lacking[1])
     loops = [tuple(map(_loop, shape.loops)) for shape in (a, b)]
     if loops[0] != loops[1]:
         yield Change("loops", _joined(loops[0], "; "), _joined(loops[1], "; "))
@@ -57,8 +52,7 @@ def kernel_changes(before: Kernel, after: Kernel, is_traded: bool = False) -> It
     yield from _widths(a, b)
     yield from _cache_hints(a, b)
     yield from _resources(before, after, is_traded)
-    if a.math != b.math:
-        yield Change("math mode", _joined(a.math), _joined(b.math))
+    yield from _list_change("math mode", a.math, b.math)
     if fuses_more(a, b) or fuses_more(b, a):
         yield Change("contraction", _contraction(a), _contraction(b), fuses_more(a, b))
 
@@ -107,14 +101,12 @@ def inferred_change(before: Code, shape: Shape, after: Code) -> Iterator[Change]
 
 
 def record_changes(before: Record, after: Record) -> Iterator[Change]:
-    if before.status is not after.status and not {before.status, after.status} <= {
-        Status.OK,
-        Status.COMPILED,
-    }:
+    built = {Status.OK, Status.COMPILED}
+    if before.status is not after.status and not {before.status, after.status} <= built:
         texts = [
             f"{each.status}: {each.cause}" if each.cause else each.status.value for each in (before, after)
         ]
-        yield Change("status", texts[0], texts[1], before.status in (Status.OK, Status.COMPILED))
+        yield Change("status", texts[0], texts[1], before.status in built)
     if not (before.timing and after.timing and before.device and after.device) or ties(
         before, after, interleaved=False
     ):
@@ -140,15 +132,21 @@ def record_changes(before: Record, after: Record) -> Iterator[Change]:
         )
 
 
-def _joined(items: tuple[str, ...] | list[str], separator: str = ", ") -> str:
+def _list_change(
+    topic: str, before: Sequence[str], after: Sequence[str], new_is_worse: bool = False
+) -> Iterator[Change]:
+    if before != after:
+        yield Change(topic, _joined(before), _joined(after), new_is_worse and bool(set(after) - set(before)))
+
+
+def _joined(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(items) or "none"
 
 
 def _loop(loop: Loop) -> str:
-    chains = Counter(f"{chain.depth} {chain.opcode}" for chain in loop.chains)
     facts = [
         f"{loop.instructions} instructions",
-        *(f"{count} x {chain}" for chain, count in sorted(chains.items())),
+        *(f"{count} x {chain}" for chain, count in loop.chain_counts),
     ]
     if loop.unroll > 1:
         facts.append(f"unrolled {loop.unroll}")

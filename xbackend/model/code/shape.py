@@ -1,5 +1,6 @@
 """Facts derived from a kernel's instructions alone."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -73,6 +74,11 @@ class Loop:
     @property
     def links(self) -> int:
         return sum(chain.links for chain in self.chains)
+
+    @property
+    def chain_counts(self) -> list[tuple[str, int]]:
+        """Each kind of chain, as in `16 FFMA`, and how many of it there are."""
+        return sorted(Counter(f"{chain.depth} {chain.opcode}" for chain in self.chains).items())
 
 
 class Pattern(StrEnum):

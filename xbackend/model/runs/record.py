@@ -7,7 +7,7 @@ from enum import StrEnum
 from xbackend.model.code.kernel import Kernel, LaunchFacts
 from xbackend.model.code.occupancy import Occupancy
 from xbackend.model.code.profile import Profile
-from xbackend.model.code.verdict import Grade, Hazard, Verdict, worst
+from xbackend.model.code.verdict import Grade, Hazard, Verdict
 from xbackend.model.frontend import frontends
 from xbackend.model.runs.key import CellKey
 
@@ -191,8 +191,7 @@ class Record:
     @property
     def verdict(self) -> Verdict | None:
         verdicts = [artifact.verdict for artifact in self.artifacts if artifact.verdict]
-        grade = worst(verdict.grade for verdict in verdicts) if verdicts else None
-        return next((verdict for verdict in verdicts if verdict.grade is grade), None)
+        return max(verdicts, key=lambda verdict: verdict.grade.rank, default=None)
 
     @property
     def grade(self) -> Grade | None:
