@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from xbackend.analysis.addresses.memory import MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import (
-    address_arithmetic,
-    address_makers,
-    is_global,
-    outside_slow_paths,
-)
+from xbackend.analysis.hazards.base import address_arithmetic, address_makers, is_global, outside_slow_paths
 from xbackend.isa.constant_bank import is_parameter, parameter_number, size_operands
 from xbackend.isa.instruction import Space
 from xbackend.model.code.shape import Missing, Pattern, Undecided

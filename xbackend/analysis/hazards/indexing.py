@@ -3,12 +3,7 @@
 from xbackend.analysis.addresses.lanes import Value, plus, scaled
 from xbackend.analysis.chains.recurrences import Region
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import (
-    Finding,
-    address_arithmetic,
-    finding,
-    outside_slow_paths,
-)
+from xbackend.analysis.hazards.base import Finding, address_arithmetic, finding, outside_slow_paths
 from xbackend.isa import formulas
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Transfer
 from xbackend.isa.sass.operands import INTEGER

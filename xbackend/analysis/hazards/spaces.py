@@ -2,12 +2,7 @@
 
 from xbackend.analysis.addresses.memory import MemoryUse, memory_use
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import (
-    Finding,
-    address_makers,
-    finding,
-    outside_slow_paths,
-)
+from xbackend.analysis.hazards.base import Finding, address_makers, finding, outside_slow_paths
 from xbackend.isa.instruction import Family, Operation, Space
 from xbackend.isa.semantics import address_registers
 from xbackend.model.arch import arch_number
