@@ -7,11 +7,11 @@ from itertools import zip_longest
 
 from xbackend.analysis.code import Code
 from xbackend.isa.instruction import Family, Operation, Transfer
+from xbackend.isa.ptx.operation import PTX_NAME
 from xbackend.model.code.difference import Relation, Row
 from xbackend.model.code.verdict import site_of
 
 _SASS_REGISTER = re.compile(r"\b(U?R|U?P|S?B)\d{1,3}\b")
-_PTX_NAME = re.compile(r"(?<![\w.$%])[%A-Za-z_$][\w$]*")
 _NUMBERED_SYMBOL = re.compile(r"[\w$]*(_param_\d+)|(?:__local_depot|\$L__)\w+|_Z[\w$]+")
 _CODE_ADDRESS = re.compile(r"-?0x[0-9a-f]+$|`\(.*\)$|\bLBB\d+$|32@(?:lo|hi)\(.*\)$")
 # Beyond this many instructions, difflib's shortcut for frequent lines keeps it from taking minutes.
@@ -51,10 +51,14 @@ def _skeletons(code: Code) -> list[str]:
     while end and instructions[end - 1].op.family is Family.NOP:
         end -= 1
     returns = {hex(each.address + 16) for each in instructions if each.op.transfer is Transfer.CALL}
-    return [_ptx_skeleton(op) if code.is_ptx else _sass_skeleton(op, returns) for op in code.ops[:end]]
+    return [
+        f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} "
+        + (_ptx_operands(op) if code.is_ptx else _sass_operands(op, returns))
+        for op in code.ops[:end]
+    ]
 
 
-def _sass_skeleton(op: Operation, return_addresses: set[str]) -> str:
+def _sass_operands(op: Operation, return_addresses: set[str]) -> str:
     operands = ", ".join(op.operands)
     if (
         op.family is Family.CONTROL
@@ -62,18 +66,14 @@ def _sass_skeleton(op: Operation, return_addresses: set[str]) -> str:
         or (op.name == "MOV" and not return_addresses.isdisjoint(op.sources[-1:]))
     ):
         operands = _CODE_ADDRESS.sub("", operands).rstrip(", ")
-    return f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} " + _SASS_REGISTER.sub(
-        r"\1", operands
-    )
+    return _SASS_REGISTER.sub(r"\1", operands)
 
 
-def _ptx_skeleton(op: Operation) -> str:
+def _ptx_operands(op: Operation) -> str:
     registers = {register.partition("#")[0] for register in (*op.defs, *op.uses)}
     operands = ", ".join(op.operands[:-1] if op.targets else op.operands).replace(" ", "")
-    operands = _PTX_NAME.sub(lambda name: "%" if name[0] in registers else name[0], operands)
-    return f"{op.guard and op.guard_negated} {op.never_runs} {op.mnemonic} " + _NUMBERED_SYMBOL.sub(
-        lambda s: s[1] or "", operands
-    )
+    operands = PTX_NAME.sub(lambda name: "%" if name[0] in registers else name[0], operands)
+    return _NUMBERED_SYMBOL.sub(lambda s: s[1] or "", operands)
 
 
 def _pairs(left: list[str], right: list[str]) -> Iterator[Pair]:
@@ -109,13 +109,8 @@ class _DependencyMatcher:
     def __init__(
         self, before: Code, after: Code, left: list[str], right: list[str], partner: dict[int, int]
     ) -> None:
-        self._before, self._after, self._left, self._right, self._partner = (
-            before,
-            after,
-            left,
-            right,
-            partner,
-        )
+        self._before, self._after = before, after
+        self._left, self._right, self._partner = left, right, partner
         self._paired_after = set(partner.values())
         # Registers that are read before any write, as in a fragment, must be renamed one to one.
         self._renamed: dict[str, str] = {}

@@ -4,22 +4,30 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
 
-from xbackend.analysis.addresses.banks import Offsets, conflict_degree, is_matrix, lane_bytes
+from xbackend.analysis.addresses.banks import (
+    BANK_BYTES,
+    WIDEST_BYTES,
+    Offsets,
+    conflict_degree,
+    is_matrix,
+    lane_bytes,
+)
 from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import GLOBAL_SPACES, Finding, address_arithmetic, bases, is_global
+from xbackend.analysis.hazards.base import Finding, address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
-from xbackend.isa.instruction import Family, Space
+from xbackend.isa.instruction import GLOBAL_SPACES, Family
+from xbackend.model.arch import SECTOR_BYTES
+from xbackend.model.launch import cdiv
 
-_SECTOR_BYTES, _WIDEST_BYTES = 32, 16
-_BANK_BYTES, _MOST_FIELDS = 4, 4
+_MOST_FIELDS = 4
 
 
 def _neighbours(code: Code, uses: Iterable[MemoryUse]) -> Iterable[list[MemoryUse]]:
     """Groups of accesses of one kind, in one loop, whose addresses differ by constants alone."""
     groups: dict[object, list[MemoryUse]] = {}
     for use in uses:
-        loop = code.flow.innermost_loop.get(code.flow.block_of[use.position])
+        loop = code.flow.loop_at(use.position)
         key = (use.op.family, use.address.terms, use.address.lanes, loop and loop.header)
         groups.setdefault(key, []).append(use)
     return groups.values()
@@ -49,13 +57,13 @@ def narrow_access(code: Code) -> Finding | None:
     found: list[int] = []
     first = None
     for group in _neighbours(code, (use for use in loads if use.pattern in KNOWN_OFFSETS)):
-        starts = sorted({offset for offset in group[0].offsets if offset is not None})
+        starts = sorted(group[0].starts)
         gaps = {following - start for start, following in pairwise(starts)}
         for start, size, members in _contiguous_runs(group):
             width = max(use.op.bits for use in members) // 8
             possible = max(
                 b
-                for b in (1, 2, 4, 8, _WIDEST_BYTES)
+                for b in (1, 2, 4, 8, WIDEST_BYTES)
                 if not any(n % b for n in (size, start + starts[0], *gaps))
             )
             # With wider loads from the same array elsewhere, these are its tail or its unaligned fallback.
@@ -83,7 +91,7 @@ def uncoalesced(code: Code) -> Finding | None:
         for _, size, members in _contiguous_runs(group):
             for use in members:
                 # The rest of a sector that the same thread reads next comes from the cache.
-                useful = size if use.op.bits >= 8 * _WIDEST_BYTES else min(size, _WIDEST_BYTES)
+                useful = size if use.op.bits >= 8 * WIDEST_BYTES else min(size, WIDEST_BYTES)
                 is_dense = use.lane_stride is not None and abs(use.lane_stride) <= useful
                 if not is_dense and (waste := _waste(use.offsets, max(useful, 1))) >= 2:
                     wasteful.append((waste, use))
@@ -115,16 +123,14 @@ def _waste(offsets: Offsets, size: int) -> float:
     sectors = {
         sector
         for start in starts
-        for sector in range(
-            (start - lowest) // _SECTOR_BYTES, (start - lowest + size - 1) // _SECTOR_BYTES + 1
-        )
+        for sector in range((start - lowest) // SECTOR_BYTES, (start - lowest + size - 1) // SECTOR_BYTES + 1)
     }
     # Fewer lanes than this are a few scalars, such as one result for each row.
-    return len(sectors) / -(-len(starts) * size // _SECTOR_BYTES) if len(starts) > 8 else 1.0
+    return len(sectors) / cdiv(len(starts) * size, SECTOR_BYTES) if len(starts) > 8 else 1.0
 
 
 def bank_conflict(code: Code) -> Finding | None:
-    shared = [use for use in code.memory if use.op.space is Space.SHARED]
+    shared = list(code.shared.values())
     found = [
         (degree, use)
         for use in shared
@@ -138,12 +144,12 @@ def bank_conflict(code: Code) -> Finding | None:
     degree, worst = found[0]
     # Padding must move a row by a whole bank, and leave it aligned for the widest access.
     copies = [use for use in code.memory if use.op.family is Family.ASYNC_COPY]
-    padding = max(_BANK_BYTES, *map(lane_bytes, shared + copies))
+    padding = max(BANK_BYTES, *map(lane_bytes, shared + copies))
     if _is_interleaved(worst):
         cause = "interleaved"
     elif any(code.ops[position].name == "UTMALDG" for position in code.positions(Family.ASYNC_COPY)):
         cause = "bulk"
     else:
-        cause = "" if padding == lane_bytes(worst) == _BANK_BYTES else "aligned"
+        cause = "" if padding == lane_bytes(worst) == BANK_BYTES else "aligned"
     message = f"{degree} lanes or more of one access want different words of the same bank ({degree}-way)"
     return Finding(message, [use.position for _, use in found], (cause,) if cause else (), padding, degree)
