@@ -22,8 +22,8 @@ def implication(records: Sequence[Record]) -> Iterator[str]:
     yield from _choice_of_frontend(records)
     yield from _choice_of_variant(records)
     yield from _unsupported(records)
-    yield from at_most(4, _options(built), "option")
-    yield from at_most(4, _remedies(built), "remedy")
+    yield from at_most(4, _options(built), "options")
+    yield from at_most(4, _remedies(built), "remedies")
 
 
 def _keeping_the_shape(built: Sequence[Record]) -> Iterator[str]:

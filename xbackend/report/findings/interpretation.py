@@ -25,10 +25,10 @@ def interpretation(records: Sequence[Record]) -> Iterator[str]:
         yield "Nothing was timed, so this rests on the code alone."
     yield from explain_times(cases_of(records), most=7)
     yield from _roofs(records)
-    yield from at_most(3, _cycle_model(built), "prediction")
-    yield from at_most(3, _occupancy(built), "trend in occupancy")
+    yield from at_most(3, _cycle_model(built), "predictions")
+    yield from at_most(3, _occupancy(built), "trends in occupancy")
     yield from _spills(built)
-    yield from at_most(4, _counters(records), "symptom")
+    yield from at_most(4, _counters(records), "symptoms")
 
 
 def _fills_the_gpu(record: Record) -> bool:

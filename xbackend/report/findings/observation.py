@@ -27,16 +27,16 @@ _SHORT_US = 5
 def observation(records: Sequence[Record]) -> Iterator[str]:
     timed = [record for record in records if record.timing and not record.status.failed]
     yield from _what_ran(records, timed)
-    yield from at_most(4, _failed_and_unsupported(records), "cause")
+    yield from at_most(4, _failed_and_unsupported(records), "causes")
     swept = sweeps(timed)
     for axis, series in swept.items():
-        yield from at_most(6 if len(swept) == 1 else 3, trends(axis, series, timed), f"trend along {axis}")
+        yield from at_most(6 if len(swept) == 1 else 3, trends(axis, series, timed), f"trends along {axis}")
     if not swept:
         yield from (_levels(metric, timed) for metric in metrics_of(timed)[:1])
     yield from _winners(timed, is_swept=bool(swept))
-    yield from at_most(2, _against_baselines(timed), "baseline")
+    yield from at_most(2, _against_baselines(timed), "baselines")
     yield from orderings(timed)
-    yield from at_most(3, _host_cost(timed), "variant")
+    yield from at_most(3, _host_cost(timed), "variants")
     yield from caveats(records)
 
 

@@ -23,12 +23,12 @@ _MOST_INTENTS = 4
 def validation(records: Sequence[Record]) -> Iterator[str]:
     built = written(records)
     yield from _what_was_read(records)
-    yield from at_most(6, _grades(built), "grade")
-    yield from at_most(2, _controls(built), "control")
+    yield from at_most(6, _grades(built), "grades")
+    yield from at_most(2, _controls(built), "controls")
     yield from _chain_loops(built)
     yield from _load_widths(built)
-    yield from at_most(4, _idioms([record for record in records if record.artifacts]), "idiom")
-    yield from at_most(5, _hazards(built), "hazard")
+    yield from at_most(4, _idioms([record for record in records if record.artifacts]), "idioms")
+    yield from at_most(5, _hazards(built), "hazards")
     yield from explain_arithmetic(cases_of(records), most=3)
 
 

@@ -7,14 +7,14 @@ from xbackend.model.code.names import is_mendable
 from xbackend.model.code.verdict import Hazard
 from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.record import Record
-from xbackend.report.text import count
 
 
-def at_most(most: int, sentences: Iterable[str], noun: str) -> list[str]:
+def at_most(most: int, sentences: Iterable[str], plural: str) -> list[str]:
+    """The first sentences, and how many are left out. That is never just one."""
     every = list(sentences)
     if len(every) <= most + 1:
         return every
-    return [*every[:most], f"That leaves out {count(len(every) - most, f'further {noun}')}."]
+    return [*every[:most], f"That leaves out {len(every) - most:,} further {plural}."]
 
 
 def written(records: Sequence[Record]) -> list[Record]:
