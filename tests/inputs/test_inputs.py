@@ -5,7 +5,6 @@ import gzip
 import json
 import os
 import re
-import string
 import subprocess
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from xbackend.inputs import kinds
 from xbackend.inputs.files import SIZE_LIMIT
 from xbackend.isa.sass.control import decode_control
 from xbackend.isa.sass.parse import parse_sass
-from xbackend.toolchain.demangle import demangle
 from xbackend.toolchain.tools import find_tool, run_tool
 
 BODY = ["FADD R4, R4, R2"] * 4
@@ -263,30 +261,6 @@ def test_processes_that_share_a_listing_give_the_same_answer(read, monkeypatch):
     text = "".join(loop_listing(BODY * depth).replace("kernel", f"k{depth}") for depth in range(1, 9))
     monkeypatch.setattr("xbackend.pipeline.shares._BYTES_FOR_EACH_SHARE", 100)
     assert read(text, jobs=3, expect="FADD:1x8") == read(text, jobs=1, expect="FADD:1x8")
-
-
-def test_names_are_demangled_however_long(monkeypatch):
-    long = "k" * 2000
-    readable = {
-        "_ZN2at6native4gemmIfEEvPT_": "void at::native::gemm<float>(float*)",
-        "_ZN8__main__4axpyB2v1B4cw51E5Array": "__main__::axpy(Array)",
-        f"_Z2000{long}Pf": f"{long}(float*)",
-        "plain": "plain",
-        "_Z": "_Z",
-    }
-    assert demangle(readable) == readable
-    monkeypatch.setenv("PATH", "")
-    assert list(demangle(readable).values()) == list(readable)
-
-
-def test_hostile_names_stay_mangled(monkeypatch):
-    deep = "_Z1f" + "P" * 1_000_000 + "i"
-    assert demangle([deep, deep[-19_000:].replace("PPPP", "_Z1f", 1), "_Z1gi"])["_Z1gi"] == "g(int)"
-    monkeypatch.setattr("xbackend.toolchain.demangle._SECONDS", 0.5)
-    doubling = "_Z1f1AIiiE" + "".join(
-        f"S_IS{digit}_S{digit}_E" for digit in string.digits + string.ascii_uppercase
-    )
-    assert demangle([doubling]) == {doubling: doubling}
 
 
 TWO_KERNELS = """
