@@ -11,11 +11,10 @@ from xbackend.fusing.targets import split_target
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.model.runs.key import digest
 from xbackend.model.runs.record import Device
-from xbackend.toolchain.cache import Cache, Provenance, usable_cache
+from xbackend.toolchain.cache import Cache, Provenance, holding, usable_cache
 from xbackend.toolchain.uses import Surroundings
 from xbackend.toolchain.versions import own_digest
 from xbackend.workers.isolation import ask_once
-from xbackend.workers.jobs.build_key import holding
 from xbackend.workers.jobs.environment import this_environment
 from xbackend.workers.jobs.reads import watched_reads
 from xbackend.workers.messages import Send, Server

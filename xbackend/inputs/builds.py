@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from xbackend.analysis.analyse import analyse, with_ptx, with_usage, without_code
-from xbackend.analysis.grades.grade import blame
+from xbackend.analysis.code import study
+from xbackend.analysis.grades.grade import blame, grade
 from xbackend.errors import ToolError
 from xbackend.isa.cubin import arch_of, code_sections, code_sha256, functions_in, line_table
 from xbackend.isa.instruction import Function
@@ -83,8 +84,11 @@ def capture(
     cubin.write_bytes(build.cubin)
     listing = _cached_listing(build, cubin, cache) if cache else _listing(build, cubin)
     stages = {"generated": build.generated, "ir": build.ir, "ptx": build.ptx, "sass": listing}
+    short_names = local_names(_renamed(f"{build.ptx or ''}\n{listing}", build))
     texts = {
-        stage: _text_to_store(text, build, listing) for stage, text in stages.items() if text is not None
+        stage: without_folders(_renamed(text, build), short_names)
+        for stage, text in stages.items()
+        if text is not None
     }
     files = {"cubin": cubin.name}
     for stage, text in texts.items():
@@ -106,7 +110,7 @@ def capture(
         tools=build.tools,
         code_sha256=code_sha256(build.cubin, build.kernel),
         control=control,
-        quoted_lines=_quoted_lines(kernel.shape.source_lines, listing, build),
+        quoted_lines=_quoted_lines(kernel.shape.source_lines, listing, build, short_names),
         files=files,
     )
 
@@ -172,21 +176,14 @@ def _nvdisasm_version() -> str:
     return program_version(find_tool("nvdisasm"))
 
 
-def _text_to_store(text: str, build: Build, listing: str) -> str:
-    return without_folders(_renamed(text, build), _file_names(build, listing))
-
-
 def _renamed(text: str, build: Build) -> str:
     return text.replace(build.generated_file, GENERATED_FILE) if build.generated_file else text
 
 
-def _file_names(build: Build, listing: str) -> Mapping[str, str]:
-    return local_names(_renamed(f"{build.ptx or ''}\n{listing}", build))
-
-
-def _quoted_lines(places: Iterable[str], listing: str, build: Build) -> dict[str, str]:
+def _quoted_lines(
+    places: Iterable[str], listing: str, build: Build, names: Mapping[str, str]
+) -> dict[str, str]:
     """The text of each source line. It is read now: a later reader may lack the file, or have edited it."""
-    names = _file_names(build, listing)
     files = {names[spelled]: path for spelled, path in local_files(_renamed(listing, build)).items()}
     for path in files.values():
         linecache.checkcache(path)
@@ -222,9 +219,8 @@ def _reassemble(ptxas: Path, kernel: Kernel, stem: Path) -> Reassembly:
             )
         return Reassembly(version, without_folders(str(error)))
     cubin.with_suffix(".sass").write_text(text, encoding="utf-8")
-    verdict = analyse(
-        _function_named(kernel.name, parse_sass(text.splitlines())), intent=kernel.intent
-    ).verdict
+    code = study(_function_named(kernel.name, parse_sass(text.splitlines())))
+    verdict = grade(code, kernel.intent) if kernel.intent else None
     return Reassembly(
         ptxas=version,
         code_sha256=code_sha256(cubin.read_bytes(), kernel.name),

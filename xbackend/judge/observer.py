@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from xbackend.isa.formulas import WARP
 from xbackend.measure.own_kernels import SPIN, keep_busy
 from xbackend.profiling.trace import KERNEL, Activity
 from xbackend.profiling.tracer import Tracer
@@ -20,7 +21,6 @@ Signature = tuple[str, tuple[int, ...]]
 _LEAST_HOLD_SECONDS, _MOST_HOLD_SECONDS = 0.0005, 0.02
 # The records of two launches in a row on one stream may overlap by less than this.
 _OVERLAP_NS = 1000
-_WARP = 32
 
 
 def signatures(launched: Iterable[Activity] | None) -> frozenset[Signature]:
@@ -76,7 +76,7 @@ class Observer:
         def held() -> None:
             # It leaves room for the one thread that marks the call's end, and for no ordinary block.
             with torch.cuda.stream(self._side_stream):
-                threads = gpu.max_threads_per_multi_processor // 2 - _WARP
+                threads = gpu.max_threads_per_multi_processor // 2 - WARP
                 keep_busy(round(hold * 1e9), blocks=2 * gpu.multi_processor_count, threads=threads)
             call()
             keep_busy(0)

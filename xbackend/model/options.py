@@ -42,8 +42,8 @@ def changed(options: Mapping[str, Value]) -> dict[str, Value]:
 
 def stated(options: Mapping[str, Value]) -> dict[str, Value]:
     """The options as a cell's key holds them, which is the same however they were asked for."""
-    every = {**default_options(), **options}
-    return {name: value for name, value in every.items() if name in _MATH_MODE or name in changed(options)}
+    every, differing = {**default_options(), **options}, changed(options)
+    return {name: value for name, value in every.items() if name in _MATH_MODE or name in differing}
 
 
 def missing_switch(backend: str, options: Mapping[str, Value]) -> str | None:

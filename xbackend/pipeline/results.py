@@ -13,7 +13,7 @@ from xbackend.model.code.kernel import Kernel
 from xbackend.model.runs.fusion import FusionFindings
 from xbackend.model.runs.key import file_name_part
 from xbackend.model.runs.results import InspectionFindings
-from xbackend.pipeline.store import Store
+from xbackend.pipeline.store import Store, holds_run
 from xbackend.toolchain.files import why_unreadable
 from xbackend.toolchain.outputs import CODE, RESULT, Output, write_into
 
@@ -32,7 +32,7 @@ class _Stored:
 
 def save_result(findings: Findings, kernels: Sequence[Kernel], folder: str | os.PathLike[str]) -> list[Path]:
     """Store the findings, and the code of `kernels`, their distinct kernels. Returns the files of code."""
-    if Path(folder, "cells").is_dir():
+    if holds_run(folder):
         warnings.warn(
             f"{folder} holds a run, so show, report and diff will open that and not this result", stacklevel=3
         )
@@ -56,7 +56,7 @@ def save_result(findings: Findings, kernels: Sequence[Kernel], folder: str | os.
 
 def holds_result(folder: str | os.PathLike[str]) -> bool:
     """Whether the folder holds such a result, and no run of cells."""
-    return os.path.isfile(Path(folder, _INDEX)) and not Path(folder, "cells").is_dir()  # noqa: PTH113
+    return os.path.isfile(Path(folder, _INDEX)) and not holds_run(folder)  # noqa: PTH113
 
 
 def open_result(folder: str | os.PathLike[str]) -> Findings:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import os
 import secrets
 import warnings
 import zlib
@@ -29,6 +30,10 @@ class _Plan:
 
     started: str
     cells: tuple[CellKey, ...]
+
+
+def holds_run(folder: str | os.PathLike[str]) -> bool:
+    return Path(folder, _CELLS).is_dir()
 
 
 def now() -> str:
@@ -72,7 +77,7 @@ class Store:
     def open(cls, folder: str | Path) -> "Store":
         """Open a run's folder, or a folder of runs, which stands for its newest."""
         root = Path(folder)
-        if (root / _CELLS).is_dir():
+        if holds_run(root):
             return cls(root)
         if runs := [cls(cells.parent) for cells in root.glob(f"*/{_CELLS}") if cells.is_dir()]:
             return max(runs, key=lambda run: (run._last_started(), run.root))

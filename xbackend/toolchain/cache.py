@@ -13,7 +13,7 @@ from xbackend.model import codec
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.runs.key import digest
 from xbackend.toolchain.files import write_atomically
-from xbackend.toolchain.uses import Uses
+from xbackend.toolchain.uses import Surroundings, Uses
 
 # How many builds of one key are kept, each from another state of what it reads.
 _MOST_ENTRIES = 8
@@ -63,6 +63,15 @@ class Bundle:
 
 
 Holds = Callable[[Provenance], bool]
+
+
+def holding(suite: Path | str, surroundings: Surroundings) -> Holds:
+    """A test of whether a cached build of this suite is still valid: all that it read is unchanged."""
+    return lambda made: (
+        made.uses.is_complete
+        and made.uses.suite == str(suite)
+        and made.state == surroundings.state_of(made.uses)
+    )
 
 
 @dataclass(frozen=True)

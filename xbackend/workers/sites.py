@@ -11,11 +11,10 @@ from typing import Protocol
 
 from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Failure
-from xbackend.toolchain.cache import Cache
+from xbackend.toolchain.cache import Cache, holding
 from xbackend.toolchain.uses import Surroundings
 from xbackend.workers.compile_pool import compile_all
 from xbackend.workers.gpu import Gpu
-from xbackend.workers.jobs.build_key import holding
 from xbackend.workers.jobs.environment import Environment
 from xbackend.workers.messages import Built, CompileJob, Counters, Measured, MeasureJob
 from xbackend.workers.process import THIS_PYTHON, Python, Worker, import_path

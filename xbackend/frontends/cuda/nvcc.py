@@ -13,7 +13,7 @@ from xbackend.frontends.cuda import FRONTEND
 from xbackend.frontends.cuda.flags import with_ambient_nvcc_flags
 from xbackend.frontends.cuda.source import link_source
 from xbackend.model.runs.key import digest
-from xbackend.toolchain.cache import Cache, Provenance, usable_cache
+from xbackend.toolchain.cache import Cache, Provenance, holding, usable_cache
 from xbackend.toolchain.headers import headers_read, headers_sought
 from xbackend.toolchain.steering import is_among
 from xbackend.toolchain.tools import find_tool
@@ -35,9 +35,6 @@ def compile_entry(
     """The cubin, the PTX and nvcc's log, for these lines around a file or a text."""
     nvcc, cache, provenance = find_tool("nvcc"), usable_cache() or Cache(scratch), Provenance()
 
-    def state_of(uses: Uses) -> str:
-        return Surroundings({}, ()).state_of(uses)
-
     def make(folder: Path) -> tuple[()]:
         nonlocal provenance
         file = source if isinstance(source, Path) else _write_source_text(source, folder)
@@ -52,14 +49,12 @@ def compile_entry(
         named = (word for flag in with_ambient_nvcc_flags(flags) for word in re.split(r"[=,@]", flag))
         files = tuple(sorted({*map(str, (file, *read, *sought)), *filter(os.path.isfile, named)}))
         uses = Uses(files=files, is_complete=all(changed_ns(each) < started_ns for each in files))
-        provenance = Provenance(uses, state_of(uses))
+        provenance = Provenance(uses, Surroundings({}, ()).state_of(uses))
         (folder / "kept/entry.ptx").rename(folder / "entry.ptx")
         shutil.rmtree(folder / "kept")
         return ()
 
-    def holds(made: Provenance) -> bool:
-        return made.uses.is_complete and made.state == state_of(made.uses)
-
+    holds = holding(suite="", surroundings=Surroundings({}, ()))
     read_by_nvcc = (*FRONTEND.variables, *FRONTEND.steering, "PATH")
     variables = {name: value for name, value in os.environ.items() if is_among(name, read_by_nvcc)}
     key = digest(source, lines, flags, Path.cwd(), nvcc, versions(), variables, own_digest())

@@ -22,8 +22,9 @@ from xbackend.frontends.output import Captured, captured_output
 from xbackend.frontends.triton import FRONTEND
 from xbackend.frontends.triton.private import PRIVATE
 from xbackend.isa.cubin import functions_in
+from xbackend.isa.formulas import WARP
 from xbackend.isa.ptx.inline_lines import without_inner_marks
-from xbackend.model.arch import ARCHITECTURES, arch_number
+from xbackend.model.arch import ARCHITECTURES, MOST_THREADS, arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.code.occupancy import occupancy
@@ -32,8 +33,7 @@ from xbackend.model.options import changed
 from xbackend.toolchain.steering import stated_variables
 from xbackend.toolchain.tools import program_version
 
-_WARP = 32
-_MOST_THREADS, _TENSOR_MEMORY_COLUMNS = 1024, 512
+_TENSOR_MEMORY_COLUMNS = 512
 _KEYWORDS = {
     "fma_contraction": "enable_fp_fusion",
     "max_registers": "maxnreg",
@@ -56,7 +56,7 @@ class _AbsentGpu:
     capability: int
 
     def get_current_target(self) -> Any:
-        return GPUTarget("cuda", self.capability, _WARP)
+        return GPUTarget("cuda", self.capability, WARP)
 
     def get_current_device(self) -> str:
         # Kernels are kept by device, so each architecture must be another one.
@@ -81,7 +81,7 @@ class _AbsentGpu:
             "max_shared_mem": facts.shared_memory_per_block_optin,
             "max_num_regs": facts.regs_per_multiprocessor,
             "multiprocessor_count": facts.multi_processor_count,
-            "warpSize": _WARP,
+            "warpSize": WARP,
         }
 
 
@@ -128,9 +128,9 @@ def reporting_resources() -> Iterator[Captured]:
 def check_fits(compiled: Any, arch: str, shared_bytes: int) -> None:
     """Raise what Triton would when it loads the kernel on such a GPU."""
     metadata, facts = compiled.metadata, ARCHITECTURES.get(arch)
-    threads = _WARP * metadata.num_warps
+    threads = WARP * metadata.num_warps
     limits = [
-        (threads, _MOST_THREADS, "threads"),
+        (threads, MOST_THREADS, "threads"),
         (getattr(metadata, "tmem_size", None) or 0, _TENSOR_MEMORY_COLUMNS, "tensor memory"),
     ]
     if facts:
@@ -138,7 +138,7 @@ def check_fits(compiled: Any, arch: str, shared_bytes: int) -> None:
         functions = functions_in(compiled.asm["cubin"])
         registers = next(each.resources.registers for each in functions if each.name == metadata.name)
         # Registers may allow fewer threads.
-        sizes = range(_WARP, _MOST_THREADS + 1, _WARP)
+        sizes = range(WARP, MOST_THREADS + 1, WARP)
         fitting = [size for size in sizes if not (held := occupancy(arch, size, registers, 0)) or held.blocks]
         limits += [
             (threads, max(fitting, default=0), "threads"),
@@ -172,7 +172,7 @@ def build_of(
         ir=compiled.asm["ttgir"],
         dynamic_shared_bytes=metadata.shared,
         launch=LaunchFacts(
-            block=(_WARP * metadata.num_warps, 1, 1),
+            block=(WARP * metadata.num_warps, 1, 1),
             arguments=integers(_parameters(signature.values(), map((arguments or {}).get, signature))),
         ),
     )
@@ -204,7 +204,7 @@ def _keywords(request: Request) -> dict[str, Any]:
     launch = request.launch
     if not isinstance(launch.kernel, triton.JITFunction):
         raise UsageError("a Triton variant's kernel must be a plain @triton.jit function, without autotuning")
-    warps, remainder = divmod(math.prod(launch.block_dimensions), _WARP)
+    warps, remainder = divmod(math.prod(launch.block_dimensions), WARP)
     if remainder or warps & (warps - 1):
         raise UsageError(f"a Triton block must be 32 times a power of two threads, not {launch.block}")
     # Triton's libdevice flushes denormals by default; the other frontends' does not.

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from xbackend.model.runs.key import CellKey, digest
 from xbackend.suite.loader import Suite
-from xbackend.toolchain.cache import Holds
 from xbackend.toolchain.tools import program_version
-from xbackend.toolchain.uses import Surroundings
 from xbackend.toolchain.versions import own_digest
 from xbackend.workers.jobs.environment import Environment
 
@@ -29,15 +27,6 @@ class BuildKeys:
             self._contents[place] = digest(contents, self._folders.get(key.backend))
         parameters = self._suite.probe(key.probe).code_parameters(key.parameters)
         return digest(self._common, self._contents[place], key.name, key.arch, parameters, key.options)
-
-
-def holding(suite: Path, surroundings: Surroundings) -> Holds:
-    """A test of whether a cached build of this suite is still valid: all that it read is unchanged."""
-    return lambda made: (
-        made.uses.is_complete
-        and made.uses.suite == str(suite)
-        and made.state == surroundings.state_of(made.uses)
-    )
 
 
 def _hash(path: Path) -> str:

@@ -21,10 +21,9 @@ from xbackend.model.frontend import is_frontend
 from xbackend.model.launch import Launch, PerSM
 from xbackend.model.runs.record import Failure, Status
 from xbackend.suite.loader import Suite
-from xbackend.toolchain.cache import Provenance
+from xbackend.toolchain.cache import Provenance, holding
 from xbackend.toolchain.user_code import is_users
 from xbackend.toolchain.uses import Surroundings
-from xbackend.workers.jobs.build_key import holding
 from xbackend.workers.jobs.reads import watched_reads
 from xbackend.workers.messages import Built, CompileJob
 
