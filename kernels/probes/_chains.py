@@ -19,6 +19,7 @@ from xbackend.suite import (
 )
 
 from ._clock import WARP, cycles_per_trip
+from ._frontends import FURTHER
 
 # The operands of the controlled forms. Kernels get them at run time, so that nothing folds.
 SCALE, SHIFT = 1 + 2**-20, 1.25
@@ -127,4 +128,5 @@ def chain_probe(summary: str, opcode: str, chains: int, depth: int) -> Probe:
         work=lambda p: Work(flops=(2 if fused else 1) * p.chains * p.depth * p.trips * WARP),
         metrics=_metrics,
         objection=_objection,
+        on_request=FURTHER,
     )

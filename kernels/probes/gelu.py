@@ -17,6 +17,8 @@ from xbackend.suite import (
     Work,
 )
 
+from ._frontends import FURTHER
+
 _CHUNK = 2**24
 # Both tails, where exponentials overflow or vanish.
 _EDGES = (1.0, -1.0, 0.0, 1e-3, -5.5, 10.0, -10.0, 30.0, -30.0, 1e4, -1e4)
@@ -80,4 +82,5 @@ PROBE = Probe(
     tolerance=lambda p: Tolerance(absolute=_BOUNDS[p.dtype], relative=_BOUNDS[p.dtype]),
     intent=lambda p: _INTENT,
     work=lambda p: Work(bytes_moved=2 * p.n * _input(p).item_bytes, flops=9 * p.n),
+    on_request=FURTHER,
 )

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from xbackend.suite import Expected, Has, Intent, Lacks, Named, Parameter, Probe, Tensor, Variant, Work
 
+from ._frontends import FURTHER
+
 BINS = 256
 VECTOR_BYTES = 16
 _CHUNK = 2**24
@@ -70,4 +72,5 @@ PROBE = Probe(
     reference=_reference,
     intent=lambda p: _INTENT,
     work=lambda p: Work(bytes_moved=p.n + 8 * BINS),
+    on_request=FURTHER,
 )

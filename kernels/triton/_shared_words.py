@@ -22,3 +22,9 @@ def read_word(address: tl.tensor) -> tl.tensor:
     return tl.inline_asm_elementwise(
         "ld.shared.u32 $0, [$1];", "=r,r", [address], tl.int32, is_pure=False, pack=1
     )
+
+
+@triton.jit
+def add_to_word(address: tl.tensor, amounts: tl.tensor) -> None:
+    asm: tl.constexpr = "red.shared.add.u32 [$1], $2; mov.u32 $0, 0;"
+    tl.inline_asm_elementwise(asm, "=r,r,r", [address, amounts], tl.int32, is_pure=False, pack=1)

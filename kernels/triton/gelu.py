@@ -20,7 +20,7 @@ def gelu_naive(x: tl.tensor, y: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) ->
 
 
 @triton.jit
-def _fast_gelu(stored: tl.tensor) -> tl.tensor:
+def fast_gelu(stored: tl.tensor) -> tl.tensor:
     # (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which is shorter and does not cancel for negative x.
     x = stored.to(tl.float32)
     exponent = x * (-2 * SQRT_2_OVER_PI * CUBIC * (x * x) - 2 * SQRT_2_OVER_PI)
@@ -33,9 +33,9 @@ def gelu_tuned(x: tl.tensor, y: tl.tensor, n: tl.tensor, BLOCK: tl.constexpr) ->
     i = start + tl.arange(0, BLOCK)
     # A mask makes every access scalar unless n is a multiple of 16, so whole blocks go without one.
     if start + BLOCK <= n:
-        tl.store(y + i, _fast_gelu(tl.load(x + i)))
+        tl.store(y + i, fast_gelu(tl.load(x + i)))
     else:
-        tl.store(y + i, _fast_gelu(tl.load(x + i, mask=i < n)), mask=i < n)
+        tl.store(y + i, fast_gelu(tl.load(x + i, mask=i < n)), mask=i < n)
 
 
 def naive(p: Named, t: Named) -> Launch:

@@ -4,7 +4,7 @@ import triton.language as tl
 from xbackend.suite import Launch, Named, PerSM, Scalar, block_size, cdiv
 
 from ..probes.histogram import aligned_parts
-from ._shared_words import declare_words, read_word, write_word
+from ._shared_words import add_to_word, declare_words, read_word, write_word
 
 BINS = tl.constexpr(256)
 LANES = tl.constexpr(32)
@@ -40,12 +40,6 @@ def histogram_privatized(x: tl.tensor, n: tl.tensor, counts: tl.tensor, BLOCK: t
 
 
 @triton.jit
-def _add(address: tl.tensor, amounts: tl.tensor) -> None:
-    asm: tl.constexpr = "red.shared.add.u32 [$1], $2; mov.u32 $0, 0;"
-    tl.inline_asm_elementwise(asm, "=r,r,r", [address, amounts], tl.int32, is_pure=False, pack=1)
-
-
-@triton.jit
 def histogram_per_warp(x: tl.tensor, n: tl.tensor, counts: tl.tensor, THREADS: tl.constexpr) -> None:
     bins = declare_words(BINS * LANES)
     write_word(bins + 4 * tl.arange(0, THREADS // LANES * BINS), 0)
@@ -56,10 +50,10 @@ def histogram_per_warp(x: tl.tensor, n: tl.tensor, counts: tl.tensor, THREADS: t
     tiles = tl.cast(n // THREADS, tl.int32)
     for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
         values = tl.load(x + tl.cast(tile, tl.int64) * THREADS + thread).to(tl.int32)
-        _add(own + 4 * values, tl.full([THREADS], 1, tl.int32))
+        add_to_word(own + 4 * values, tl.full([THREADS], 1, tl.int32))
     if tl.program_id(0) == 0:
         i = tiles.to(tl.int64) * THREADS + thread
-        _add(own + 4 * tl.load(x + i, mask=i < n, other=0).to(tl.int32), (i < n).to(tl.int32))
+        add_to_word(own + 4 * tl.load(x + i, mask=i < n, other=0).to(tl.int32), (i < n).to(tl.int32))
     tl.debug_barrier()
 
     rows = tl.arange(0, BINS)
@@ -70,24 +64,24 @@ def histogram_per_warp(x: tl.tensor, n: tl.tensor, counts: tl.tensor, THREADS: t
 
 
 @triton.jit
-def _count(bins: tl.tensor, values: tl.tensor, amounts: tl.tensor) -> None:
+def count(bins: tl.tensor, values: tl.tensor, amounts: tl.tensor) -> None:
     """Lane k counts in column k, which is bank k, so the time does not depend on the data."""
     column = bins + 4 * tl.inline_asm_elementwise(
         "mov.u32 $0, %laneid;", "=r", [], tl.int32, is_pure=True, pack=1
     )
-    _add(column + values * (4 * LANES), amounts)
+    add_to_word(column + values * (4 * LANES), amounts)
 
 
 @triton.jit
-def _count_words(bins: tl.tensor, words: tl.tensor, amounts: tl.tensor) -> None:
+def count_words(bins: tl.tensor, words: tl.tensor, amounts: tl.tensor) -> None:
     for shift in tl.static_range(0, 32, 8):
-        _count(bins, words >> shift & 0xFF, amounts)
+        count(bins, words >> shift & 0xFF, amounts)
 
 
 @triton.jit
 def _count_edge(bins: tl.tensor, edge: tl.tensor, size: tl.tensor, THREADS: tl.constexpr) -> None:
     i = tl.arange(0, THREADS)
-    _count(bins, tl.load(edge + i, mask=i < size, other=0).to(tl.int32), (i < size).to(tl.int32))
+    count(bins, tl.load(edge + i, mask=i < size, other=0).to(tl.int32), (i < size).to(tl.int32))
 
 
 @triton.jit(do_not_specialize=["head", "head_size", "tail", "tail_size"])
@@ -109,12 +103,12 @@ def histogram_tuned(
     tiles = tl.cast(word_count // BLOCK, tl.int32)
     for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
         loaded = tl.load(words + tl.cast(tile, tl.int64) * BLOCK + tl.arange(0, BLOCK))
-        _count_words(bins, loaded, tl.full([BLOCK], 1, tl.int32))
+        count_words(bins, loaded, tl.full([BLOCK], 1, tl.int32))
     if tl.program_id(0) == tl.num_programs(0) - 1:
         last, rest = words + tiles.to(tl.int64) * BLOCK, tl.cast(word_count % BLOCK, tl.int32)
         for start in tl.static_range(0, BLOCK, THREADS):
             i = start + tl.arange(0, THREADS)
-            _count_words(bins, tl.load(last + i, mask=i < rest, other=0), (i < rest).to(tl.int32))
+            count_words(bins, tl.load(last + i, mask=i < rest, other=0), (i < rest).to(tl.int32))
         _count_edge(bins, head, head_size, THREADS)
         _count_edge(bins, tail, tail_size, THREADS)
     tl.debug_barrier()

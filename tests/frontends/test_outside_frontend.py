@@ -14,7 +14,7 @@ from xbackend.analysis.hazards.alignment import UNALIGNED
 from xbackend.errors import ToolError
 from xbackend.frontends.base import probe_compiler
 from xbackend.frontends.private_names import PrivateNames
-from xbackend.model.frontend import frontends
+from xbackend.model.frontend import backends, frontends, is_frontend
 from xbackend.predicting.prices import LAUNCH_RULES
 
 pytestmark = pytest.mark.compiles
@@ -57,8 +57,8 @@ def test_it_runs_with_its_options_and_is_reported_and_charted_even_once_it_is_go
     for page in map(Page, (with_it, (tmp_path / "run/report.html").read_text())):
         plots = [plot for route in page.routes for plot in page.blocks(route, "plot")]
         series = [each for plot in plots for measure in plot["measures"] for each in measure["series"]]
-        # The built-in frontends have the first four styles.
-        assert {(each["label"], each["style"]) for each in series} >= {("ptx/plain", 4)}
+        # The built-in frontends and Inductor have the first styles.
+        assert {(each["label"], each["style"]) for each in series} >= {("ptx/plain", len(backends()) - 1)}
 
 
 @pytest.mark.exhaustive
@@ -100,8 +100,8 @@ def test_it_adds_no_row_to_a_probe_that_lacks_it_and_a_broken_one_costs_only_its
     (tmp_path / "suite/ptx/line.py").unlink()
     assert planned()[0] == ["cuda", "triton", "numba"]
     (tmp_path / "site/xbackend_ptx/__init__.py").write_text("import no_such_compiler")
-    backends, said = planned()
-    assert len(backends) == 3 and "skipped the frontend ptx (ModuleNotFoundError" in said
+    names, said = planned()
+    assert len(names) == 3 and "skipped the frontend ptx (ModuleNotFoundError" in said
 
 
 def test_nothing_outside_a_frontends_folder_names_it():
@@ -112,13 +112,14 @@ def test_nothing_outside_a_frontends_folder_names_it():
             assert not names & {each.value for each in nodes if isinstance(each, ast.Constant)}, path
 
 
-@pytest.mark.parametrize("name", frontends())
+@pytest.mark.parametrize("name", [name for name in backends() if is_frontend(name)])
 def test_each_of_ours_has_a_remedy_for_every_rule_and_for_no_other(name):
-    remedies = frontends()[name].remedies
+    frontend = backends()[name]
+    remedies = frontend.remedies
     assert (
         {each for each in remedies if ":" not in each}
         == {each.split(":")[0] for each in remedies}
-        == {*RULES, *LAUNCH_RULES, *([UNALIGNED] if name == "triton" else [])}
+        == {*RULES, *LAUNCH_RULES, *([UNALIGNED] if "triton" in frontend.modules else [])}
     )
 
 

@@ -198,6 +198,7 @@ def test_it_finds_operand_set_up_and_unrolling_whatever_the_variants_are_called(
     settings = {"depth": [2, 16], "fast_math": False}
     decision = xbackend.decide(
         "dependent_fma",
+        backends=FRONTENDS,
         variants="first,second",
         archs="sm_90",
         settings=settings,

@@ -19,13 +19,14 @@ from xbackend.api.sweep import (
     sweep,
 )
 from xbackend.errors import UsageError, unknown_choice
+from xbackend.model.frontend import backends as manifests
 from xbackend.model.frontend import frontends, is_frontend
 from xbackend.model.options import changed
 from xbackend.model.runs.decision import Choice, Form
 from xbackend.model.runs.key import format_settings
 from xbackend.model.typed import spelled_as
 from xbackend.pipeline.execute import Progress
-from xbackend.pipeline.plan import MOST_CELLS
+from xbackend.pipeline.plan import MOST_CELLS, has_rows
 from xbackend.pipeline.trials import all_combinations, one_axis_at_a_time
 from xbackend.report.terminal.decision import render_decision
 from xbackend.report.terminal.display import Displayed
@@ -83,16 +84,12 @@ def decide(
         if not is_frontend(backend):
             raise unknown_choice("frontend", backend, frontends())
     for backend in named or frontends():
-        if forced := changed(frontends()[backend].imposed_options(os.environ)):
+        if forced := changed(manifests()[backend].imposed_options(os.environ)):
             raise UsageError(
                 f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
                 f"{format_settings(forced)} for {backend}; unset that, and use --set"
             )
-    usual = [
-        name
-        for name, each in frontends().items()
-        if each.always_planned or opened.declaration(name, probe).is_file()
-    ]
+    usual = [name for name in frontends() if has_rows(opened, probe, name)]
     wanted = select([probe], named or usual, variants, archs, settings, True, max_cells, gpu)
     options = RunOptions(
         suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler, simulate=simulate, predict=True

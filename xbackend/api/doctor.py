@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from xbackend.api.machine import gpu_if_any
 from xbackend.api.runs import run
@@ -13,6 +14,7 @@ from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
 from xbackend.model.frontend import frontends
 from xbackend.model.runs.record import Record, Status
+from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.cards import card_for_device, cards
 from xbackend.toolchain.tools import find_tool, program_version
@@ -20,6 +22,7 @@ from xbackend.toolchain.versions import host_compiler
 
 # From NVIDIA's table of minor version compatibility.
 _FIRST_DRIVERS = {12: 525, 13: 580}
+_TRIAL = "dependent_add"
 
 
 @dataclass(frozen=True)
@@ -108,17 +111,16 @@ def _driver() -> Iterator[Diagnosis]:
 
 
 def _frontends() -> Iterator[Diagnosis]:
+    written = [name for name in frontends() if Suite.open().declaration(name, _TRIAL).is_file()]
     try:
         with tempfile.TemporaryDirectory() as folder:
-            trial = run(
-                "dependent_add", variants="controlled", settings={"depth": 16}, predict=False, out=folder
-            )
+            cell: dict[str, Any] = {"variants": "controlled", "settings": {"depth": 16}, "predict": False}
+            trial = run(_TRIAL, backends=written, out=folder, **cell)
     except XbackendError as error:
         yield Diagnosis("frontends", "problem", str(error))
     else:
         yield from map(_frontend, trial.records)
-        tried = {record.key.backend for record in trial.records}
-        for name in (each for each in frontends() if each not in tried):
+        for name in (each for each in frontends() if each not in written):
             yield Diagnosis(name, "ok", "installed; the built-in suite has no kernel to try it on")
 
 

@@ -19,7 +19,7 @@ from xbackend.inputs.text import decoded
 from xbackend.model.arch import TARGETS, arch_named, arch_number, target_named
 from xbackend.model.code.intent import intent_of
 from xbackend.model.code.names import short_name
-from xbackend.model.frontend import Frontend, frontend_of_type, frontends, source_frontend
+from xbackend.model.frontend import Frontend, frontend_of_kernel, frontends, source_frontend
 from xbackend.toolchain.cards import card_for_device
 
 
@@ -130,7 +130,7 @@ def inspect_script(
 def _frontend_of(kernel: Any) -> Frontend:
     if isinstance(kernel, str | os.PathLike):
         return frontend_of_file(kernel) or source_frontend()
-    if frontend := frontend_of_type(type(kernel)):
+    if frontend := frontend_of_kernel(kernel):
         return frontend
     names = " or ".join(name for name, each in frontends().items() if each.user_kernels and each.modules)
     raise UsageError(

@@ -8,7 +8,7 @@ from rich.text import Text
 from xbackend.api.doctor import Diagnosis
 from xbackend.api.probes import ProbeInfo
 from xbackend.model.frontend import frontends
-from xbackend.model.options import all_options
+from xbackend.model.options import all_options, switches_for
 from xbackend.report.text import hanging, plain, table_of
 from xbackend.suite.probe import CORE
 
@@ -29,13 +29,13 @@ def render_probes(probes: Sequence[ProbeInfo]) -> Iterator[RenderableType]:
             yield hanging(Text(f"  {label:<9}", "dim"), plain(text.removesuffix(": ")))
         yield Text()
     yield Text("Options that --set also takes", "bold")
-    table = table_of("option", "default", "meaning", *frontends())
+    table = table_of("option", "default", "meaning", "what it becomes")
     for option in all_options().values():
         switches = (
-            plain(each.switches[option.name]) if option.name in each.switches else plain("no switch", "dim")
-            for each in frontends().values()
+            f"{name}: {each}" for name, each in switches_for(option.name).items() if name in frontends()
         )
-        table.add_row(*map(plain, (option.name, str(option.default).lower(), option.summary)), *switches)
+        cells = (option.name, str(option.default).lower(), option.summary, "; ".join(switches))
+        table.add_row(*map(plain, cells))
     yield table
 
 

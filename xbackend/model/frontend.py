@@ -81,6 +81,8 @@ class Frontend:
     # Whether a probe that has no file for it still gets a row, which says so.
     always_planned: bool = False
     install_hint: str = "install its compiler"
+    # The distribution without which it is left out, if xbackend can do without it.
+    optional_package: str = ""
     # The suffix of its kernels' files, such as ".cu", if they are not Python.
     source_suffix: str = ""
     header_suffix: str = ""
@@ -94,6 +96,8 @@ class Frontend:
     main_versions: tuple[str, ...] = ()
     # Its compiler's top-level modules. Their kernel objects and their errors are this frontend's.
     modules: tuple[str, ...] = ()
+    # Where it shares those modules with another frontend: whether a kernel object is its own.
+    claims: Callable[[object], bool] | None = None
     # Modules that work only after `user_kernels` has been imported.
     patched_modules: tuple[str, ...] = ()
     # Folders inside its packages that hold CUDA tools, as in "package/bin".
@@ -128,7 +132,7 @@ def is_frontend(backend: str) -> bool:
 
 @cache
 def backends() -> dict[str, Frontend]:
-    """Every installed manifest by name, in the order of a table's columns."""
+    """Every manifest by name, in the order of a table's columns. An optional compiler may be missing."""
     # The built-in ones are found by their folders, since a checkout that is not installed has no metadata.
     folders = pkgutil.iter_modules([str(Path(__file__).parents[1] / "frontends")])
     built_in = (
@@ -158,7 +162,16 @@ def _checked(manifest: object, name: str, others: Mapping[str, Frontend]) -> Fro
 
 def frontends() -> dict[str, Frontend]:
     """The installed backends in which a probe's variants are written."""
-    return {name: each for name, each in backends().items() if is_frontend(name)}
+    return {
+        name: each
+        for name, each in backends().items()
+        if is_frontend(name) and (not each.optional_package or _is_installed(each.optional_package))
+    }
+
+
+@cache
+def _is_installed(distribution: str) -> bool:
+    return any(importlib.metadata.distributions(name=distribution))
 
 
 def in_column_order(names: Iterable[str]) -> list[str]:
@@ -180,6 +193,13 @@ def frontend_of_type(kind: type) -> Frontend | None:
     return next(
         (each for each in frontends().values() if each.user_kernels and packages & set(each.modules)), None
     )
+
+
+def frontend_of_kernel(kernel: object) -> Frontend | None:
+    """The frontend in which a kernel object is written."""
+    if not (compiler := frontend_of_type(type(kernel))):
+        return None
+    return next((each for each in frontends().values() if each.claims and each.claims(kernel)), compiler)
 
 
 def recognised(clues: Clues) -> str:

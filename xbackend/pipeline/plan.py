@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.arch import DEFAULT_TARGET, TARGETS
 from xbackend.model.card import Card
-from xbackend.model.frontend import LIBRARY, backends, frontends, is_frontend
+from xbackend.model.frontend import LIBRARY, backends, is_frontend
 from xbackend.model.options import all_options, stated
 from xbackend.model.runs.key import CellKey, Parameters, Value, format_settings
 from xbackend.model.typed import spelled_as
@@ -180,6 +180,9 @@ def _checked(selection: Selection, probes: Sequence[Probe], environments: Sequen
     offered = (variant for probe in probes for each in backends() for variant in probe.variants_of(each))
     parameters = (each.name for probe in probes for each in probe.parameters)
     _check_names("backend", selection.backends, list(backends()))
+    for backend in selection.backends:
+        if not any(_has_compiler(each, backend) for each in environments):
+            raise UsageError(f"the {backend} frontend is not installed; {backends()[backend].install_hint}")
     _check_names("architecture", selection.archs, [*TARGETS, *filter(None, map(_gpu_arch, environments))])
     variants = _check_names("variant", selection.variants, [variant.name for variant in offered])
     names = _check_names("parameter", list(selection.settings), [*parameters, *all_options()])
@@ -198,7 +201,8 @@ def _check_names(kind: str, given: Sequence[str], valid: Sequence[str]) -> list[
 
 
 def _variants(probe: Probe, selection: Selection) -> Iterator[tuple[str, Variant]]:
-    for backend in (each for each in backends() if each in (selection.backends or backends())):
+    usual = [each for each in backends() if selection.everything or each not in probe.on_request]
+    for backend in (each for each in backends() if each in (selection.backends or usual)):
         for variant in probe.variants_of(backend):
             if (
                 variant.name in selection.variants
@@ -206,6 +210,16 @@ def _variants(probe: Probe, selection: Selection) -> Iterator[tuple[str, Variant
                 else variant.default or selection.everything
             ):
                 yield backend, variant
+
+
+def has_rows(suite: Suite, probe: str, backend: str) -> bool:
+    """Whether the probe has rows for this backend without its being named."""
+    return backends()[backend].always_planned or suite.declaration(backend, probe).is_file()
+
+
+def _has_compiler(environment: Environment, backend: str) -> bool:
+    package = backends()[backend].optional_package
+    return not package or package in environment.versions
 
 
 def _cells(
@@ -220,11 +234,9 @@ def _cells(
     variants = [
         (backend, variant)
         for backend, variant in _variants(probe, selection)
-        if selection.backends
-        or backends()[backend].always_planned
-        or suite.declaration(backend, name).is_file()
+        if _has_compiler(environment, backend) and (selection.backends or has_rows(suite, name, backend))
     ]
-    imposed = {each.name: each.imposed_options(environment.variables) for each in frontends().values()}
+    imposed = {each.name: each.imposed_options(environment.variables) for each in backends().values()}
     for point in points:
         for backend, variant in _applicable_variants(suite, name, probe, point.parameters, variants):
             # Options reach the frontends alone, so the other backends get one cell for all of them.

@@ -161,6 +161,8 @@ class Probe:
     compiled: tuple[Variant, ...] = ()
     # A run that names no probe takes the core group. A group's name selects its probes.
     group: str = CORE
+    # The frontends that a run takes only when they are named, with `--all`, and in `decide`.
+    on_request: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for kind, items in (

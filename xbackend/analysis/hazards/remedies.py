@@ -8,9 +8,10 @@ _VECTORS = {2: "uchar2", 4: "uchar4 or half2", 8: "float2", 16: "float4"}
 
 
 def remedy(rule: str, origin: str, causes: Sequence[str] = (), size: int = 0) -> str:
-    """The remedy for a kernel of this origin, or a line for each frontend if the origin is not known."""
+    """The remedy for a kernel of this origin, or a line for each usual frontend if that is unknown."""
     if not origin:
-        able = (each for each in frontends().values() if rule in each.remedies)
+        usual = (each for each in frontends().values() if not (each.claims or each.optional_package))
+        able = (each for each in usual if rule in each.remedies)
         return "\n".join(f"{each.name}: {_worded(each, rule, causes, size)}" for each in able)
     own = backends().get(origin, source_frontend())
     if rule in own.remedies:

@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from xbackend.model.code.alignment import LostVectors, UnalignedArgument, WiderA
 
 _DIVISIBLE = ["tt.divisibility", 16]
 _WIDEST_BITS = 128
+_ASKED_WARPS = re.compile(r'"ttg\.num-warps" = (\d+)')
 # Telling the arguments apart takes a compile for each value. With more, all are named.
 _MOST_VALUES = 4
 _TRITONS_OWN_LIBRARIES = {"libdevice", "gsan"}
@@ -95,6 +97,9 @@ def _compiled_with(compiled: Any, aligned: Iterable[int]) -> tuple[dict[_Site, i
 def options_of(compiled: Any) -> dict[str, Any]:
     """The options with which it can be compiled again."""
     options = {name: _frozen(each) for name, each in compiled.metadata._asdict().items()}
+    # Warp specialisation adds its own warps to the metadata's.
+    if asked := _ASKED_WARPS.search(compiled.asm["ttgir"]):
+        options["num_warps"] = int(asked[1])
     # Triton's cache is keyed on a library's content, and keeps the path of whichever install compiled first.
     options["extern_libs"] = tuple(
         (name, path)

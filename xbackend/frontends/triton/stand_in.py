@@ -16,6 +16,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 
 from xbackend.errors import UsageError
 from xbackend.frontends.stand_in import NO_CLOCK, Launched, current_gpu, function_in
+from xbackend.frontends.triton import FRONTEND
 from xbackend.frontends.triton.alignment import lost_vectors, options_of, unaligned_arguments
 from xbackend.frontends.triton.parameters import AskedMap, parameters_of
 from xbackend.frontends.triton.private import PRIVATE
@@ -27,6 +28,7 @@ from xbackend.isa.formulas import WARP
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.occupancy import most_threads
+from xbackend.model.frontend import frontend_of_kernel
 from xbackend.simulating.configuration import Configuration
 
 Amend = Callable[[Launched], Launched]
@@ -112,7 +114,10 @@ def launch(amend: Amend, compiled: Any, x: int, y: int, z: int, *rest: Any) -> N
     ]
     parameters = parameters_of(compiled, args, scratch, memory)
     describe = functools.partial(_described, compiled)
-    launched = Launched("triton", compiled.name, compiled.asm["cubin"], configuration, parameters, describe)
+    origin = frontend_of_kernel(getattr(compiled.src, "fn", None)) or FRONTEND
+    launched = Launched(
+        origin.name, compiled.name, compiled.asm["cubin"], configuration, parameters, describe
+    )
     lost = functools.partial(lost_vectors, compiled, unaligned_arguments(compiled, args))
     launched = replace(launched, find_lost_vectors=lost)
     if on_entry:
