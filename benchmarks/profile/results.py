@@ -14,6 +14,8 @@ from xbackend.model.steps.profile import ProfileFindings
 from xbackend.model.steps.timeline import Timeline
 
 MODELS = ("gpt2", "bert", "vit", "resnet50", "llama")
+# Those whose eager steps torch.profiler also records with shapes and stacks, which takes seconds.
+TRACED_MODELS = ("gpt2", "resnet50")
 # `xbackend profile` on the GPU and on the stand-in, and the script with no xbackend.
 MEASURED, PREDICTED, PLAIN = "measured", "predicted", "plain"
 
@@ -23,6 +25,8 @@ class PlainSteps:
     step_us: float
     # The time in one step of each kernel, copy and memset, by its name, from torch.profiler.
     kernels_us: dict[str, float]
+    # The times of which `step_us` is the median.
+    steps_us: tuple[float, ...] = ()
 
     @property
     def device_us(self) -> float:

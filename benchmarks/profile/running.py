@@ -15,6 +15,8 @@ from benchmarks.profile.results import MEASURED, PLAIN, PREDICTED, BenchmarkRun
 COMPILED = ("--compile",)
 # How many of each model's findings are tried, if there is time.
 TRIED_FINDINGS = 3
+# Each run would otherwise start a compiler for every core.
+_COMPILE_THREADS = "4"
 _ROOT = Path(__file__).parents[2]
 
 
@@ -38,11 +40,12 @@ def _rounds(folder: Path, models: Sequence[str]) -> Iterator[list[BenchmarkRun]]
         wanted = ((model, switches_for(finding)) for model, own in chosen.items() for finding in own)
         return [BenchmarkRun(folder, PLAIN, model, switches) for model, switches in wanted if switches]
 
-    for kind in (MEASURED, PLAIN):
-        yield [BenchmarkRun(folder, kind, model) for model in models]
-    yield changed(0)
-    for kind in (MEASURED, PLAIN):
-        yield [BenchmarkRun(folder, kind, model, COMPILED) for model in models]
+    def both(switches: tuple[str, ...]) -> list[BenchmarkRun]:
+        return [BenchmarkRun(folder, kind, model, switches) for model in models for kind in (MEASURED, PLAIN)]
+
+    yield both(())
+    # The changed scripts warm up while the others compile.
+    yield [*both(COMPILED), *changed(0)]
     yield from map(changed, range(1, TRIED_FINDINGS))
 
 
@@ -50,12 +53,7 @@ def _run_together(runs: Sequence[BenchmarkRun], deadline: float) -> None:
     missing = [each for each in runs if not each.result.exists()]
     if not missing or time.monotonic() >= deadline:
         return
-    cores, start = sorted(os.sched_getaffinity(0)), time.monotonic()
-    share = max(1, len(cores) // len(missing))
-    # Each has its own cores, so that one's compiler does not slow another's launches.
-    processes = [
-        _start(each, cores[number * share :][:share] or cores) for number, each in enumerate(missing)
-    ]
+    start, processes = time.monotonic(), [_start(each) for each in missing]
     try:
         for process in processes:
             with suppress(subprocess.TimeoutExpired):
@@ -70,7 +68,7 @@ def _run_together(runs: Sequence[BenchmarkRun], deadline: float) -> None:
         print(f"{each.result.name}: {outcome} ({time.monotonic() - start:.0f} s together)", file=sys.stderr)
 
 
-def _start(run: BenchmarkRun, cores: Sequence[int]) -> "subprocess.Popen[bytes]":
+def _start(run: BenchmarkRun) -> "subprocess.Popen[bytes]":
     job = ("-m", "benchmarks.profile.job", str(run.folder.absolute()), run.kind, run.model, *run.switches)
     with run.file("log").open("wb") as log:
         return subprocess.Popen(
@@ -79,5 +77,5 @@ def _start(run: BenchmarkRun, cores: Sequence[int]) -> "subprocess.Popen[bytes]"
             stdout=log,
             stderr=log,
             start_new_session=True,
-            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+            env={"TORCHINDUCTOR_COMPILE_THREADS": _COMPILE_THREADS, **os.environ},
         )

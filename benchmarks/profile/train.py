@@ -6,8 +6,9 @@ It needs transformers, and torchvision for ResNet-50.
 
 import argparse
 import fcntl
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def parse(args: Sequence[str] | None = None) -> argparse.Namespace:
     add("--channels-last", action="store_true")
     add("--bfloat16-weights", action="store_true", help="and no autocast")
     add("--attention", choices=["sdpa", "eager"], default="sdpa")
-    add("--turns", metavar="FILE", help="after warming up, wait until no other script holds this lock")
+    add("--turns", metavar="DIR", help="take turns with the scripts that share the locks in this folder")
     return parser.parse_args(args)
 
 
@@ -108,21 +109,35 @@ def training_step(options: argparse.Namespace) -> Callable[[], None]:
 
 
 @contextmanager
+def locked(file: Path, how: int) -> Iterator[None]:
+    with file.open("a") as lock:
+        fcntl.flock(lock, how)
+        yield
+        # A process that was forked meanwhile would keep the lock of a file that is only closed.
+        fcntl.flock(lock, fcntl.LOCK_UN)
+
+
+@contextmanager
 def warmed_up(options: argparse.Namespace) -> Iterator[Callable[[], None]]:
     """The step, after its first call.
 
-    With `--turns`, scripts start and compile side by side, and then have the GPU one after another.
+    With `--turns`, scripts start and compile side by side, and then have the machine one after another.
+    Two with the same options warm up in turn, so that the second finds the first one's kernels in the cache.
     """
-    with Path(options.turns).open("a") if options.turns else nullcontext() as lock:
-        if lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
+    if not options.turns:
         (step := training_step(options))()
-        if lock:
-            torch.cuda.synchronize()
-            # Not every kernel drops the shared lock while it waits, and two scripts would then wait forever.
-            fcntl.flock(lock, fcntl.LOCK_UN)
-            fcntl.flock(lock, fcntl.LOCK_EX)
         yield step
+        return
+    twin = hashlib.sha256(repr(options).encode()).hexdigest()[:16]
+    with locked(Path(options.turns, "gpu.lock"), fcntl.LOCK_SH):
+        step = training_step(options)
+        with locked(Path(options.turns, f"{twin}.lock"), fcntl.LOCK_EX):
+            step()
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+    with locked(Path(options.turns, "gpu.lock"), fcntl.LOCK_EX):
+        yield step
+        torch.cuda.empty_cache()
 
 
 def main() -> None:

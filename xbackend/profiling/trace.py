@@ -119,6 +119,8 @@ class Trace:
         # The launches that were captured into graphs, and the host's waits, in order.
         self.captured: list[Activity] = []
         self.waits: list[HostWait] = []
+        # When the host entered and left each launching call of a timed step, by its correlation id.
+        self.host_calls: dict[int, tuple[int, int]] = {}
 
     def read(self) -> list[Activity]:
         """The activities since the last call, in the order in which they started."""
@@ -153,6 +155,8 @@ class Trace:
             return Activity(kind, name, _microseconds(*fields[:2]), start_ns=fields[0], placement=placement)
         if kind == "wait":
             self.waits.append(HostWait(*fields))
+        elif kind == "host":
+            self.host_calls[fields[0]] = fields[1], fields[2]
         elif kind == "module":
             self._loaders[fields[0]] = self._names[fields[1]]
             self._fresh.append(fields[0])

@@ -20,6 +20,7 @@
 #include <string>
 #include <thread>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -66,6 +67,12 @@ struct Function {
   std::vector<size_t> parameter_bytes;
 };
 
+// When the host entered and left a call that gives the GPU work, on the clock of the records.
+struct HostCall {
+  uint32_t correlation;
+  uint64_t start, end;
+};
+
 struct Tracer {
   std::recursive_mutex mutex;
   CUpti_SubscriberHandle subscriber = nullptr;
@@ -85,6 +92,9 @@ struct Tracer {
   std::atomic<bool> is_light{false};
   // CUPTI numbers the calls of all threads in one rising sequence.
   std::atomic<uint32_t> last_correlation{0};
+  // Those of timed steps that are yet to be written. A launch must not wait for `mutex` to add one.
+  std::mutex noting;
+  std::vector<HostCall> host_calls;
 };
 // Never destroyed: CUPTI may deliver records while the process ends.
 Tracer& tracer = *new Tracer;
@@ -93,6 +103,7 @@ Tracer& tracer = *new Tracer;
 thread_local int loaded_module = -1;
 thread_local bool made_graph_node = false;
 thread_local std::chrono::steady_clock::time_point wait_began;
+thread_local uint64_t call_began = 0;
 
 template <size_t kSize>
 bool is_among(const CUpti_CallbackId (&ids)[kSize], CUpti_CallbackId id) {
@@ -215,13 +226,31 @@ const Parameters& as(const CUpti_CallbackData& data) {
   return *static_cast<const Parameters*>(data.functionParams);
 }
 
+void note_host_call(const CUpti_CallbackData& data) {
+  uint64_t now = 0;
+  cuptiGetTimestamp(&now);
+  if (data.callbackSite == CUPTI_API_ENTER) return static_cast<void>(call_began = now);
+  const std::lock_guard lock(tracer.noting);
+  if (call_began) tracer.host_calls.push_back({data.correlationId, std::exchange(call_began, 0), now});
+}
+
+void emit_host_calls() {
+  std::unique_lock lock(tracer.noting);
+  const auto calls = std::exchange(tracer.host_calls, {});
+  lock.unlock();
+  std::string text;
+  for (const auto& each : calls) text += line("host", each.correlation, each.start, each.end);
+  emit(text);
+}
+
 // Returns whether nothing more is to be done about the call.
 bool follow_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
   const bool is_light = tracer.is_light;
   for (auto seen = tracer.last_correlation.load(); seen < data.correlationId;)
     if (tracer.last_correlation.compare_exchange_weak(seen, data.correlationId)) break;
-  if (is_light && is_among(kLaunches, id)) return true;
   const bool is_wait = is_among(kWaits, id);
+  if (is_light && !is_wait) note_host_call(data);
+  if (is_light && is_among(kLaunches, id)) return true;
   if (!is_wait && !is_among(kCopies, id)) return is_among(kCounted, id);
   const auto now = std::chrono::steady_clock::now();
   if (data.callbackSite == CUPTI_API_ENTER)
@@ -364,7 +393,9 @@ void flush_at_exit() {
 }  // namespace
 
 extern "C" void xbackend_flush() {
-  if (tracer.subscriber && tracer.process == getpid()) cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  if (!tracer.subscriber || tracer.process != getpid()) return;
+  cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  emit_host_calls();
 }
 
 // While launches are not watched, they cost the host what they usually do.
@@ -377,7 +408,7 @@ extern "C" void xbackend_follow_steps(int on) {
   if (tracer.subscriber) watch_steps(on);
 }
 
-// The callbacks on launches stay, and return at once: CUPTI promises a correlation id only to calls that it reports.
+// The callbacks on launches stay, and only read the clock: the host's pace decides what a change can save.
 extern "C" void xbackend_lighten(int on) { tracer.is_light = on; }
 
 // A correlation id that no earlier launch exceeds and every later one does. It is 0 until the tracer has started.

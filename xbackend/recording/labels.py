@@ -18,7 +18,7 @@ from xbackend.model.steps.timeline import Caller, ModuleName
 from xbackend.recording.values import bytes_of
 
 # Change its number with the comments' form, so that the caches give no older ones.
-_PREFIX = "# xbackend 1: "
+_PREFIX = "# xbackend 2: "
 _origins: "weakref.WeakKeyDictionary[Any, dict[Any, Any]]" = weakref.WeakKeyDictionary()
 
 

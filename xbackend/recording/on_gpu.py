@@ -53,7 +53,8 @@ def record_on_gpu(program: UserProgram, device: Device, steps: int | None = None
     return replace(timeline, notes=(*timeline.notes, *elsewhere), exit_status=exit_status)
 
 
-def timeline_of(traced: TracedLog, device: Device) -> Timeline:
+def timeline_of(traced: TracedLog, device: Device, reading_s: float = _READING_SECONDS) -> Timeline:
+    """`reading_s` bounds the time for reading the kernels' code."""
     log = traced.log
     empty = Timeline(gpu=device.name, arch=device.arch, multiprocessors=device.multiprocessors, steps=())
     if traced.folder is None:
@@ -73,7 +74,7 @@ def timeline_of(traced: TracedLog, device: Device) -> Timeline:
     names = demangle(each.name for each in (*activities, *captured))
     joined = joined_steps(log, activities, trace.waits, Attribution(log, captured, names.__getitem__))
     shown = shown_steps(joined)
-    kernels, codes = _code_of(shown, trace, device.arch, card_for_device(device))
+    kernels, codes = _code_of(shown, trace, device.arch, card_for_device(device), reading_s)
     if unread := sum(each.why_no_code == NOT_READ for each in kernels):
         notes.append(f"{unread} kernels have no SASS: {NOT_READ}")
     return replace(
@@ -101,7 +102,7 @@ def _on_busiest_gpu(activities: list[Activity], notes: list[str]) -> list[Activi
 
 
 def _code_of(
-    steps: Sequence[JoinedStep], trace: Trace, arch: str, card: Card | None
+    steps: Sequence[JoinedStep], trace: Trace, arch: str, card: Card | None, reading_s: float
 ) -> tuple[tuple[Kernel, ...], dict[int, int]]:
     """The kernels of these steps, and the position among them for the `id` of each written launch."""
     known = [(each.written, each.activity) for step in steps for each in step.launches if each.written]
@@ -109,7 +110,7 @@ def _code_of(
     launches = with_code(
         trace, (replace(ran, function=one.function, arguments=one.arguments) for one, ran in known)
     )
-    kernels = kernels_of(launches, arch, _READING_SECONDS)
+    kernels = kernels_of(launches, arch, reading_s)
     cubins = {identity_of(code): code.cubin for code, _ in launches}
     own = [key for key, each in kernels.items() if is_written_by_hand(each.origin) and not each.why_no_code]
     for key in own[:_MOST_PRICED]:

@@ -41,9 +41,10 @@ class StackLine(NamedTuple):
 
 def traced_place(node: Any) -> tuple[tuple[StackLine, ...], tuple[ModuleName, ...]]:
     """The stack and the modules of a graph's node, outermost first. Backward work has the forward ones."""
-    # A node that a pattern put in has neither. Its last input, such as a product's weight, tells them.
+    node = _transposed_factor(node) or node
+    # A node that a pattern put in may have neither. Its last input, such as a product's weight, tells them.
     for _ in range(_MOST_HOPS):
-        if node.meta.get("stack_trace") or not node.all_input_nodes:
+        if node.meta.get("stack_trace") or _running(node) or not node.all_input_nodes:
             break
         node = node.all_input_nodes[-1]
     lines = _traced_lines(node)
@@ -51,8 +52,33 @@ def traced_place(node: Any) -> tuple[tuple[StackLine, ...], tuple[ModuleName, ..
         # The sum of two gradients has the line of the later one, but the modules of an unrelated node.
         alike = (each for each in node.all_input_nodes[::-1] if _traced_lines(each) == lines)
         node = next(alike, node)
-    running = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
-    return lines, module_names(running.values())
+    return lines, module_names(_running(node).values())
+
+
+def _running(node: Any) -> Any:
+    return node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+
+
+def _transposed_factor(node: Any) -> Any:
+    """The node that tells the modules of a backward product which a pattern has replaced, as by padding it.
+
+    Autograd transposes one factor just for that product. The other comes from any layer.
+    """
+
+    def is_put_in(each: Any) -> bool:
+        return each.op == "call_function" and "seq_nr" not in each.meta and not _running(each)
+
+    if not is_put_in(node):
+        return None
+    # The padding of the other factor leads to it only through the product.
+    for level in ([node], list(node.users)):
+        for _ in range(_MOST_HOPS):
+            level = [source for each in filter(is_put_in, level) for source in each.all_input_nodes]
+            for each in level:
+                is_factor = each.name.startswith("permute") and "fwd_nn_module_stack" in each.meta
+                if is_factor and _traced_lines(each) == _traced_lines(node):
+                    return each
+    return None
 
 
 def _traced_lines(node: Any) -> tuple[StackLine, ...]:
