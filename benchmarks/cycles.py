@@ -14,8 +14,8 @@ from xbackend.measure.device import find_device
 from xbackend.measure.loops import build_loops, measure_loops
 from xbackend.toolchain.calibrations import calibration_for
 
-# The model's form was worked out on the loops of seed 1, and its forwarding was held against those of seed 2.
-SEED, MIXES = 3, 140
+# The model's form was worked out on the loops of seeds 1 to 3.
+SEED, MIXES = 4, 140
 # A measurement is a slope, and may lie a hundredth of a cycle below the truth.
 _ROUNDING = 0.001
 

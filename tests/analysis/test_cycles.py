@@ -79,12 +79,21 @@ def test_each_limiter(lines, cycles, limiter):
 
 
 @pytest.mark.parametrize(
-    ("second", "waits"), [("R2, R2, R4, R5", 1), ("R2, R4, R2, R5", 8), ("R2, R6, R4, R5", 8)]
+    ("lines", "waits"),
+    [
+        # Two operands from each bank in turn: 1.5 cycles each.
+        (["1 FFMA R0, R20, R21, R23", "1 FFMA R1, R25, R22, R24"], 1),
+        # A recent result takes its bank's cycle too.
+        (["1 FFMA R0, R2, R21, R4", "3 FFMA R2, R20, R21, R2"], 1),
+        (["1 FFMA R0, R20, R20, R20", "1 FFMA R2, R22, R22, R22"], 0),
+        # Results that are 5 and 4 cycles old, and the first of these alone.
+        (["1 FADD R0, R20, R21", "4 FADD R1, R22, R23", "4 FADD R2, R0, R1"], 1),
+        (["1 FADD R0, R20, R21", "4 FADD R1, R22, R23", "4 FADD R2, R0, R25"], 0),
+    ],
 )
-def test_only_an_early_read_of_a_recent_result_is_forwarded(second, waits):
-    """The second FFMA reads two even registers, and its first read would meet the last one before it."""
-    found = predicted(["1 FFMA R0, R20, R22, R24", f"3 FFMA {second}"] * 8)
-    assert found.parts["register banks"] == waits
+def test_what_a_group_of_instructions_waits_for_its_operands(lines, waits):
+    fewer, more = (predicted(lines * count).parts.get("register banks", 0) for count in (4, 8))
+    assert more - fewer == 4 * waits
 
 
 HMMA = "HMMA.16816.F32 R{0}, R40, R44, R{0}".format
@@ -236,7 +245,7 @@ def test_fitting_finds_the_costs_that_made_the_measurements():
     bodies = {
         name: body
         for name, body in calibration_bodies().items()
-        if name.split()[0] in ("mufu", "shfl", "ffma") or name in ("ring 4x8 012", "ring 6x8 123")
+        if name.split()[0] in ("mufu", "shfl", "ffma", "ring")
     }
     codes = {loop.name: study(loop.function) for loop in build_loops(bodies, "sm_90")}
     costs = {
@@ -245,11 +254,11 @@ def test_fitting_finds_the_costs_that_made_the_measurements():
         "ALU": Cost(2),
         "FP32": Cost(),
     }
-    truth = replace(MADE_UP, branch=13, forwarding=7, costs=costs)
+    truth = replace(MADE_UP, branch=13, forwarding=6, costs=costs)
     found = fit(
         codes, {name: shape_of(code, truth).loops[0].cycles for name, code in codes.items()}, Calibration()
     )
-    assert (found.branch, found.forwarding) == (13, 7) and found.worst_error < 0.001
+    assert (found.branch, found.forwarding) == (13, 6) and found.worst_error < 0.001
     assert [(found.costs[kind].interval, found.costs[kind].latency) for kind in ("MUFU", "SHFL")] == [
         (11, 29),
         (7, 41),

@@ -74,11 +74,11 @@ _SHAPES = ((1, 1), (1, 8), (2, 4), (4, 1), (4, 4), (8, 1), (8, 4))
 _BRANCH_SHAPES = ((1, 2), (1, 3), (1, 32), (2, 1), (3, 1), (6, 1), (8, 2))
 # Links of eight chains, for loops that outgrow the instruction caches.
 _DEPTHS = (14, 16, 20, 24, 28, 32, 40, 48, 64, 128)
-# Values, rounds, and how far along the ring each of three sources lies. Between them, these loops tell every
-# window of forwarding from the next, and whether a bank's idle cycles can be used.
+# Values, rounds, and how far along the ring each of three sources lies. These loops show the window of
+# forwarding, and how the reads of several instructions share a bank.
 _RINGS = (
     (4, 8, (1, 2, 0)), (4, 2, (1, 2, 0)), (4, 8, (0, 1, 2)), (6, 8, (1, 3, 0)), (6, 8, (1, 2, 3)),
-    (6, 8, (1, 2, 0)), (8, 8, (3, 5, 0)), (12, 8, (0, 1, 2)),
+    (6, 8, (1, 2, 0)), (8, 8, (3, 5, 0)), (12, 8, (0, 1, 2)), (3, 8, (0, 0, 1)), (4, 8, (0, 1, 1)),
 )  # fmt: skip
 
 

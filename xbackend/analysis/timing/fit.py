@@ -13,7 +13,7 @@ from xbackend.model.code.calibration import Calibration, Cost
 _ROUNDS = 4
 _START = Cost(interval=1, latency=18, read_latency=8)
 _JUMPS = (-8, -2, -1, 1, 2, 3, 8, 32)
-_LONGEST, _WIDEST_FORWARDING = 1000, 12
+_LONGEST, _WIDEST_FORWARDING, _LONG_LOOP = 1000, 12, 100
 
 Probe = tuple[Sequence[WarpStep], float]
 
@@ -37,7 +37,7 @@ def fit(codes: Mapping[str, Code], measured: Mapping[str, float], origin: Calibr
         for name in ("branch", "next_line"):
             best = _tune(best, plain, getattr(best, name), partial(_with_field, name))
         best = _tune_forwarding(best, plain)
-        best = _tune_refill(best, [probe for probe in plain if len(probe[0]) > 100])
+        best = _tune_refill(best, [probe for probe in plain if len(probe[0]) > _LONG_LOOP])
         for kind in kinds:
             # Nearly all probes hold the common kinds, and those are best seen without scoreboards.
             own = [
@@ -121,17 +121,11 @@ def _tune(
 
 def _tune_forwarding(calibration: Calibration, probes: Sequence[Probe]) -> Calibration:
     """The best window. Among equals, the nearest to the usual one wins."""
-    widest = replace(calibration, forwarding=_WIDEST_FORWARDING)
-    shortest = replace(calibration, forwarding=0)
-    own = [
-        each
-        for each in probes
-        if steady_trip(each[0], widest).cycles != steady_trip(each[0], shortest).cycles
-    ]
+    short = [each for each in probes if len(each[0]) <= _LONG_LOOP]
     windows = sorted(range(_WIDEST_FORWARDING + 1), key=lambda each: abs(each - Calibration.forwarding))
     return min(
         (replace(calibration, forwarding=each) for each in windows),
-        key=lambda each: round(sum(_errors(each, own)), 4),
+        key=lambda each: round(sum(_errors(each, short)), 4),
     )
 
 

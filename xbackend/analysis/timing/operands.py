@@ -1,10 +1,10 @@
 """When an instruction can read its operands from the two register banks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from xbackend.isa.sass.costs import Read
 
-# An instruction has this many cycles for its reads. Those from one bank take the last of them, in order.
+# An instruction has this many cycles for its reads. It uses the first only for a third read from one bank.
 _READ_CYCLES = 3
 
 
@@ -13,27 +13,26 @@ class RegisterBanks:
 
     def __init__(self, forwarding: int) -> None:
         self._forwarding = forwarding
-        self._last_read = [-1, -1]
+        self._free = [0, 0]
         self._reuse_cache: dict[tuple[int, int], int] = {}
+        # A wait for a bank holds the whole pipeline, so results do not age during it.
+        self._waited = 0
+        self._issued: dict[str, int] = {}
 
-    def read(self, reads: Sequence[Read], now: int, written: Mapping[str, tuple[int, int]]) -> int:
-        """The first cycle from `now` on at which it can issue. `written` gives each producer's issue first.
-
-        A read that would come too soon after its producer is forwarded. That leaves its bank free, and the
-        other reads keep their cycles.
-        """
-        wanted = [
-            (bank, cycle, written[name][0] + self._forwarding if (name := f"R{register}") in written else -1)
-            for bank, registers in enumerate(self._uncached(reads))
-            for cycle, register in enumerate(registers, _READ_CYCLES - len(registers))
-        ]
-        last = self._last_read
-        while any(forwarded < now + cycle <= last[bank] for bank, cycle, forwarded in wanted):
-            now += 1
-        for bank, cycle, forwarded in wanted:
-            if forwarded < now + cycle:
-                last[bank] = now + cycle
-        return now
+    def issue(self, reads: Sequence[Read], defs: Sequence[str], now: int) -> int:
+        """The first cycle from `now` on at which an instruction with these operands can issue."""
+        clock = now - self._waited
+        ages = [clock - self._issued[name] for each in reads if (name := f"R{each.register}") in self._issued]
+        forwarded = [age for age in ages if age <= self._forwarding]
+        ready = now + (len(forwarded) > 1 and self._forwarding in forwarded)
+        for bank, registers in enumerate(self._uncached(reads)):
+            if registers:
+                first = max(self._free[bank], now + (len(registers) < _READ_CYCLES))
+                self._free[bank] = first + len(registers)
+                ready = max(ready, self._free[bank] - _READ_CYCLES)
+        self._issued.update(dict.fromkeys(defs, clock))
+        self._waited += ready - now
+        return ready
 
     def _uncached(self, reads: Sequence[Read]) -> tuple[list[int], list[int]]:
         """The even and the odd registers that the reuse cache does not hold. It is updated."""

@@ -109,7 +109,7 @@ class _Warp:
                     wait(until, TENSOR_PIPE, product)
             if (accepted := self._unit_ready_at(step)) > now:
                 wait(accepted, f"{step.unit} pipe", index)
-            if step.reads and banks and (ready := banks.read(step.reads, now, self._written)) > now:
+            if banks and (ready := banks.issue(step.reads, step.defs, now)) > now:
                 wait(ready, BANKS, index)
             self._issue(step, index, cost, now)
             stall = max(control.stall, 1 + control.yields)

@@ -35,7 +35,7 @@ class Calibration:
     longest_loop: int = 0
     # For each further pass that a bank conflict takes through shared memory.
     conflict: int = 0
-    # An operand that is read at most this long after its producer's issue comes from no register bank.
+    # A result is forwarded for so long after its producer's issue. In the last cycle, only if it is alone.
     forwarding: int = 5
     # Each probe's measured cycles a trip, and how far the fitted model is from them.
     probes: Mapping[str, float] = field(default_factory=dict)
