@@ -2,14 +2,14 @@
 
 import re
 
-from xbackend.model.steps.profile import ProfileFindings, StepFinding
+from xbackend.model.steps.profile import StepFinding
 
 _SWITCHES = {
     "misaligned-matmul": ("--pad-vocabulary",),
     "unfused-optimizer": ("--fused-optimizer",),
     "layout-change": ("--channels-last",),
     "needless-cast": ("--bfloat16-weights",),
-    "launch-bound": ("--compile", "reduce-overhead"),
+    "launch-bound": ("--cuda-graph",),
 }
 _CLASS = re.compile(r"torch\.compile to ([A-Z]\w*)")
 
@@ -19,8 +19,3 @@ def switches_for(finding: StepFinding) -> tuple[str, ...]:
     if finding.rule == "unfused" and (named := _CLASS.search(finding.change)):
         return "--compile-class", named[1]
     return _SWITCHES.get(finding.rule, ())
-
-
-def predicted_saving_us(profile: ProfileFindings, switches: tuple[str, ...]) -> float:
-    """That of all the findings which these switches mend, such as the casts on every line."""
-    return sum(each.saves_us or 0.0 for each in profile.findings if switches_for(each) == switches)

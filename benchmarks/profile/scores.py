@@ -1,11 +1,12 @@
 """Each target beside what was measured."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.profile.changes import predicted_saving_us, switches_for
+import xbackend
+from benchmarks.profile.changes import switches_for
 from benchmarks.profile.results import MEASURED, PLAIN, PREDICTED, BenchmarkRun, PlainSteps
 from benchmarks.profile.running import COMPILED, TRIED_FINDINGS
 from xbackend.model.code.names import short_name
@@ -50,6 +51,9 @@ def scores_of(folder: Path, model: str, switches: tuple[str, ...]) -> Iterator[T
             yield _saving(folder, model, measured, plain, rank)
     else:
         yield TargetScore("against the plain script", "", None)
+    trace = BenchmarkRun(folder, PLAIN, model, switches).file("full.json")
+    if measured and trace.exists():
+        yield from _against_trace(measured, xbackend.profile(trace))
     figure = f"~{_device_us(predicted) / 1000:.2f} ms" if predicted else ""
     if predicted and plain:
         error = _device_us(predicted) / plain.device_us - 1
@@ -82,6 +86,20 @@ def _against_plain(profile: ProfileFindings, plain: PlainSteps) -> Iterator[Targ
     yield TargetScore("a step's slowdown", figure, slowdown <= _SLOWDOWN)
 
 
+def _against_trace(live: ProfileFindings, traced: ProfileFindings) -> Iterator[TargetScore]:
+    """A trace numbers its modules and names the innermost operations, so classes and phases are compared."""
+
+    def by_class(profile: ProfileFindings) -> Counter[tuple[str, ...]]:
+        times_ns: Counter[tuple[str, ...]] = Counter()
+        for each in profile.calls:
+            classes = (module.class_name for module in each.caller.modules[-1:])
+            times_ns[each.phase.value, *classes] += round(1000 * each.time_us)
+        return times_ns
+
+    alike = (by_class(live) & by_class(traced)).total() / by_class(live).total()
+    yield TargetScore("its trace, by class and phase", f"{alike:.2%} alike", alike >= _ATTRIBUTED, False)
+
+
 def _by_short_name(times: Iterable[tuple[str, float]]) -> dict[str, float]:
     summed: dict[str, float] = defaultdict(float)
     for name, time_us in times:
@@ -94,12 +112,10 @@ def _saving(folder: Path, model: str, profile: ProfileFindings, plain: PlainStep
     target, switches = f"finding {rank + 1}: {finding.rule}", switches_for(finding)
     if not (changed := BenchmarkRun(folder, PLAIN, model, switches).plain() if switches else None):
         return TargetScore(target, " ".join(switches) or "train.py has no switch for it", None, not rank)
-    predicted_us, saved_us = predicted_saving_us(profile, switches), plain.step_us - changed.step_us
+    predicted_us, saved_us = finding.saves_us or 0.0, plain.step_us - changed.step_us
     figure = (
         f"{' '.join(switches)} saves {saved_us / 1000:.2f} ms of the step and "
         f"{(plain.device_us - changed.device_us) / 1000:.2f} ms of kernels, for ~{predicted_us / 1000:.2f} ms"
     )
-    if (mended := sum(switches_for(each) == switches for each in profile.findings)) > 1:
-        figure += f" in {mended} findings"
     is_right = saved_us / _SAVING_FACTOR <= predicted_us <= saved_us * _SAVING_FACTOR
     return TargetScore(target, figure, is_right, not rank)

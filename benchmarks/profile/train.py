@@ -29,6 +29,7 @@ def parse(args: Sequence[str] | None = None) -> argparse.Namespace:
     add("--layers", type=int, help="a transformer with fewer layers")
     add("--compile", nargs="?", const="default", metavar="MODE", help="torch.compile the model")
     add("--compile-class", metavar="NAME", help="torch.compile each module of this class")
+    add("--cuda-graph", action="store_true", help="replay the forward and backward passes")
     add("--pad-vocabulary", action="store_true", help="to a multiple of 64")
     add("--fused-optimizer", action="store_true")
     add("--channels-last", action="store_true")
@@ -94,7 +95,7 @@ def training_step(options: argparse.Namespace) -> Callable[[], None]:
     if options.compile:
         model = torch.compile(model, mode=options.compile)
 
-    def step() -> None:
+    def passes() -> None:
         with torch.autocast("cuda", torch.bfloat16, enabled=not options.bfloat16_weights):
             if is_language:
                 loss = model(**inputs).loss
@@ -102,10 +103,28 @@ def training_step(options: argparse.Namespace) -> Callable[[], None]:
                 scores = model(images)
                 loss = torch.nn.functional.cross_entropy(getattr(scores, "logits", scores), labels)
         loss.backward()
+
+    if options.cuda_graph:
+        graph = captured(passes, optimizer)
+
+    def step() -> None:
+        graph.replay() if options.cuda_graph else passes()
         optimizer.step()
-        optimizer.zero_grad()
+        # A replay writes its gradients over the last ones.
+        if not options.cuda_graph:
+            optimizer.zero_grad()
 
     return step
+
+
+def captured(passes: Callable[[], None], optimizer: torch.optim.Optimizer) -> torch.cuda.CUDAGraph:
+    (stream := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        passes()
+    optimizer.zero_grad()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        passes()
+    return graph
 
 
 @contextmanager

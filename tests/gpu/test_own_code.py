@@ -60,6 +60,8 @@ def test_a_script_misses_no_kernel_and_has_code_for_each(tmp_path):
     assert [
         hazard["rule"] for each in kernels if each["origin"] == "numba" for hazard in each["hazards"]
     ] == ["fp64"]
+    products = [call for each in kernels if each["origin"] == "cuBLAS" for call in each["launched_by"][:1]]
+    assert products and all(each["shapes"] and "transformer.py" in each["source"] for each in products)
     assert len(list((tmp_path / "code").glob("*.sass"))) == len(kernels)
 
     # torch's own profiler counts the same launches. Compiling launches a few, so it must compile too.

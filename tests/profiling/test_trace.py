@@ -102,6 +102,10 @@ def test_kernels_of_one_name_get_their_own_code(events, modules, cubins, tmp_pat
     assert [bool(each.why_missing) for each in codes] == [module is None for module in modules]
 
 
+def read(*folders):
+    return {trace: trace.read() for trace in map(Trace, folders)}
+
+
 def test_a_scripts_kernels_are_all_listed(cubins, tmp_path):
     first = [
         ("module", 0, MINE),
@@ -122,7 +126,8 @@ def test_a_scripts_kernels_are_all_listed(cubins, tmp_path):
     folders = [traced(tmp_path / name, cubins, *events) for name, events in (("a", first), ("b", second))]
     with (folders[1] / "events").open("a") as events:
         events.write("kernel\t1\t0\t5")
-    (ours, lost), notes = launched_kernels(folders, "sm_90")
+    kernels, notes = launched_kernels(read(*folders), "sm_90")
+    ours, lost = kernels.values()
     assert (ours.origin, ours.launch_count, ours.total_us, ours.launches[0].median_us) == (
         "extension",
         5,
@@ -144,7 +149,7 @@ def test_a_scripts_kernels_are_all_listed(cubins, tmp_path):
 
 def test_a_refused_tracer_is_an_error_and_not_an_empty_list(tmp_path):
     with pytest.raises(ToolError, match="MULTIPLE_SUBSCRIBERS"):
-        launched_kernels([traced(tmp_path, [], ("refused", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS"))], "sm_90")
+        launched_kernels(read(traced(tmp_path, [], ("refused", "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS"))), "sm_90")
 
 
 def test_every_sample_counts_and_the_usual_launches_are_listed(cubins, tmp_path):

@@ -54,7 +54,7 @@ class MadeUpRun:
         steps = joined_steps(
             log, in_launch_order(self.activities), self.waits, Attribution(log, self.captured, str)
         )
-        return recorded_steps(steps, 0, {each.name: each.name for each in self.activities}, {})
+        return recorded_steps(steps, 0, {each.name: each.name for each in self.activities}, {}, {})
 
 
 def operations(step):

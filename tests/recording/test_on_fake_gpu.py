@@ -14,8 +14,10 @@ from xbackend.model.runs.record import Device
 from xbackend.model.steps.timeline import Cause, Phase
 from xbackend.profiling import tracer
 from xbackend.profiling.trace import Placement, Trace
+from xbackend.recording.listing import list_script
 from xbackend.recording.on_gpu import record_on_gpu
 from xbackend.recording.program import ScriptProgram
+from xbackend.report.kernel.view import KernelView
 from xbackend.toolchain.tools import cuda_library, find_tool, run_tool
 from xbackend.toolchain.versions import host_compiler
 
@@ -95,8 +97,36 @@ def test_a_script_is_described_timed_and_priced(fake, tmp_path):
     assert step.start_us >= timeline.steps[-2].end_us and step.events[-1].call.caller.function == "extension"
     (wait,) = step.interruptions
     assert (wait.cause, wait.position, wait.call) == (Cause.WAIT, 1, step.events[0].call) and wait.time_us > 0
+    # The wait for the GPU before the second launch is no part of the host's own time.
+    assert all(each.host_us > 0 for each in step.events[1:])
     (hazard,) = timeline.kernels[step.events[-1].code].hazards
     assert hazard.rule == "uncoalesced" and hazard.share > 0.5
+
+
+def test_a_listed_script_runs_to_its_end_and_its_kernels_have_their_operations(fake, tmp_path):
+    args = (str(fake), str(nvcc(tmp_path, STRIDED)), "30")
+    found = list_script(ScriptProgram(HERE / "fake_gpu_script.py", args), "sm_90")
+    gemm, strided = found.kernels
+    assert (found.exit_status, gemm.launch_count, strided.launch_count) == (0, 120, 30)
+    assert [(each.operation, each.shapes, each.phase, each.module) for each in gemm.launched_by] == [
+        ("fake::project_backward", "float32 4", "backward", "Sequential.*"),
+        ("fake::project", "float32 4", "forward", "Sequential.*"),
+    ]
+    assert KernelView(gemm).calls(1) == [
+        "fake::project_backward float32 4; backward, fake_gpu_script.py:32 in Sequential.* (+1 more)"
+    ]
+
+
+def test_a_listed_script_may_end_abruptly(fake, tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        f"import ctypes, os\ngpu = ctypes.CDLL({str(fake)!r})\n"
+        "gpu.fake_start(), gpu.fake_launch(b'only', 2, 3, 0), gpu.fake_read(4), os._exit(3)"
+    )
+    found = list_script(ScriptProgram(script), "sm_90")
+    assert (found.exit_status, [(each.name, each.launched_by) for each in found.kernels]) == (
+        3,
+        [("only", ())],
+    )
 
 
 def test_compiled_kernels_keep_their_places_on_cuda_tensors(tmp_path):

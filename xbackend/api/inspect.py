@@ -118,11 +118,14 @@ def is_script(kernel: Any) -> bool:
 def inspect_script(
     script: str | os.PathLike[str], args: Sequence[str], output: IO[str] | None = None
 ) -> Inspection:
-    from xbackend.profiling.script import run_script
+    from xbackend.recording.listing import list_script
+    from xbackend.recording.program import ScriptProgram
 
     if not Path(script).is_file():
         raise UsageError(f"there is no script {os.fspath(script)}")
-    done = run_script(Path(script), args, required_gpu("running a script").arch, output)
+    done = list_script(
+        ScriptProgram(Path(script), tuple(args), output), required_gpu("running a script").arch
+    )
     # A page shows only the lines that its kernels name, since the rest of a script may hold keys.
     return replace(Inspection(**vars(done)), title=Path(script).resolve().name)
 

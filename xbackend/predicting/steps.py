@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from xbackend.analysis.steps.kinds import Kind, kind_of, stem_of
 from xbackend.analysis.steps.products import misaligned_sizes
-from xbackend.analysis.steps.tensors import bytes_of, results_of, tensors_in
+from xbackend.analysis.steps.tensors import bytes_of, item_bytes, results_of, tensors_in
 from xbackend.analysis.steps.usual_times import copy_us, streaming_us, usual_us
 from xbackend.analysis.steps.work import CallWork, work_of
 from xbackend.model.card import Card
@@ -31,10 +31,20 @@ _PAGEABLE_GB_S = 12.0
 # Up to here a call's time is that of its launch, whatever it computes.
 _TINY_BYTES = 1 << 16
 # A misaligned product falls back to kernels for older GPUs, and a few channels fill no tile.
-_MISALIGNED_PACE, _MISALIGNED_PEAK, _FEW_CHANNELS_PEAK = 0.4, 0.42, 0.1
-_CONVERTING, _CONVERTING_PACE = "(cuDNN's nchwToNhwc and nhwcToNchw)", 0.8
+_MISALIGNED_PACE, _MISALIGNED_PEAK, _FEW_CHANNELS_PEAK = 0.4, 0.42, 0.07
+# Asynchronous copies need rows at multiples of this many bytes. Without them, a product keeps this share.
+_LEAST_COPY_BYTES, _WITHOUT_COPIES = 4, 0.6
+_CONVERTING, _CONVERTING_PACE = "(cuDNN's nchwToNhwc and nhwcToNchw)", 0.65
 # What one multiprocessor gets through in a cycle, where instructions and not memory set the pace.
-_ELEMENTS_A_CYCLE = {Kind.POINTWISE: 1.3, Kind.COMPARISON: 1.3, Kind.COPY: 1.3, Kind.SOFTMAX: 0.8}
+_SCALAR_ELEMENTS_A_CYCLE = 1.3
+_ELEMENTS_A_CYCLE = {
+    **dict.fromkeys((Kind.POINTWISE, Kind.COMPARISON, Kind.COPY), _SCALAR_ELEMENTS_A_CYCLE),
+    Kind.SOFTMAX: 0.8,
+}
+# The threads that torch's own batch norm gives each channel, and how much a busy DRAM adds to a load's wait.
+_CHANNEL_THREADS, _BUSY_LATENCY = 512, 1.4
+# A sum down columns is split among blocks, which then meet in a second stage.
+_SECOND_STAGE_US = 7.0
 
 
 def estimated_events(call: Call, card: Card) -> tuple[DeviceEvent, ...] | None:
@@ -47,7 +57,7 @@ def estimated_events(call: Call, card: Card) -> tuple[DeviceEvent, ...] | None:
         return None
     times_us = {"": _time_us(call, work, card)}
     # Tensor cores need channels last, so cuDNN converts any other image, and converts the result back.
-    if _is_tensor_convolution(work) and _is_contiguous(tensors_in(call.inputs)[0]):
+    if _is_tensor_convolution(work) and _is_contiguous(tensors_in(call.inputs)[0]) and not _is_matmul(call):
         times_us[_CONVERTING] = 2 * streaming_us(work.bytes, card, _CONVERTING_PACE)
     return tuple(
         DeviceEvent(EventKind.KERNEL, name, 0.0, round(time_us, 3), call, basis=Basis.ESTIMATED)
@@ -59,17 +69,81 @@ def _is_tensor_convolution(work: CallWork) -> bool:
     return work.kind is Kind.CONVOLUTION and work.flops_type.startswith("tensor")
 
 
+def _is_matmul(call: Call) -> bool:
+    """Whether a convolution has a window of one point and no stride, so that any layout makes it a matmul."""
+    first = call.name.endswith("_backward")
+    points = {
+        each.shape[2:] for each in (*tensors_in(call.inputs)[: first + 1], *(call.outputs or ())[: not first])
+    }
+    return len(points) == 1 and math.prod(tensors_in(call.inputs)[first + 1].shape[2:]) == 1
+
+
 def _time_us(call: Call, work: CallWork, card: Card) -> float:
-    values, uses_tensor_cores = card.values, work.flops_type.startswith("tensor")
-    if uses_tensor_cores and misaligned_sizes(call):
-        return usual_us(work, card, _MISALIGNED_PACE, _MISALIGNED_PEAK * values.warp_product_share)
+    values, given = card.values, tensors_in(call.inputs)
+    if work.flops_type.startswith("tensor") and work.product and (sizes := misaligned_sizes(call)):
+        share = _MISALIGNED_PEAK * values.warp_product_share
+        if any(each * item_bytes(work.product.dtype) % _LEAST_COPY_BYTES for each in sizes):
+            share *= _WITHOUT_COPIES
+        return usual_us(work, card, _MISALIGNED_PACE, share)
     if _is_tensor_convolution(work):
-        weight = tensors_in(call.inputs)[1 + call.name.endswith("_backward")]
+        weight = given[1 + call.name.endswith("_backward")]
         return usual_us(work, card, peak_factor=_FEW_CHANNELS_PEAK if weight.shape[1] < 8 else 1.0)
-    rate = _ELEMENTS_A_CYCLE.get(work.kind) if work.kind is Kind.SOFTMAX or _is_awkward(call) else None
-    elements = max((each.elements for each in (*tensors_in(call.inputs), *(call.outputs or ()))), default=0)
-    issue_us = elements / (rate * values.multiprocessors * values.clock_ghz * 1e3) if rate else 0.0
-    return max(usual_us(work, card), streaming_us(0, card) + issue_us)
+    if work.kind is Kind.BATCH_NORM and "cudnn" not in call.name and _has_channels_first(given[0]):
+        return _batch_norm_us(call, card)
+    if work.kind is Kind.REDUCTION and _sums_columns(call):
+        return usual_us(work, card) + _SECOND_STAGE_US
+    if stem_of(call.name) == "cat" and all(map(_is_contiguous, given)):
+        return streaming_us(work.bytes, card)
+    is_scalar = work.kind is Kind.SOFTMAX or _is_awkward(call) or _converts_each_element(call)
+    elements = max((each.elements for each in (*given, *(call.outputs or ()))), default=0)
+    rate = _ELEMENTS_A_CYCLE.get(work.kind) if is_scalar else None
+    return max(usual_us(work, card), _issuing_us(elements, rate, card) if rate else 0.0)
+
+
+def _issuing_us(elements: int, rate: float, card: Card) -> float:
+    return streaming_us(0, card) + elements / (
+        rate * card.values.multiprocessors * card.values.clock_ghz * 1e3
+    )
+
+
+def _has_channels_first(image: TensorFacts) -> bool:
+    return math.prod(image.shape[2:]) > 1 and _is_contiguous(image)
+
+
+def _batch_norm_us(call: Call, card: Card) -> float:
+    """One block walks through each channel, a load at a time, so few channels leave most of the GPU waiting.
+
+    The forward pass does that for the statistics alone, and the backward pass for the gradient too.
+    """
+    values, image = card.values, tensors_in(call.inputs)[0]
+    load_us = _BUSY_LATENCY * (values.l2_latency / values.clock_ghz + values.dram_latency_ns) / 1e3
+    spread_us = max(
+        _issuing_us(image.elements, _SCALAR_ELEMENTS_A_CYCLE, card), streaming_us(2 * bytes_of(image), card)
+    )
+    walk_us = max(spread_us, load_us * image.elements / max(1, image.shape[1]) / _CHANNEL_THREADS)
+    if call.name.endswith("_backward"):
+        return 2 * walk_us
+    is_training = any(each is True for each in call.inputs or ())
+    return spread_us + walk_us if is_training else spread_us
+
+
+def _sums_columns(call: Call) -> bool:
+    """Whether a reduction keeps the last axis and has many rows for each result."""
+    given, made = tensors_in(call.inputs), results_of(call)
+    if not (given and made and given[0].shape[-1:] == made[0].shape[-1:] != (1,)):
+        return False
+    return given[0].elements >= _CHANNEL_THREADS * made[0].elements
+
+
+def _converts_each_element(call: Call) -> bool:
+    """Whether its floats differ in type. Only a cast from float32 to 16 bits has a vectorised kernel."""
+    given, made = tensors_in(call.inputs), results_of(call) or ()
+    if kind_of(call.name) is Kind.COPY and given and made:
+        return given[-1].dtype != made[0].dtype and (given[-1].dtype, item_bytes(made[0].dtype)) != (
+            "float32",
+            2,
+        )
+    return len({each.dtype for each in (*given, *made) if each.shape and "float" in each.dtype}) > 1
 
 
 def _copy_over_bus(call: Call, card: Card) -> DeviceEvent | None:

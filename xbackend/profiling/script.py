@@ -1,15 +1,12 @@
-"""Run a user's script as `python` would, and list the kernels that it launched."""
+"""Run a user's program, and make kernels of the launches in its traces."""
 
 import math
 import os
 import statistics
 import subprocess
-import sys
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import IO
 
 from xbackend.analysis.analyse import without_code
@@ -18,22 +15,10 @@ from xbackend.inputs.builds import with_stages
 from xbackend.model.code.kernel import Kernel, LaunchFacts, LaunchGroup
 from xbackend.model.code.names import is_written_by_hand
 from xbackend.model.code.occupancy import occupancy
-from xbackend.model.runs.results import InspectionFindings
 from xbackend.profiling.launched_code import analyse_launched, origin_of
 from xbackend.profiling.trace import Activity, LoadedCode, Trace
-from xbackend.profiling.tracer import injection_variables
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.demangle import demangle
-
-
-def run_script(script: Path, args: Sequence[str], arch: str, output: IO[str] | None) -> InspectionFindings:
-    """Run the script and list its kernels. The driver injects the tracer, so Python itself is untouched."""
-    with tempfile.TemporaryDirectory(prefix="xbackend-") as name:
-        folder = Path(name)
-        line = [sys.executable, "--", os.fspath(script), *args]
-        status = run_to_its_end(line, injection_variables(folder), output)
-        kernels, notes = launched_kernels(sorted(folder.iterdir()), arch)
-    return InspectionFindings(kernels, status, notes)
 
 
 def run_to_its_end(line: Sequence[str], variables: Mapping[str, str], output: IO[str] | None) -> int:
@@ -46,17 +31,15 @@ def run_to_its_end(line: Sequence[str], variables: Mapping[str, str], output: IO
             return process.wait()
 
 
-def launched_kernels(folders: Sequence[Path], arch: str) -> tuple[tuple[Kernel, ...], tuple[str, ...]]:
-    """The kernels in the traces of several processes, the costliest first, and notes on what is missing."""
-    launches: list[tuple[LoadedCode, Activity]] = []
-    notes: list[str] = []
-    for folder in folders:
-        trace = Trace(folder)
-        launches += with_code(trace, trace.read())
-        notes += notes_on(trace)
+def launched_kernels(
+    traces: Mapping[Trace, Sequence[Activity]], arch: str
+) -> tuple[dict[tuple[str, str], Kernel], tuple[str, ...]]:
+    """The `kernels_of` what was read from the traces of several processes, and notes on what is missing."""
+    launches = [pair for trace, activities in traces.items() for pair in with_code(trace, activities)]
+    notes = [note for trace in traces for note in notes_on(trace)]
     if untimed := sum(each.time_us is None for _, each in launches):
         notes.append(f"{untimed} launches have no time: the script ended abruptly, or ran its own profiler")
-    return tuple(kernels_of(launches, arch).values()), tuple(notes)
+    return kernels_of(launches, arch), tuple(notes)
 
 
 def with_code(trace: Trace, activities: Iterable[Activity]) -> list[tuple[LoadedCode, Activity]]:

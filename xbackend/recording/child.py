@@ -31,6 +31,11 @@ class _Child:
         self._folder, self._stack, self._process = folder, stack, os.getpid()
         self._observer: DeviceObserver = pickle.loads((folder / OBSERVER).read_bytes())
         self._session: Session | None = None
+        self._has_finished = False
+
+    @property
+    def needs_steps(self) -> bool:
+        return self._observer.stops
 
     def attach(self) -> None:
         from xbackend.recording.session import Session
@@ -46,8 +51,9 @@ class _Child:
     def finish(self, ending: BaseException | None) -> None:
         from xbackend.recording.log import StepLog
 
-        if os.getpid() != self._process:
+        if os.getpid() != self._process or self._has_finished:
             return
+        self._has_finished = True
         error = None if isinstance(ending, SystemExit) else ending
         has_failed = bool(ending.code) if isinstance(ending, SystemExit) else ending is not None
         try:
@@ -60,14 +66,15 @@ class _Child:
         (unfinished := self._folder / f"{ANSWER}.part").write_bytes(pickle.dumps(answer))
         unfinished.rename(self._folder / ANSWER)
 
-    def _stop(self) -> NoReturn:
+    def _stop(self) -> None:
         try:
             self.finish(None)
         # The script must not catch it and go on.
         except BaseException:
             traceback.print_exc()
             _end_now(1)
-        _end_now(0)
+        if self._observer.stops:
+            _end_now(0)
 
 
 def main() -> None:
@@ -78,7 +85,8 @@ def main() -> None:
         child = _Child(folder, stack)
         stack.enter_context(once_imported("torch", child.attach))
         # The recorder needs torch, and a script of Numba's kernels may not.
-        stack.enter_context(once_imported("numba.cuda", lambda: importlib.import_module("torch")))
+        if child.needs_steps:
+            stack.enter_context(once_imported("numba.cuda", lambda: importlib.import_module("torch")))
         error = _run(Path(sys.argv[0]))
         child.finish(error)
     if isinstance(error, SystemExit):

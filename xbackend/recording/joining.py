@@ -1,18 +1,23 @@
 """Join the recorder's log and the tracer's records into steps."""
 
 import bisect
+import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from xbackend.model.steps.timeline import Cause, DeviceEvent, EventKind, Interruption, RecordedStep
-from xbackend.profiling.trace import KERNEL, MEMCPY, Activity, HostWait
+from xbackend.profiling.trace import KERNEL, MEMCPY, Activity, HostWait, Trace
 from xbackend.recording.attribution import Attributed, Attribution
 from xbackend.recording.log import LoggedStep, StepLog
+from xbackend.toolchain.demangle import demangle
 
 _NOT_THE_PROGRAMS = (Cause.COMPILING, Cause.AUTOTUNING)
 # Only the recorder sees these, so a timed step takes them from its description.
 _DESCRIBED_ONLY = (Cause.WAIT, Cause.GRAPH_BREAK)
+# The driver takes at most this many times its median for a launch that does not wait.
+_LONGEST_LAUNCH = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,18 @@ def in_launch_order(activities: Sequence[Activity]) -> list[Activity]:
             each = replace(each, placement=each.placement._replace(correlation=before))
         numbered.append(each)
     return sorted(numbered, key=lambda each: each.placement.correlation)
+
+
+def joined_trace(
+    log: StepLog, trace: Trace, activities: Sequence[Activity]
+) -> tuple[list[JoinedStep], Mapping[str, str]]:
+    """The steps with these of the trace's activities, and the kernels' readable names."""
+    # A driver that does not tell of a graph's nodes leaves them as launches that never ran.
+    never_ran = (each for each in activities if each.time_us is None and each.kind == KERNEL)
+    captured = sorted((*trace.captured, *never_ran), key=lambda each: each.placement.correlation)
+    ran = in_launch_order(activities)
+    names = demangle(each.name for each in (*ran, *captured))
+    return joined_steps(log, ran, trace.waits, Attribution(log, captured, names.__getitem__)), names
 
 
 def joined_steps(
@@ -141,8 +158,28 @@ def _with_times(
     )
 
 
+def host_times_us(calls: Mapping[int, tuple[int, int]], waits: Sequence[HostWait]) -> dict[int, float]:
+    """For each launch's correlation id, what the host took since the launch before, without waiting."""
+    numbers = sorted(calls)
+    # A launch waits inside the driver while the GPU's queue is full.
+    longest_ns = _LONGEST_LAUNCH * statistics.median([end - start for start, end in calls.values()] or [0])
+    held_ns: Counter[int] = Counter()
+    for each in (each for each in waits if each.is_synchronisation):
+        held_ns[bisect.bisect_right(numbers, each.correlation)] += each.time_ns
+    times_us = {}
+    for position, (before, number) in enumerate(pairwise(numbers), 1):
+        start, end = calls[number]
+        between_ns = max(0, start - calls[before][1] - held_ns[position])
+        times_us[number] = (between_ns + min(end - start, longest_ns)) / 1000
+    return times_us
+
+
 def recorded_steps(
-    steps: Sequence[JoinedStep], clock_offset_ns: int, names: Mapping[str, str], codes: Mapping[int, int]
+    steps: Sequence[JoinedStep],
+    clock_offset_ns: int,
+    names: Mapping[str, str],
+    codes: Mapping[int, int],
+    host_us: Mapping[int, float],
 ) -> tuple[RecordedStep, ...]:
     """The steps on one clock, which starts with the first.
 
@@ -150,10 +187,15 @@ def recorded_steps(
     """
     origin_ns = steps[0].logged.start_ns + clock_offset_ns
     recorded, reached_us = [], -float("inf")
+    # A graph's replay is one launch, whose time goes to its first kernel.
+    unspent_us = dict(host_us)
     shown = {id(each) for each in shown_steps(steps)}
     for step in steps:
         logged = step.logged
-        events = [_event(each, origin_ns, names, codes) for each in step.launches]
+        events = [
+            _event(each, origin_ns, names, codes, unspent_us.pop(each.correlation, None))
+            for each in step.launches
+        ]
         began_us, ended_us = (
             (each + clock_offset_ns - origin_ns) / 1000 for each in (logged.start_ns, logged.end_ns)
         )
@@ -168,7 +210,11 @@ def recorded_steps(
 
 
 def _event(
-    launch: Attributed, origin_ns: int, names: Mapping[str, str], codes: Mapping[int, int]
+    launch: Attributed,
+    origin_ns: int,
+    names: Mapping[str, str],
+    codes: Mapping[int, int],
+    host_us: float | None,
 ) -> DeviceEvent:
     activity, placement = launch.activity, launch.activity.placement
     is_kernel = activity.kind == KERNEL
@@ -184,6 +230,7 @@ def _event(
         None if is_kernel else placement.bytes,
         bool(placement.graph),
         code=codes.get(id(launch.written)) if is_kernel else None,
+        host_us=host_us,
     )
 
 

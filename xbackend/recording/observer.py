@@ -25,6 +25,11 @@ class DeviceObserver:
         """Whether a GPU runs the program. Its usual steps are then timed with the recorder off."""
         return False
 
+    @property
+    def stops(self) -> bool:
+        """Whether a script ends with its recording. If not, it runs on, and may end without an answer."""
+        return True
+
     def variables(self) -> dict[str, str]:
         """Environment variables for a script. This alone is called in the main process."""
         return {}

@@ -19,12 +19,10 @@ from xbackend.model.steps.timeline import Timeline
 from xbackend.profiling.launched_code import NOT_READ
 from xbackend.profiling.script import identity_of, kernels_of, notes_on, with_code
 from xbackend.profiling.trace import KERNEL, Activity, Trace
-from xbackend.recording.attribution import Attribution
 from xbackend.recording.gpu_observer import GpuObserver, TracedLog
-from xbackend.recording.joining import JoinedStep, in_launch_order, joined_steps, recorded_steps, shown_steps
+from xbackend.recording.joining import JoinedStep, host_times_us, joined_trace, recorded_steps, shown_steps
 from xbackend.recording.program import UserProgram, run_program
 from xbackend.toolchain.cards import card_for_device
-from xbackend.toolchain.demangle import demangle
 
 USUAL_STEPS = 10
 # No kernel's code is read after this long, and only so many of the user's own are priced.
@@ -64,22 +62,14 @@ def timeline_of(traced: TracedLog, device: Device, reading_s: float = _READING_S
     notes = notes_on(trace)
     if not log.steps:
         return replace(empty, notes=("it never imported torch, so `inspect` lists its kernels",))
-    activities = _on_busiest_gpu(in_launch_order(everything), notes)
-    # A driver that does not tell of a graph's nodes leaves them as launches that never ran.
-    captured = [
-        *trace.captured,
-        *(each for each in everything if each.time_us is None and each.kind == KERNEL),
-    ]
-    captured.sort(key=lambda each: each.placement.correlation)
-    names = demangle(each.name for each in (*activities, *captured))
-    joined = joined_steps(log, activities, trace.waits, Attribution(log, captured, names.__getitem__))
-    shown = shown_steps(joined)
+    joined, names = joined_trace(log, trace, _on_busiest_gpu(everything, notes))
+    shown, host_us = shown_steps(joined), host_times_us(trace.host_calls, trace.waits)
     kernels, codes = _code_of(shown, trace, device.arch, card_for_device(device), reading_s)
     if unread := sum(each.why_no_code == NOT_READ for each in kernels):
         notes.append(f"{unread} kernels have no SASS: {NOT_READ}")
     return replace(
         empty,
-        steps=recorded_steps(joined, traced.clock_offset_ns, names, codes),
+        steps=recorded_steps(joined, traced.clock_offset_ns, names, codes, host_us),
         step_mark=log.step_mark,
         kernels=kernels,
         notes=(*log.notes, *notes, *_notes_on(shown)),
@@ -92,13 +82,13 @@ def _has_launched(folder: Path) -> bool:
 
 def _on_busiest_gpu(activities: list[Activity], notes: list[str]) -> list[Activity]:
     busy: Counter[int] = Counter()
-    for each in activities:
+    for each in (each for each in activities if each.time_us is not None):
         busy[each.placement.device] += each.end_ns - each.start_ns
     if len(busy) < 2:
         return activities
     ((busiest, _),) = busy.most_common(1)
     notes.append(f"it used {len(busy)} GPUs, and only the busiest is shown, which is number {busiest}")
-    return [each for each in activities if each.placement.device == busiest]
+    return [each for each in activities if each.placement.device == busiest or each.time_us is None]
 
 
 def _code_of(

@@ -80,6 +80,8 @@ def _run_script(script: ScriptProgram, observer: DeviceObserver) -> ProgramAnswe
         line = [sys.executable, "-P", "-c", _START, *map(os.fspath, (home, folder, script.path))]
         status = run_to_its_end([*line, *script.args], observer.variables(), script.output)
         if not (folder / ANSWER).exists():
+            if not observer.stops:
+                return ProgramAnswer(None, status)
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             raise ToolError(
                 f"{script.path.name} {how} before its steps could be saved; check that it runs without "

@@ -34,10 +34,12 @@ STRETCH_MARK = "a repeated stretch of operations"
 _FIRST_SEARCH = 2000
 # Until then, a repeat in a script that has an optimizer is taken for the accumulation of gradients.
 _MOST_CALLS_BEFORE_A_STEP = 100_000
+# A script that runs on to its end is not slowed for more calls than this.
+_MOST_CALLS_IN_PASSING = 16_000
 
 
 class Session:
-    """`stop` ends a script, and never returns. Without it, whoever runs the program calls `end_step`."""
+    """`stop` finishes a script's recording. Without it, whoever runs the program calls `end_step`."""
 
     def __init__(self, observer: DeviceObserver, stop: Callable[[], None] | None = None) -> None:
         self._observer, self._stop = observer, stop
@@ -87,6 +89,7 @@ class Session:
         if self._stop and self.plan.is_done:
             self._is_stopped = True
             self._stop()
+            return
         # Above a mode of the user's own, the recorder would be taken off in that mode's place.
         can_describe = threading.get_ident() in self._threads or NAMES.get("top_mode")() in self._modes_below
         if (describes := self.plan.describes_next and can_describe) != self.notebook.is_describing:
@@ -152,16 +155,17 @@ class Session:
 
     def _on_call(self, asker: Asker) -> None:
         self._compiled.note_run(asker)
-        if not self._stop:
+        if not self._stop or self._is_over:
             return
         self._marks.on_call(asker.stack)
         if (count := len(self.notebook.calls)) >= self._next_search:
             self._next_search *= 2
             is_waiting = self._marks.has_optimizer and count < _MOST_CALLS_BEFORE_A_STEP
-            if (
+            has_repeated = (
                 not (self.plan.cuts or self._possible_cuts or is_waiting)
                 and len(self._stretch()) > self._observer.steps + 1
-            ):
+            )
+            if has_repeated or (count >= _MOST_CALLS_IN_PASSING and not self._observer.stops):
                 self._is_stopped = True
                 self._stop()
 

@@ -10,7 +10,7 @@ from xbackend.model.arch import arch_number
 from xbackend.model.card import Card
 
 # The shares of the published peak that large calls reach: on tensor cores, and without them.
-PEAK_SHARES = {Kind.PRODUCT: (0.68, 0.75), Kind.CONVOLUTION: (0.4, 0.45), Kind.ATTENTION: (0.36, 0.45)}
+PEAK_SHARES = {Kind.PRODUCT: (0.68, 0.75), Kind.CONVOLUTION: (0.55, 0.45), Kind.ATTENTION: (0.36, 0.45)}
 _TILE = 128
 # Starting and ending a tile of queries costs attention on tensor cores as much as this many keys.
 _ATTENTION_OVERHEAD = 600

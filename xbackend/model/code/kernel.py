@@ -53,6 +53,18 @@ class LaunchGroup(LaunchFacts):
 
 
 @dataclass(frozen=True)
+class LaunchingCall:
+    """An operation of a script that launched a kernel, with its place as a profile gives it."""
+
+    operation: str
+    shapes: str
+    phase: str
+    source: str | None
+    library_source: str | None
+    module: str
+
+
+@dataclass(frozen=True)
 class ListingLine:
     address: int
     text: str
@@ -114,6 +126,8 @@ class Kernel:
     listing: tuple[ListingLine, ...] = ()
     # A script's launches of it, by configuration.
     launches: tuple[LaunchGroup, ...] = ()
+    # The operations that launched it in the script's first steps, the costliest first.
+    launched_by: tuple[LaunchingCall, ...] = ()
 
     why_no_code: str = ""
     # The text of each source line that the code names, by `file:line`.

@@ -75,6 +75,8 @@ class StepFinding:
     groups: tuple[int, ...] = ()
     # Whether it saves idle time, and not the time of kernels.
     is_idle_time: bool = False
+    # What its kernels would save, where `saves_us` also follows from the host's measured pace.
+    saves_kernels_us: float | None = None
 
 
 @dataclass(frozen=True)

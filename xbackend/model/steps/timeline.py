@@ -118,6 +118,9 @@ class DeviceEvent:
     basis: Basis = Basis.MEASURED
     # Its position in `Timeline.kernels`, if its code is known.
     code: int | None = None
+    # What the host took since the launch before, without its waits. Only a timed step on a GPU tells it:
+    # under torch.profiler, the host is much slower than it otherwise is.
+    host_us: float | None = None
 
     @property
     def end_us(self) -> float:

@@ -6,14 +6,16 @@ from dataclasses import asdict, dataclass
 
 from rich.text import Text
 
-from xbackend.model.code.kernel import Kernel, LaunchGroup
+from xbackend.model.code.kernel import Kernel, LaunchGroup, LaunchingCall
 from xbackend.model.code.names import is_mendable
 from xbackend.model.code.verdict import MINOR_SHARE
+from xbackend.model.steps.timeline import Phase
 from xbackend.model.words import count
 from xbackend.report.kernel.findings import doubts, hazard_rows, verdict_rows
 from xbackend.report.kernel.prices import major, tagged
 from xbackend.report.kernel.shape import counted, shape_rows
 from xbackend.report.predicted import LIMITERS, card_of, roughly, with_band
+from xbackend.report.steps.wording import ShortSources, one_line, operation_name, place_of
 from xbackend.report.text import Row, dimensions, graded, listed, microseconds, percent, plain, size
 
 _MOST_GROUPS, _MOST_LINES = 6, 5
@@ -74,12 +76,21 @@ class KernelView:
         yield from (("launches", plain(_group_text(group))) for group in kernel.launches[:_MOST_GROUPS])
         if len(kernel.launches) > _MOST_GROUPS:
             yield "", plain(f"and {count(len(kernel.launches) - _MOST_GROUPS, 'other configuration')}")
+        if kernel.launched_by:
+            yield "called by", plain("\n".join(self.calls(_MOST_GROUPS)))
         if kernel.why_no_code:
             yield "no SASS", plain(kernel.why_no_code, "yellow")
         if kernel.tools:
             yield "tools", plain(", ".join(f"{name} {version}" for name, version in kernel.tools.items()))
         if kernel.flags:
             yield "flags", plain(" ".join(kernel.flags), "code")
+
+    def calls(self, most: int) -> list[str]:
+        """A line for each of the costliest operations that launched it. The last counts the others."""
+        own = self.kernel.launched_by
+        short_source = ShortSources(source for each in own for source in (each.source, each.library_source))
+        lines = [_call_text(each, place_of(each, short_source)) for each in own[:most]]
+        return [*lines[:-1], f"{lines[-1]} (+{len(own) - most} more)"] if len(own) > most else lines
 
     def resources(self) -> Iterator[Row]:
         used, written = self.kernel.resources, self.kernel.shape.registers_written
@@ -129,6 +140,12 @@ class KernelView:
         grade = [graded(self.kernel.verdict.grade)] if self.kernel.verdict else []
         chosen = [Text("chosen", "green")] if self.kernel.chosen else []
         return Text(", ").join([*grade, *self.warnings(), *chosen])
+
+
+def _call_text(call: LaunchingCall, place: str) -> str:
+    what = f"{operation_name(call.operation)} {call.shapes}".strip()
+    phase = "" if call.phase == Phase.FORWARD else call.phase
+    return one_line("; ".join(filter(None, (what, ", ".join(filter(None, (phase, place)))))))
 
 
 def _group_text(group: LaunchGroup) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from xbackend.model.code.kernel import LaunchingCall
 from xbackend.model.steps.profile import StepFinding
 from xbackend.model.steps.rows import CallRow
 from xbackend.model.steps.timeline import Basis
@@ -45,7 +46,7 @@ def message_of(finding: StepFinding, is_measured: bool) -> str:
     return re.sub(r"^(?:the|this|an?|each)\b", lambda word: word[0].title(), text)
 
 
-def place_of(work: StepFinding | CallRow, short_source: Callable[[str | None], str]) -> str:
+def place_of(work: StepFinding | CallRow | LaunchingCall, short_source: Callable[[str | None], str]) -> str:
     """Its line, the package's line that this calls, and the end of its module's path."""
     lines = " > ".join(filter(None, map(short_source, (work.source, work.library_source))))
     return " in ".join(filter(None, (lines, path_end(work.module))))

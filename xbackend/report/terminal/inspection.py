@@ -120,9 +120,9 @@ def _launch_table(kernels: Sequence[Kernel]) -> Table:
             usual.grid, usual.block, len(kernel.launches) - 1, kernel.resources, kernel.shape, usual.occupancy
         )
         total = "no time" if kernel.total_us is None else microseconds(kernel.total_us)
-        about = Text.assemble(
-            plain(kernel.label), "  ", KernelView(kernel).summary(), "\n", plain(facts, "dim")
-        )
+        view = KernelView(kernel)
+        lines = (*map(plain, view.calls(1)), plain(facts, "dim"))
+        about = Text("\n").join((Text.assemble(plain(kernel.label), "  ", view.summary()), *lines))
         table.add_row(*map(plain, (total, f"{kernel.launch_count:,}", kernel.origin)), about)
     return table
 
@@ -138,7 +138,8 @@ def _totals(kernels: Sequence[Kernel]) -> Text:
         (
             "Times are as the script ran, with its own cache contents. "
             "+N counts other launch configurations; ld and st are the widest global accesses, in bits. "
-            "--kernel NAME shows detail, and --out DIR keeps the code.",
+            "--kernel NAME shows detail, and --out DIR keeps the code. "
+            "`xbackend profile` ranks one step's time, and says what to change.",
             "dim",
         ),
     )

@@ -16,6 +16,7 @@ from xbackend.analysis.steps.findings.tensor_cores import (
     narrow_products_on_plain_cores,
     products_in_float32,
 )
+from xbackend.analysis.steps.pace import pace_of
 from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.model.card import Card
 from xbackend.model.steps.profile import StepFinding
@@ -41,7 +42,7 @@ def findings_of(
 ) -> tuple[StepFinding, ...]:
     """The findings of the step at position `typical`, the largest first."""
     step = timeline.steps[typical]
-    facts = StepFacts(timeline, step, calls, group_of, card)
+    facts = StepFacts(timeline, step, calls, group_of, card, pace_of(step))
     least_us = _LEAST_SHARE * sum(each.time_us for each in calls)
     found = (
         each
@@ -49,11 +50,15 @@ def findings_of(
         for each in rule(facts)
         # What has no time looks like idle time.
         if not (each.is_idle_time and timeline.untimed and each.rule not in _ALWAYS_NAMED)
-        if each.saves_us is None or each.saves_us > least_us or each.rule in _ALWAYS_NAMED
+        if each.saves_us is None
+        or max(each.saves_us, each.saves_kernels_us or 0.0) > least_us
+        or each.rule in _ALWAYS_NAMED
     )
     return tuple(sorted(found, key=_size, reverse=True))
 
 
-def _size(finding: StepFinding) -> float:
+def _size(finding: StepFinding) -> tuple[float, float]:
     """Compiling takes seconds, so it leads even where its time is not known."""
-    return math.inf if finding.saves_us is None and finding.rule == "recompile" else finding.saves_us or 0.0
+    if finding.saves_us is None and finding.rule == "recompile":
+        return math.inf, 0.0
+    return finding.saves_us or 0.0, finding.saves_kernels_us or 0.0

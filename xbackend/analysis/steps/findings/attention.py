@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from xbackend.analysis.steps.findings.base import StepFacts, time_of
 from xbackend.analysis.steps.kinds import FUSIBLE, Kind, stem_of
+from xbackend.analysis.steps.pace import HostChange
 from xbackend.analysis.steps.products import Product, attention
 from xbackend.analysis.steps.tensors import tensor_at, tensors_in
 from xbackend.analysis.steps.timed_calls import TimedCall
@@ -53,6 +54,7 @@ def unfused_attention(facts: StepFacts) -> Iterator[StepFinding]:
             "through memory",
             'call F.scaled_dot_product_attention; for a Hugging Face model, attn_implementation="sdpa". If '
             "you call it already, its type, mask or head size rules out the fused kernels",
+            host=HostChange(sum(stem_of(each.call.name) in _PRODUCTS for each in own) * 2 / len(own)),
         )
 
 

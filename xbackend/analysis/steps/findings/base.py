@@ -5,12 +5,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from xbackend.analysis.steps.pace import SAME_LAUNCHES, HostChange, HostPace
 from xbackend.analysis.steps.places import common_modules, module_path
 from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.model.card import Card
 from xbackend.model.steps.profile import StepFinding
 from xbackend.model.steps.timeline import Caller, RecordedStep, Timeline
+from xbackend.model.words import time_text
 
+# A step that keeps less than this share of what its kernels save is said to be held up by the host.
+_HELD_UP = 0.75
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -22,6 +26,7 @@ class StepFacts:
     calls: Sequence[TimedCall]
     group_of: Mapping[TimedCall, int]
     card: Card | None
+    pace: HostPace | None
     # The calls that a finding would remove or replace. Later rules leave them alone.
     claimed: set[TimedCall] = field(default_factory=set)
 
@@ -38,8 +43,18 @@ class StepFacts:
         change: str,
         at: Caller | None = None,
         is_idle_time: bool = False,
+        host: HostChange | None = SAME_LAUNCHES,
     ) -> StepFinding:
-        """A finding about these calls. Its place is `at`, or else where most of their time is."""
+        """A finding about these calls. Its place is `at`, or else where most of their time is.
+
+        `saves_us` is their kernels' saving, of which the host's pace may leave less or more. It is already
+        the step's if it is idle time, or if `host` is None.
+        """
+        kernels_us = None
+        if self.pace and host and not is_idle_time and saves_us > 0:
+            kernels_us, saves_us = round(saves_us, 1), self.pace.saving_us(calls, saves_us, host)
+            if saves_us < _HELD_UP * kernels_us:
+                message += f". The GPU would save ~{time_text(kernels_us)}, but then wait for the host"
         caller = at or main_caller(calls)
         path = module_path(caller.modules)
         return StepFinding(
@@ -54,6 +69,7 @@ class StepFacts:
             time_us=round(time_of(calls), 1),
             groups=tuple(sorted({self.group_of[each] for each in calls})),
             is_idle_time=is_idle_time,
+            saves_kernels_us=kernels_us,
         )
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from xbackend.analysis.steps.findings.base import StepFacts, grouped, line_of, time_of
 from xbackend.analysis.steps.kinds import ARITHMETIC, Kind
+from xbackend.analysis.steps.pace import NO_LAUNCHES
 from xbackend.analysis.steps.tensors import results_of, tensors_in
 from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.model.steps.profile import StepFinding
@@ -59,6 +60,7 @@ def casts_there_and_back(facts: StepFacts) -> Iterator[StepFinding]:
             f"{time_text(time_of(calls))} go to {len(calls):,} casts between {_types(calls)} that the next "
             "operation undoes",
             "keep the tensor in one type; under autocast, a cast of yours before a matmul is undone",
+            host=NO_LAUNCHES,
         )
 
 
@@ -80,6 +82,7 @@ def lone_casts(facts: StepFacts) -> Iterator[StepFinding]:
             f"{time_text(time_of(own))} go to {count(len(own), 'cast')} between {_types(own)} around matmuls "
             "or convolutions, as autocast makes of their weights, inputs and gradients",
             "keep the model in the narrow type, as with model.bfloat16(), if its accuracy allows that",
+            host=NO_LAUNCHES,
         )
     for own in grouped(casts[False], lambda each: line_of(each.call.caller)).values():
         yield facts.finding(
@@ -88,6 +91,7 @@ def lone_casts(facts: StepFacts) -> Iterator[StepFinding]:
             time_of(own),
             f"{time_text(time_of(own))} go to {count(len(own), 'cast')} between {_types(own)}",
             "keep these tensors in the type that their next operation takes, or fuse the cast into it",
+            host=NO_LAUNCHES,
         )
 
 
@@ -102,15 +106,18 @@ def clones(facts: StepFacts) -> Iterator[StepFinding]:
             f"{time_text(time_of(own))} go to {count(len(own), 'copy', 'copies')} by clone(), "
             "contiguous() or a reshape of a transposed or sliced tensor",
             "drop the copy if the next operation takes strides, or make the tensor in the needed layout",
+            host=NO_LAUNCHES,
         )
 
 
+def converting_us(each: TimedCall) -> float:
+    """The time that a convolution spends changing its images' layout."""
+    events = each.events if each.kind is Kind.CONVOLUTION else ()
+    return sum(event.time_us for event in events if _LAYOUT_KERNELS.search(event.name))
+
+
 def image_layouts(facts: StepFacts) -> Iterator[StepFinding]:
-    times = {
-        each: sum(event.time_us for event in each.events if _LAYOUT_KERNELS.search(event.name))
-        for each in facts.calls
-        if each.kind is Kind.CONVOLUTION
-    }
+    times = {each: converting_us(each) for each in facts.calls if each.kind is Kind.CONVOLUTION}
     if own := [each for each, time_us in times.items() if time_us]:
         yield facts.finding(
             "layout-change",

@@ -11,16 +11,20 @@ from xbackend.analysis.steps.findings.base import (
     main_caller,
     time_of,
 )
+from xbackend.analysis.steps.findings.copies import converting_us
 from xbackend.analysis.steps.kinds import FUSIBLE, Kind, stem_of
+from xbackend.analysis.steps.pace import HostChange
 from xbackend.analysis.steps.places import common_modules
 from xbackend.analysis.steps.tensors import bytes_of, results_of, tensors_in
 from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.analysis.steps.usual_times import streaming_us
 from xbackend.model.steps.profile import StepFinding
-from xbackend.model.steps.timeline import Phase, TensorFacts
+from xbackend.model.steps.timeline import ModuleName, Phase, TensorFacts
 from xbackend.model.words import count, time_text
 
 Run = list[TimedCall]
+# Each run, with what fusing it saves.
+_PricedRuns = Sequence[tuple[Run, float]]
 
 # The share of DRAM's pace that a generated kernel reaches.
 _FUSED_PACE = 0.85
@@ -28,7 +32,9 @@ _FUSED_PACE = 0.85
 _OWN_RUN = 3
 # Nearly every model has a few such runs, which are not worth a compiler.
 _LEAST_SHARE = 0.01
-_NAMES_SHOWN = 6
+_NAMES_SHOWN, _MENTIONED_SHARE = 6, 0.1
+# Entering a compiled graph, with its guards and wrappers, takes the host as long as this many launches.
+_LAUNCHES_A_GRAPH = 6
 # Without shapes, the tensors that a call reads and writes on average, and those of a fused kernel.
 _PASSES_OF_ONE, _FUSED_PASSES = 2.4, 3.0
 
@@ -41,25 +47,63 @@ def unfused_runs(facts: StepFacts) -> Iterator[StepFinding]:
     savings = [(run, time_of(run) - _fused_us(run, readers, facts)) for run in _runs(facts)]
     worthwhile = (pair for pair in savings if pair[1] > 0)
     least_us = _LEAST_SHARE * time_of(facts.calls)
-    for owner, pairs in grouped(worthwhile, lambda pair: _owner(pair[0])).items():
-        runs = [run for run, _ in pairs]
-        own = [each for run in runs for each in run]
-        saves_us = sum(saving for _, saving in pairs)
-        if saves_us < least_us:
-            continue
-        facts.claimed.update(own)
-        example = max(runs, key=lambda run: (run[0].call.phase is Phase.FORWARD, time_of(run)))
-        names = list(dict.fromkeys(stem_of(each.call.name).strip("_") for each in example))
-        listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
-        yield facts.finding(
-            "unfused",
-            own,
-            saves_us,
-            f"{time_text(time_of(own))} go to {len(own):,} memory-bound operations in "
-            f"{count(len(runs), 'run')} ({listed}), which pass their results through memory",
-            f"apply torch.compile to {owner or 'these lines'}, or call one fused operation for them",
-            at=caller_around(example),
-        )
+    owned = grouped(worthwhile, lambda pair: _owner(pair[0]))
+    for owner, pairs in owned.items():
+        if sum(saving for _, saving in pairs) >= least_us:
+            facts.claimed.update(each for run, _ in pairs for each in run)
+            others = (pair for other, own in owned.items() if other != owner for pair in own)
+            yield _finding(owner, pairs, [pair for pair in others if _is_within(pair[0][0], owner)], facts)
+
+
+def _finding(owner: str, pairs: _PricedRuns, nested: _PricedRuns, facts: StepFacts) -> StepFinding:
+    """Compiling a class also fuses the runs in its submodules, and keeps its images in one layout.
+
+    Where that would save more than its own runs do, or the class is the whole model, those
+    lines alone are to be compiled.
+    """
+    runs, saves_us = [run for run, _ in pairs], sum(saving for _, saving in pairs)
+    own = [each for run in runs for each in run]
+    example = max(runs, key=lambda run: (run[0].call.phase is Phase.FORWARD, time_of(run)))
+    names = list(dict.fromkeys(stem_of(each.call.name).strip("_") for each in example))
+    listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+    message = (
+        f"{time_text(time_of(own))} go to {len(own):,} memory-bound operations in "
+        f"{count(len(runs), 'run')} ({listed}), which pass their results through memory"
+    )
+    converting = [each for each in facts.calls if converting_us(each) and _is_within(each, owner)]
+    more_us = sum(saving for _, saving in nested) + sum(map(converting_us, converting))
+    graphs = len(
+        {(_instance(run[0], owner), run[0].call.phase) for run in runs} if _is_within(own[0], owner) else runs
+    )
+    if more_us > saves_us or (more_us and len(_instance(own[0], owner)) == 1):
+        owner, graphs = "", len(runs)
+    elif more_us:
+        runs, saves_us = runs + [run for run, _ in nested], saves_us + more_us
+        own = [*(each for run in runs for each in run), *converting]
+        if more_us > _MENTIONED_SHARE * saves_us:
+            message += f". Of the saving, ~{time_text(more_us)} are other work inside {owner}"
+    layers = len({_instance(each, owner) for each in own} - {()})
+    target = f"{owner} (all {layers:,})" if layers > 1 else owner or "a function of just these operations"
+    return facts.finding(
+        "unfused",
+        own,
+        saves_us,
+        message,
+        f"apply torch.compile to {target}, or call one fused operation for them",
+        at=caller_around(example),
+        host=HostChange(min(1.0, len(runs) / len(own)), _LAUNCHES_A_GRAPH * graphs),
+    )
+
+
+def _instance(each: TimedCall, class_name: str) -> tuple[ModuleName, ...]:
+    """The path of the outermost module of this class around the call. Empty if there is none."""
+    modules = each.call.caller.modules
+    depths = (depth for depth, module in enumerate(modules, 1) if module.class_name == class_name)
+    return modules[: next(depths, 0)]
+
+
+def _is_within(each: TimedCall, class_name: str) -> bool:
+    return bool(_instance(each, class_name))
 
 
 def _owner(run: Run) -> str:

@@ -12,7 +12,7 @@ from xbackend.analysis.steps.findings.base import (
     line_of,
     time_of,
 )
-from xbackend.analysis.steps.findings.gaps import excess_gaps
+from xbackend.analysis.steps.findings.gaps import excess_gaps, recurring_gaps
 from xbackend.analysis.steps.kinds import stem_of
 from xbackend.analysis.steps.places import common_modules, module_path
 from xbackend.analysis.steps.timed_calls import TimedCall
@@ -128,6 +128,8 @@ def _waits(facts: StepFacts, priced: _PricedWaits) -> Iterator[StepFinding]:
             if saves_us < _LEAST_SYNCHRONIZE_SHARE * (facts.step.end_us - facts.step.start_us):
                 continue
             what, change = "a call to synchronize", "remove it, unless it serves a timer"
+        elif call.caller.library_source:
+            change = "this is a library's line, so look for an argument or a setting that makes it skip that"
         together = "; the host gets ahead only once the other waits are gone too" if len(places) > 1 else ""
         waiting = {wait.call for wait, _ in pairs}
         yield facts.finding(
@@ -157,6 +159,7 @@ def _pageable_copy(own: Sequence[TimedCall], idle_us: float, facts: StepFacts) -
         "pin the source (DataLoader's pin_memory=True), and copy with non_blocking=True"
         if is_upload
         else "copy into a pinned tensor with non_blocking=True, or leave the result on the GPU",
+        host=None,
     )
 
 
@@ -213,6 +216,9 @@ def _slow_host(facts: StepFacts, idle: _Idle, priced: _PricedWaits) -> Iterator[
     for position, causes in idle.causes.items():
         if causes != {Cause.WAIT} or unexplained[position] <= _LONGEST_LAUNCH_US:
             free[position] = 0.0
+    long = [position for position, gap in enumerate(free) if gap > _LONGEST_LAUNCH_US]
+    for position, gap in zip(long, recurring_gaps(facts.step, facts.timeline.steps, long), strict=True):
+        free[position] = gap
     slowed = "" if facts.timeline.has_exact_lines else " (the profiler slows the host too)"
     stretches = list(_stretches([gap if gap <= _LONGEST_LAUNCH_US else 0.0 for gap in free]))
     total_us = sum(free[each] for stretch in stretches for each in stretch)
@@ -236,12 +242,12 @@ def _slow_host(facts: StepFacts, idle: _Idle, priced: _PricedWaits) -> Iterator[
             idle_us,
             f"the GPU idles for {time_text(idle_us)} before {len(late):,} launches that last "
             f"{time_text(mean_us)} on average, since the host cannot issue them faster{slowed}",
-            'replay them as a CUDA graph, as torch.compile(mode="reduce-overhead") does, or give each '
-            "more work with a larger batch",
+            'replay them as a CUDA graph, with torch.cuda.graph or torch.compile(mode="reduce-overhead"), or '
+            "give each more work with a larger batch",
             at=caller_around(own, by_count=True),
             is_idle_time=True,
         )
-    long = (position for position, gap in enumerate(free) if gap > _LONGEST_LAUNCH_US)
+    long = [position for position in long if free[position] > _LONGEST_LAUNCH_US]
     for late in grouped(long, lambda position: idle.calls[position].call.caller.source).values():
         following: Call = idle.calls[max(late, key=free.__getitem__)].call
         idle_us = sum(free[each] for each in late)

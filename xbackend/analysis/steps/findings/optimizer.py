@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from xbackend.analysis.steps.findings.base import StepFacts, grouped, time_of
 from xbackend.analysis.steps.findings.gaps import excess_gaps
 from xbackend.analysis.steps.kinds import FUSIBLE, Kind, stem_of
+from xbackend.analysis.steps.pace import HostChange
 from xbackend.analysis.steps.tensors import bytes_of, tensors_in
 from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.analysis.steps.usual_times import usual_us
@@ -43,13 +44,14 @@ def unfused_optimizer(facts: StepFacts) -> Iterator[StepFinding]:
         yield facts.finding(
             "unfused-optimizer",
             own,
-            max(0.0, time_of(own) - fused_us) + idle_us,
+            max(0.0, time_of(own) - fused_us) + (0.0 if facts.pace else idle_us),
             f"{name or 'the optimizer'} takes {time_text(time_of(own) + idle_us)} in "
             f"{count(len(own), 'operation')} and {launches:,} launches, and passes over the parameters "
             "again for each kind of operation",
             f"pass fused=True to {name or 'the optimizer'}"
             if name in ("", *_FUSED_PASSES)
             else "compile its step: torch.compile(optimizer.step)",
+            host=HostChange(2 / len(own)),
         )
 
 

@@ -86,7 +86,8 @@ def finding_lines(
         plain(f"  {one_line(view.place(finding))}"),
     )
     has_room = INDENT + head.cell_len + _LEAST_TEXT_WIDTH <= width
-    if has_room or telling is Telling.ALL:
+    # The text is the user's line, and would be taken for the library's.
+    if (has_room and not finding.library_source) or telling is Telling.ALL:
         head.append_text(plain(f"  {one_line(finding.text)}", "dim"))
     if telling is Telling.HEAD or (has_room and telling is not Telling.ALL):
         head.truncate(width - INDENT, overflow="ellipsis")
