@@ -2,6 +2,9 @@
 #include <cuda_fp16.h>
 #include <cuda_pipeline_primitives.h>
 
+#include "_matmul_halves.cuh"
+#include "_matmul_hopper.cuh"
+
 // cpp_extension turns off the implicit conversions of the 16-bit types.
 __device__ float widen(float x) { return x; }
 __device__ float widen(__half x) { return __half2float(x); }
@@ -172,18 +175,6 @@ __device__ void multiply_add(float4& sum, uint4 a, unsigned b_low, unsigned b_hi
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
-}
-
-__device__ unsigned pack(float low, float high) {
-  const __half2_raw pair = __floats2half2_rn(low, high);
-  return pair.x | unsigned{pair.y} << 16;
-}
-
-// Four lanes hold a row of 16 halves, as a pair from each eight. Neighbours trade one, to fill whole sectors.
-__device__ void store_pairs(__half* row, unsigned first, unsigned second) {
-  const bool odd = threadIdx.x % 2;
-  const unsigned traded = __shfl_xor_sync(~0u, odd ? first : second, 1);
-  reinterpret_cast<uint2*>(row)[2 * odd + threadIdx.x / 2 % 2] = {odd ? traded : first, odd ? second : traded};
 }
 
 // Each of the four warps computes 64 x 64 sums.

@@ -1,6 +1,10 @@
-from xbackend.suite import Launch, Named, Unsupported
+from dataclasses import replace
+
+from xbackend.suite import Launch, Named, PerSM, Tensor, TensorMap
 
 _TYPES = {"float32": "float", "float16": "__half"}
+# Four stages, the boxes for C, and the barriers.
+_HOPPER_SHARED_BYTES = (4 * 48 + 32) * 1024 + 64
 
 
 def _launch(name: str, p: Named, t: Named, tile: tuple[int, int], block: int) -> Launch:
@@ -29,7 +33,41 @@ def tensor(p: Named, t: Named) -> Launch:
     return _launch("matmul_tensor", p, t, (128, 128), block=128)
 
 
-def tma(p: Named, t: Named) -> Launch:
-    raise Unsupported(
-        "a Launch cannot pass a tensor map from the host, and this kernel makes none on the device"
+def _on_hopper(
+    kernel: str, t: Named, c: Tensor | TensorMap, grid: int | PerSM, block: int = 384, cluster: int = 1
+) -> Launch:
+    return Launch(
+        f"hopper::{kernel}",
+        (TensorMap(t.a, (128, 64), swizzle_bytes=128), TensorMap(t.b, (64, 64), swizzle_bytes=128), c),
+        grid=grid,
+        block=block,
+        cluster=cluster,
+        shared_bytes=_HOPPER_SHARED_BYTES,
+        targets=("sm_90a",),
     )
+
+
+def _tiles(p: Named) -> int:
+    return p.m // 128 * (p.n // 256)
+
+
+def tma(p: Named, t: Named) -> Launch:
+    return _on_hopper(f"matmul_tma<{p.m}, {p.n}, {p.k}>", t, t.c, _tiles(p), block=256)
+
+
+def specialized(p: Named, t: Named) -> Launch:
+    return _on_hopper(f"matmul_specialized<{p.m}, {p.n}, {p.k}>", t, t.c, _tiles(p))
+
+
+def persistent(p: Named, t: Named) -> Launch:
+    return replace(specialized(p, t), grid=PerSM(1, _tiles(p)))
+
+
+def overlapped(p: Named, t: Named, cluster: int = 1) -> Launch:
+    kernel = f"matmul_overlapped<{p.m}, {p.n}, {p.k}, {cluster}>"
+    c = TensorMap(t.c, (16, 64), swizzle_bytes=128)
+    return _on_hopper(kernel, t, c, PerSM(1, _tiles(p)), cluster=cluster)
+
+
+def clustered(p: Named, t: Named) -> Launch:
+    return overlapped(p, t, cluster=2)

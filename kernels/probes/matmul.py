@@ -85,6 +85,10 @@ _REGISTERS = Intent(must=_SHARED.must, should=(_WIDE_SHARED_LOADS, *_SHARED.shou
 _PIPELINED = Intent(must=(*_SHARED.must, _ASYNC_COPIES), should=(_WIDE_SHARED_LOADS, _NO_LOCAL))
 _TENSOR = Intent(must=(_TENSOR_MATH,), should=(_ASYNC_COPIES, _NO_LOCAL))
 _TMA = Intent(must=(_TENSOR_MATH, Has("tensor-map loads", opcode="UTMALDG")), should=(_NO_LOCAL,))
+_SPECIALIZED = Intent(must=(*_TMA.must, Has("registers moved between warps", opcode="USETMAXREG")), should=_TMA.should)
+_OVERLAPPED = Intent(must=(*_TMA.must, Has("tensor-map stores", opcode="UTMASTG")), should=_TMA.should)
+_MULTICAST = Has("multicast loads", opcode="UTMALDG", modifiers=("MULTICAST", "multicast::cluster"))
+_CLUSTERED = Intent(must=_OVERLAPPED.must, should=(_MULTICAST, _NO_LOCAL))
 
 
 def _step(name: str, summary: str, intent: Intent, dtype: str) -> Variant:
@@ -97,7 +101,8 @@ PROBE = Probe(
     parameters=(
         Parameter("dtype", _DTYPES, "element type", choices=_DTYPES),
         Parameter("m", 4096, "rows of A and C", minimum=1, maximum=_LARGEST, small=256),
-        Parameter("n", 4096, "columns of B and C", minimum=1, maximum=_LARGEST, small=256),
+        # At its small size, a persistent block still takes a second tile.
+        Parameter("n", 4096, "columns of B and C", minimum=1, maximum=_LARGEST, small=512),
         # At its small size, the stages of every pipeline still wrap around.
         Parameter("k", 4096, "terms in each sum", minimum=1, maximum=_LARGEST, small=320),
     ),
@@ -107,7 +112,11 @@ PROBE = Probe(
         _step("registers", "each thread keeps a tile of sums in registers", _REGISTERS, "float32"),
         _step("pipelined", "the next tiles are copied while these are multiplied", _PIPELINED, "float32"),
         _step("tensor", "tensor cores, fed by asynchronous copies", _TENSOR, "float16"),
-        _step("tma", "tensor cores, fed by the tensor memory accelerator", _TMA, "float16"),
+        _step("tma", "products by warpgroups, fed by the tensor memory accelerator", _TMA, "float16"),
+        _step("specialized", "one warp fetches while the others multiply", _SPECIALIZED, "float16"),
+        _step("persistent", "a block for each multiprocessor takes tile after tile", _TMA, "float16"),
+        _step("overlapped", "a tile's results leave while the next is multiplied", _OVERLAPPED, "float16"),
+        _step("clustered", "two blocks share each load of B by multicast", _CLUSTERED, "float16"),
     ),
     baselines=(Variant("cublas", "torch.matmul, with TF32 and reduced-precision sums off"),),
     inputs=_inputs,

@@ -14,6 +14,7 @@ from xbackend.simulating.memory import GlobalMemory
 
 # Compilers specialise on this alignment, so a buffer that lacks it keeps its address.
 _SPECIALISED_ALIGNMENT = 16
+_GPU_ALIGNMENT = 512
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ def untouched_bytes(size: int) -> Any:
     import torch
 
     return torch.from_numpy(lazy_zeros((size,), np.dtype(np.uint8)))
+
+
+def aligned_bytes(size: int, device: Any = "cpu") -> Any:
+    """An uninitialised torch tensor that is aligned as a GPU's is, on any device."""
+    import torch
+
+    whole = torch.empty(size + _GPU_ALIGNMENT, dtype=torch.uint8, device=device)
+    return whole[-whole.data_ptr() % _GPU_ALIGNMENT :][:size]
 
 
 def expose(owner: Any, buffer_of: Callable[[Any], Buffer]) -> None:

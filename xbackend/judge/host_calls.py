@@ -11,12 +11,13 @@ import torch
 from xbackend.errors import Unsupported
 from xbackend.frontends.base import Request, Simulate, probe_compiler
 from xbackend.frontends.stand_in import StandInGpu, standing_in
+from xbackend.frontends.tensor_maps import encoded_map
 from xbackend.isa.cubin import functions_in
 from xbackend.isa.instruction import KernelParameter
 from xbackend.judge.workspace import Workspace
 from xbackend.model.code.build import Build
 from xbackend.model.code.simulation import Triple
-from xbackend.model.launch import Scalar, as_xyz
+from xbackend.model.launch import CLUSTERS, Scalar, TensorMap, as_xyz
 from xbackend.simulating.configuration import Configuration
 from xbackend.simulating.memory import GlobalMemory
 
@@ -54,8 +55,14 @@ def calls_of(
     ]
     if convert := getattr(compiler, "parameters", None):
         arguments = convert(request, arguments, multiprocessors)
+    else:
+        arguments = [
+            encoded_map(spec, each) if isinstance(spec, TensorMap) else each
+            for spec, each in zip(launch.args, arguments, strict=True)
+        ]
     (build,) = builds
-    build = replace(build, launch=replace(build.launch, block=build.launch.block or launch.block_dimensions))
+    facts = replace(build.launch, block=build.launch.block or launch.block_dimensions)
+    build = replace(build, launch=facts, cluster=launch.cluster_dimensions if CLUSTERS in launch.features else None)
     return [partial(simulate, build, launch.grid_dimensions(multiprocessors), arguments)]
 
 
@@ -68,7 +75,7 @@ def launch_of(build: Build, grid: Triple, values: Sequence[Any]) -> tuple[Config
             f"its kernel has {len(sizes)} parameters for {len(values)} arguments; "
             "its frontend's `parameters` must give a value for each"
         )
-    configuration = Configuration(grid, as_xyz(build.launch.block), build.dynamic_shared_bytes)
+    configuration = Configuration(grid, as_xyz(build.launch.block), build.dynamic_shared_bytes, build.cluster)
     return configuration, list(map(_packed, values, sizes))
 
 

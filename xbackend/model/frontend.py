@@ -88,6 +88,8 @@ class Frontend:
     header_suffix: str = ""
     # Whether it can build for a family of architectures, such as sm_100f.
     builds_families: bool = False
+    # Which of "tensor maps" and "clusters" its probes' launches may use.
+    launch_features: tuple[str, ...] = ()
     # A folder of `SUFFIX.txt` files, from which `xbackend new` starts a probe.
     template: Path | None = None
 

@@ -28,7 +28,7 @@ _LARGEST_BOX = 228 * 1024
 
 
 @dataclass(frozen=True)
-class TensorMap:
+class DecodedMap:
     """A tensor and the box that one copy moves. Every tuple starts with the innermost dimension."""
 
     address: int
@@ -113,7 +113,7 @@ def encode_tiled(
 
 
 @lru_cache(maxsize=1024)
-def decode(encoded: bytes) -> TensorMap:
+def decode(encoded: bytes) -> DecodedMap:
     address, flags, *words, packed_steps, box = _LAYOUT.unpack_from(encoded)
     rank, kind = (flags >> _RANK & 7) + 1, flags >> _TYPE & 15
     unknown = {
@@ -127,7 +127,7 @@ def decode(encoded: bytes) -> TensorMap:
         raise Unsupported(f"a tensor map with {found[0]} is not simulated")
     strides = (16 * (words[axis] | (words[4] >> 4 * axis & 15) << 32) for axis in range(rank - 1))
     steps = int.from_bytes(packed_steps, "little")
-    return TensorMap(
+    return DecodedMap(
         address=address,
         element=_TYPES[kind],
         element_bytes=_BYTES[kind],

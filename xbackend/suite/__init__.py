@@ -2,7 +2,7 @@
 
 from xbackend.errors import Unsupported
 from xbackend.model.code.intent import Chains, Has, Intent, Lacks
-from xbackend.model.launch import Launch, PerSM, Scalar, Tensor, cdiv
+from xbackend.model.launch import Launch, PerSM, Scalar, Tensor, TensorMap, cdiv
 from xbackend.model.runs.record import Work
 from xbackend.suite.probe import Expected, Named, Parameter, Probe, Tolerance, Variant, block_size
 
@@ -19,6 +19,7 @@ __all__ = [
     "Probe",
     "Scalar",
     "Tensor",
+    "TensorMap",
     "Tolerance",
     "Unsupported",
     "Variant",

@@ -24,6 +24,7 @@ FRONTEND = Frontend(
     source_suffix=".cu",
     header_suffix=".cuh",
     builds_families=True,
+    launch_features=("tensor maps", "clusters"),
     template=Path(__file__).with_name("template"),
     packages=("torch",),
     main_versions=("nvcc",),

@@ -21,8 +21,9 @@ from xbackend.errors import UsageError
 from xbackend.frontends.base import Request
 from xbackend.frontends.cuda.nvcc import headers_of
 from xbackend.frontends.cuda.source import link_source
+from xbackend.frontends.tensor_maps import encoded_map
 from xbackend.model.arch import arch_number, with_all_features
-from xbackend.model.launch import Scalar, Tensor
+from xbackend.model.launch import Scalar, Tensor, TensorMap
 from xbackend.toolchain.tools import cuda_library, find_tool
 
 ENTRY_SOURCE = "entry.cu"
@@ -33,6 +34,7 @@ _SCALARS: dict[str, tuple[str, Any]] = {
     "float32": ("float", ctypes.c_float),
     "float64": ("double", ctypes.c_double),
 }
+_PASSED = {Scalar: "{}", Tensor: "xbackend::Pointer{{{}}}", TensorMap: "xbackend::TensorMap{{{}}}"}
 _ENTRY = """\
 #include "source/{source}"
 
@@ -41,6 +43,16 @@ namespace xbackend {{
 struct Pointer {{
   void* address;
   template <class T> operator T*() const {{ return static_cast<T*>(address); }}
+}};
+// Becomes the CUtensorMap that the kernel takes by value, or any other struct of its size.
+struct TensorMap {{
+  void* bytes;
+  template <class T> operator T() const {{
+    static_assert(sizeof(T) == 128, "a TensorMap needs a parameter `const __grid_constant__ CUtensorMap`");
+    T map;
+    __builtin_memcpy(&map, bytes, sizeof(T));
+    return map;
+  }}
 }};
 }}
 
@@ -69,10 +81,7 @@ def nvcc_flags(request: Request) -> tuple[str, ...]:
 
 
 def call_arguments(request: Request) -> list[str]:
-    return [
-        f"xbackend::Pointer{{a{index}}}" if isinstance(argument, Tensor) else f"a{index}"
-        for index, argument in enumerate(request.launch.args)
-    ]
+    return [_PASSED[type(each)].format(f"a{index}") for index, each in enumerate(request.launch.args)]
 
 
 def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) -> tuple[str, bytes]:
@@ -132,13 +141,16 @@ def _runtime_link_flags(home: Path, folder: Path) -> list[str]:
     return ["-Llink"]
 
 
+def _c_value(spec: Tensor | TensorMap | Scalar, value: Any) -> Any:
+    if isinstance(spec, TensorMap):
+        return ctypes.create_string_buffer(encoded_map(spec, value))
+    return _SCALARS[spec.dtype][1](value) if isinstance(spec, Scalar) else ctypes.c_void_p(value.data_ptr())
+
+
 def entry_point(request: Request, arguments: Sequence[Any], config: Sequence[int] = ()) -> Callable[[], None]:
     function = ctypes.CDLL(str(request.folder / _LIBRARY)).xbackend_call
     function.restype = ctypes.c_char_p
-    converted = [
-        _SCALARS[spec.dtype][1](value) if isinstance(spec, Scalar) else ctypes.c_void_p(value.data_ptr())
-        for spec, value in zip(request.launch.args, arguments, strict=True)
-    ]
+    converted = [_c_value(*each) for each in zip(request.launch.args, arguments, strict=True)]
     packed = (ctypes.c_uint * len(config))(*config)
 
     def call() -> None:

@@ -12,13 +12,22 @@ from xbackend.frontends.output import captured_output
 from xbackend.isa.cubin import code_sections
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
+from xbackend.model.launch import CLUSTERS
 from xbackend.toolchain.tools import find_tool, program_version
 
-_LAUNCH = """\
+_SIZES = """\
   if (config[6] > 48 * 1024)
     cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, config[6]);
   const dim3 grid(config[0], config[1], config[2]), block(config[3], config[4], config[5]);
+"""
+_LAUNCH = """\
   {kernel}<<<grid, block, config[6], stream>>>({arguments});
+  const cudaError_t status = cudaGetLastError();"""
+_LAUNCH_IN_CLUSTERS = """\
+  cudaLaunchAttribute cluster = {{cudaLaunchAttributeClusterDimension}};
+  cluster.val.clusterDim = {{config[7], config[8], config[9]}};
+  const cudaLaunchConfig_t launch = {{grid, block, config[6], stream, &cluster, 1}};
+  cudaLaunchKernelEx({all_arguments});
   const cudaError_t status = cudaGetLastError();"""
 _ADDED_BY_TORCH = re.compile(r"-std=c\+\+\d+|--expt-relaxed-constexpr|-D__CUDA_NO_\w+")
 
@@ -27,7 +36,10 @@ def compile(request: Request) -> tuple[Build]:
     kernel = request.launch.kernel
     if not isinstance(kernel, str):
         raise UsageError('a CUDA variant names its kernel as text, such as Launch("scale<float>", ...)')
-    statements = _LAUNCH.format(kernel=kernel, arguments=", ".join(extension.call_arguments(request)))
+    arguments = extension.call_arguments(request)
+    statements = (_SIZES + (_LAUNCH_IN_CLUSTERS if CLUSTERS in request.launch.features else _LAUNCH)).format(
+        kernel=kernel, arguments=", ".join(arguments), all_arguments=", ".join(("&launch", kernel, *arguments))
+    )
     with captured_output() as log:
         ptx, cubin = extension.build(request, statements, ("-Xptxas=-v",))
     nvcc = find_tool("nvcc")
@@ -60,4 +72,4 @@ def _symbol(kernel: str, symbols: list[str]) -> str:
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
     launch = request.launch
     config = (*launch.grid_dimensions(multiprocessors), *launch.block_dimensions, launch.shared_bytes)
-    return Bound(extension.entry_point(request, arguments, config))
+    return Bound(extension.entry_point(request, arguments, (*config, *launch.cluster_dimensions)))

@@ -18,6 +18,7 @@ FRONTEND = Frontend(
     position=2,
     always_planned=True,
     install_hint="run `pip install 'numba-cuda[cu13]==0.30.*'`",
+    launch_features=("tensor maps", "clusters"),
     template=Path(__file__).with_name("template"),
     packages=("numba", "numba-cuda", "llvmlite", "numpy", "nvidia-nvvm", "nvidia-nvjitlink"),
     main_versions=("numba-cuda", "numba", "nvidia-nvvm"),

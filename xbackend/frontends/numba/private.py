@@ -16,6 +16,7 @@ PRIVATE = PrivateNames(
         "linked_files": "numba.cuda.codegen:CUDACodeLibrary@_linking_files",
         "capability": "numba.cuda.codegen:CUDACodeLibrary._ensure_cc",
         "compile_ir": "numba.cuda.cudadrv.nvvm:compile_ir",
+        "set_launch_bounds": "numba.cuda.cudadrv.nvvm:set_launch_bounds",
         "LinkerOptions": "numba.cuda.cudadrv.driver:LinkerOptions",
         "linker_flags": "numba.cuda.cudadrv.driver:LinkerOptions._prepare_nvjitlink_options",
         "nvrtc_wrapper": "cuda.core:_program",

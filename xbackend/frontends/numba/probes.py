@@ -23,11 +23,12 @@ from numba.cuda import dispatcher, serialize, types
 from xbackend.errors import UsageError
 from xbackend.frontends.base import Bound, Request, integers
 from xbackend.frontends.numba import FRONTEND
+from xbackend.frontends.numba.beyond_jit import allow_shared_bytes, compiling_in_clusters, map_array, with_maps_as_arrays
 from xbackend.frontends.numba.private import PRIVATE
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
-from xbackend.model.launch import Launch, Scalar, Tensor
+from xbackend.model.launch import Launch, Scalar, Tensor, TensorMap
 from xbackend.toolchain.steering import stated_variables
 
 # One module of numba-cuda 0.30 needs this alias, which numpy 2.5 removed, while it is imported.
@@ -47,7 +48,7 @@ def _signature(launch: Launch) -> tuple[Any, ...]:
         types.Array(getattr(types, each.dtype), len(each.shape), "C")
         if isinstance(each, Tensor)
         else getattr(types, each.dtype)
-        for each in launch.args
+        for each in with_maps_as_arrays(launch).args
     )
 
 
@@ -67,9 +68,7 @@ def parameter_values(signature: Sequence[Any], values: Sequence[Any]) -> Iterato
 def _layout(array: Any) -> tuple[int, Sequence[int]]:
     """The bytes of an element and of each stride, for a probe's, torch's or numpy's array."""
     if isinstance(array, Tensor):
-        return array.item_bytes, [
-            array.item_bytes * prod(array.shape[axis + 1 :]) for axis in range(len(array.shape))
-        ]
+        return array.item_bytes, [array.item_bytes * stride for stride in array.strides]
     if hasattr(array, "element_size"):
         return array.element_size(), [step * array.element_size() for step in array.stride()]
     return array.dtype.itemsize, array.strides
@@ -209,7 +208,8 @@ def _compile_variant(request: Request) -> tuple[Any, Build]:
     level = 0 if debug else request.option("opt_level")
     # nvJitLink takes any value but None as a yes.
     linking = {"ptxas_options": f"-O{level}"} | ({} if lines else {"lineinfo": None})
-    return compile_kernel(launch.kernel, signature, request.arch, overrides, math, linking, True)
+    with compiling_in_clusters(launch):
+        return compile_kernel(launch.kernel, signature, request.arch, overrides, math, linking, True)
 
 
 def compile(request: Request) -> tuple[Build]:
@@ -220,14 +220,21 @@ def compile(request: Request) -> tuple[Build]:
     # A kernel that links other files cannot be saved; binding then compiles it again.
     with suppress(RuntimeError, pickle.PicklingError):
         (request.folder / _SAVED_KERNEL).write_bytes(serialize.dumps(kernel))
-    launch = request.launch
+    launch = with_maps_as_arrays(request.launch)
     facts = LaunchFacts(arguments=integers(parameter_values(_signature(launch), launch.args)))
     return (replace(build, launch=facts, dynamic_shared_bytes=launch.shared_bytes),)
 
 
+def _with_map_arrays(launch: Launch, arguments: Sequence[Any]) -> list[Any]:
+    return [
+        map_array(spec, value) if isinstance(spec, TensorMap) else value
+        for spec, value in zip(launch.args, arguments, strict=True)
+    ]
+
+
 def parameters(request: Request, arguments: Sequence[Any], multiprocessors: int) -> list[Any]:
     values = []
-    for kind, value in zip(_signature(request.launch), arguments, strict=True):
+    for kind, value in zip(_signature(request.launch), _with_map_arrays(request.launch, arguments), strict=True):
         values += (
             [0 if each is None else each for each in parameter_values([kind], [value])]
             if isinstance(kind, types.Array)
@@ -252,13 +259,14 @@ def _device_array(tensor: Any, dtype: str) -> Any:
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
     launch, kernel = request.launch, _load_kernel(request)
     kernel.bind()
+    allow_shared_bytes(PRIVATE.of(kernel.library, "load")(), launch.shared_bytes)
     function = dispatcher.CUDADispatcher(launch.kernel.py_func, launch.kernel.targetoptions | _JIT_OPTIONS)
     function.add_overload(kernel, _signature(launch))
     function.disable_compile()
     # Converted once: Numba would otherwise inspect and synchronise each tensor on every launch.
     values = [
         numpy.dtype(spec.dtype).type(value) if isinstance(spec, Scalar) else _device_array(value, spec.dtype)
-        for spec, value in zip(launch.args, arguments, strict=True)
+        for spec, value in zip(with_maps_as_arrays(launch).args, _with_map_arrays(launch, arguments), strict=True)
     ]
     with warnings.catch_warnings(action="ignore"):  # about grids too small to fill the GPU
         configured = function[

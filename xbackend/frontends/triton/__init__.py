@@ -37,6 +37,7 @@ FRONTEND = Frontend(
     position=1,
     always_planned=True,
     install_hint="run `pip install 'triton>=3.6'`; launching also needs a C compiler and Python's headers",
+    launch_features=("tensor maps", "clusters"),
     template=Path(__file__).with_name("template"),
     packages=("triton",),
     main_versions=("triton",),

@@ -12,16 +12,17 @@ from typing import Any
 
 import torch
 import triton
-import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.runtime.errors import OutOfResources
 
 from xbackend.errors import Unsupported, UsageError
 from xbackend.frontends.absent_device import device_properties
 from xbackend.frontends.base import FIRST_VARIABLES, Bound, Request, integers
+from xbackend.frontends.host_memory import aligned_bytes
 from xbackend.frontends.output import Captured, captured_output
 from xbackend.frontends.triton import FRONTEND
 from xbackend.frontends.triton.alignment import lost_vectors, unaligned_arguments
+from xbackend.frontends.triton.descriptors import descriptor_of, descriptor_parameters
 from xbackend.frontends.triton.private import PRIVATE
 from xbackend.isa.cubin import functions_in
 from xbackend.isa.formulas import WARP
@@ -30,13 +31,12 @@ from xbackend.model.arch import ARCHITECTURES, MOST_THREADS, arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.code.occupancy import most_threads
-from xbackend.model.launch import Scalar, Tensor
+from xbackend.model.launch import CLUSTERS, Launch, Scalar, Tensor, TensorMap
 from xbackend.model.options import changed
 from xbackend.toolchain.steering import stated_variables
 from xbackend.toolchain.tools import program_version
 
 _TENSOR_MEMORY_COLUMNS = 512
-_ALIGNMENT = 512
 _KEYWORDS = {
     "fma_contraction": "enable_fp_fusion",
     "max_registers": "maxnreg",
@@ -93,7 +93,7 @@ class _AbsentTensor:
     """Stands in for a tensor. Triton specialises on its type and alignment alone."""
 
     def __init__(self, spec: Tensor) -> None:
-        self.dtype = getattr(tl, spec.dtype)
+        self.dtype = getattr(torch, spec.dtype)
         # torch gives an empty tensor a null pointer.
         self._address = spec.offset_bytes if spec.size else 0
 
@@ -212,6 +212,11 @@ def _keywords(request: Request) -> dict[str, Any]:
         raise UsageError(f"a Triton block must be 32 times a power of two threads, not {launch.block}")
     # Triton's libdevice flushes denormals by default; the other frontends' does not.
     explicit = {"num_warps": warps, "enable_fp_fusion": True, "enable_reflect_ftz": False}
+    if CLUSTERS in launch.features:
+        blocks, *others = launch.cluster_dimensions
+        if others != [1, 1] or blocks & (blocks - 1):
+            raise UsageError(f"a Triton cluster must be a power of two blocks along x, not {launch.cluster}")
+        explicit["num_ctas"] = blocks
     return {**explicit, **launch.constants, **_switches(request)}
 
 
@@ -241,11 +246,21 @@ def _knobs(request: Request) -> Iterator[None]:
         yield
 
 
+def _values(launch: Launch, tensors: Sequence[Any]) -> Iterator[Any]:
+    """The arguments as the kernel takes them."""
+    for spec, tensor in zip(launch.args, tensors, strict=True):
+        if isinstance(spec, TensorMap):
+            yield descriptor_of(spec, tensor, launch.kernel)
+        else:
+            yield spec.number if isinstance(spec, Scalar) else tensor
+
+
 def compile(request: Request) -> tuple[Build]:
-    launch = request.launch
-    arguments = [_AbsentTensor(each) if isinstance(each, Tensor) else each.number for each in launch.args]
+    launch, keywords = request.launch, _keywords(request)
+    specs = (each.tensor if isinstance(each, TensorMap) else each for each in launch.args)
+    arguments = list(_values(launch, [_AbsentTensor(each) if isinstance(each, Tensor) else None for each in specs]))
     with _knobs(request):
-        compiled, log = warm_up(launch.kernel, arguments, _keywords(request), request.arch)
+        compiled, log = warm_up(launch.kernel, arguments, keywords, request.arch)
         # A probe's code is graded for a GPU with less shared memory too; its occupancy is then zero.
         check_fits(compiled, request.arch, shared_bytes=0)
         named = {**dict(zip(launch.kernel.arg_names, arguments, strict=False)), **launch.constants}
@@ -259,33 +274,35 @@ def _layout(compiled: Any) -> dict[str, Any]:
     return {
         "passed": [name for name, kind in compiled.src.signature.items() if kind != "constexpr"],
         "scratch_bytes": metadata.global_scratch_size,
-        "is_plain": metadata.num_ctas == 1 and not metadata.launch_cooperative_grid,
+        "descriptors": getattr(metadata, "tensordesc_meta", None) or [],
+        "cluster_blocks": metadata.num_ctas,
+        "is_cooperative": metadata.launch_cooperative_grid,
     }
 
 
 def parameters(request: Request, arguments: Sequence[Any], multiprocessors: int) -> list[Any]:
     """The arguments that were not compiled in, and then Triton's two scratch pointers."""
     launch, layout = request.launch, json.loads((request.folder / _LAYOUT_FILE).read_bytes())
-    if not layout["is_plain"]:
-        raise Unsupported("a probe's Triton kernel is not simulated with num_ctas or a cooperative grid")
+    if layout["is_cooperative"]:
+        raise Unsupported("a probe's Triton kernel is not simulated with a cooperative grid")
+    if layout["cluster_blocks"] != launch.cluster_dimensions[0]:
+        raise Unsupported("it sets num_ctas itself; to have it simulated, give the Launch a `cluster` instead")
     named = {**dict(zip(launch.kernel.arg_names, arguments, strict=False)), **launch.constants}
     defaults = {each.name: each.default for each in launch.kernel.params}
+    specs, descriptors = dict(zip(launch.kernel.arg_names, launch.args, strict=False)), iter(layout["descriptors"])
+    values = []
+    for name in layout["passed"]:
+        spec, value = specs.get(name), (defaults | named)[name]
+        values += descriptor_parameters(spec, value, next(descriptors)) if isinstance(spec, TensorMap) else [value]
     scratch = layout["scratch_bytes"] * math.prod(launch.grid_dimensions(multiprocessors))
-    return [*((defaults | named)[name] for name in layout["passed"]), _aligned_bytes(scratch), 0]
-
-
-def _aligned_bytes(size: int) -> Any:
-    """A CPU tensor that is aligned as a GPU's would be."""
-    whole = torch.empty(size + _ALIGNMENT, dtype=torch.uint8)
-    return whole[-whole.data_ptr() % _ALIGNMENT :][:size]
+    return [*values, aligned_bytes(scratch), 0]
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:
     launch = request.launch
-    grid, keywords = launch.grid_dimensions(multiprocessors), _keywords(request)
-    values = [
-        spec.number if isinstance(spec, Scalar) else a for spec, a in zip(launch.args, arguments, strict=True)
-    ]
+    (x, y, z), keywords = launch.grid_dimensions(multiprocessors), _keywords(request)
+    # Triton's grid counts clusters.
+    grid, values = (x // launch.cluster_dimensions[0], y, z), list(_values(launch, arguments))
     with _knobs(request):
         compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
     return Bound(partial(launch.kernel[grid], *values, **keywords), compiled.asm["cubin"])

@@ -23,6 +23,8 @@ class Build:
     launch: LaunchFacts = field(default_factory=LaunchFacts)
     # It is added to the cubin's static shared memory, unless `launch` states the total.
     dynamic_shared_bytes: int = 0
+    # The blocks of a cluster, if the launch states them.
+    cluster: tuple[int, int, int] | None = None
     # Source that a compiler wrote, and the file name under which the line information knows it.
     generated: str | None = None
     generated_file: str = ""

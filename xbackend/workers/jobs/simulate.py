@@ -12,7 +12,7 @@ from xbackend.judge.simulated_bench import Faulted, SimulatedBench
 from xbackend.model import codec
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import Kernel, LaunchFacts
-from xbackend.model.launch import Launch
+from xbackend.model.launch import Launch, TensorMap
 from xbackend.model.runs.key import digest
 from xbackend.model.runs.record import Failure, Outcome, Status, Verification
 from xbackend.simulating.hazards import dynamic_shared_bytes
@@ -97,7 +97,9 @@ def _may_share_code(one: Launch, other: Launch) -> bool:
         # A kernel object may be made anew for each launch, and still give the same code.
         name = launch.kernel if isinstance(launch.kernel, str) else getattr(launch.kernel, "__name__", None)
         kinds = [(type(each), each.dtype, len(getattr(each, "shape", ()))) for each in launch.args]
-        return name, kinds, launch.block_dimensions, launch.constants, launch.shared_bytes
+        boxes = [(each.box, each.swizzle_bytes) for each in launch.args if isinstance(each, TensorMap)]
+        sizes = launch.block_dimensions, launch.cluster_dimensions, launch.shared_bytes
+        return name, kinds, boxes, sizes, launch.constants
 
     return compiled_in(one) == compiled_in(other)
 

@@ -30,7 +30,7 @@ from xbackend.simulating.machine.state import Warps
 from xbackend.simulating.memory import access, host, races
 from xbackend.simulating.memory.agents import pieces
 from xbackend.simulating.numbers.formats import FORMATS, encode, rounding_rule
-from xbackend.simulating.tensor_map import TensorMap, decode
+from xbackend.simulating.tensor_map import DecodedMap, decode
 
 _CHUNK_BYTES, _TILE_ALIGNMENT = 16, 128
 # Only a map's first half says anything.
@@ -47,12 +47,12 @@ class _Box(NamedTuple):
     exists: Lanes
 
 
-def _counts(tensor: TensorMap) -> list[int]:
+def _counts(tensor: DecodedMap) -> list[int]:
     return [-(-side // step) for side, step in zip(tensor.box, tensor.element_strides, strict=True)]
 
 
 @functools.lru_cache(maxsize=64)
-def _box(tensor: TensorMap, size: int) -> _Box:
+def _box(tensor: DecodedMap, size: int) -> _Box:
     first, *outer = _counts(tensor)
     row_bytes = first * tensor.element_bytes
     shape = (*outer[::-1], row_bytes // size)
@@ -65,7 +65,7 @@ def _box(tensor: TensorMap, size: int) -> _Box:
 
 
 def _sides(
-    tensor: TensorMap, bases: Integers, corners: Integers, tiles: Integers, size: int
+    tensor: DecodedMap, bases: Integers, corners: Integers, tiles: Integers, size: int
 ) -> tuple[Pieces, Pieces]:
     """The pieces that lie inside the tensor, and all pieces in shared memory."""
     box = _box(tensor, size)
@@ -81,13 +81,13 @@ def _sides(
     )
 
 
-def _with_whole_chunks(tensor: TensorMap) -> TensorMap:
+def _with_whole_chunks(tensor: DecodedMap) -> DecodedMap:
     """A store goes past the end of a row, up to a multiple of 16 bytes."""
     first, *outer = tensor.dimensions
     return replace(tensor, dimensions=(first + -first % (_CHUNK_BYTES // tensor.element_bytes), *outer))
 
 
-def _as_loaded(tensor: TensorMap, words: Values, inside: Lanes) -> Values:
+def _as_loaded(tensor: DecodedMap, words: Values, inside: Lanes) -> Values:
     if tensor.rounds_to_tf32:
         words = encode(rounding_rule(FORMATS["TF32"]), words.view(np.float32)) << _TF32_SHIFT
     if tensor.fills_with_nan:
@@ -131,7 +131,7 @@ class _BoxCopier:
         for shape, rows in alike.items():
             self._copy(warps, np.array(rows), decode(bytes(8) + shape), maps[rows, :1])
 
-    def _copy(self, warps: Warps, rows: Integers, tensor: TensorMap, bases: Integers) -> None:
+    def _copy(self, warps: Warps, rows: Integers, tensor: DecodedMap, bases: Integers) -> None:
         signal = None
         if self._loads:
             count = math.prod(_counts(tensor)) * tensor.element_bytes
@@ -159,7 +159,7 @@ class _BoxCopier:
                 transfer.write(in_tensor, words, self._update(warps, tensor))
         transfer.finish()
 
-    def _update(self, warps: Warps, tensor: TensorMap) -> Update | None:
+    def _update(self, warps: Warps, tensor: DecodedMap) -> Update | None:
         try:
             return reduction(self._reduction, tensor.element) if self._reduction else None
         except UnknownForm:
@@ -167,7 +167,7 @@ class _BoxCopier:
                 warps.machine.program, warps.place, f"this reduction of {tensor.element} elements"
             ) from None
 
-    def _is_legal(self, transfer: Transfer, tensor: TensorMap, corners: Integers, tiles: Integers) -> bool:
+    def _is_legal(self, transfer: Transfer, tensor: DecodedMap, corners: Integers, tiles: Integers) -> bool:
         """Note the faults at which the GPU stops."""
         rank, task = len(tensor.dimensions), transfer.task
         if rank != len(corners):
