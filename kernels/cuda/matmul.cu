@@ -88,8 +88,9 @@ struct FloatTiles {
 struct RegisterTile {
   static constexpr int kRows = 8, kVectors = 2, kDown = 8, kAcross = 16;
   // A warp is 4 x 8 of them. Neighbouring lanes share a row or a column, and so the vectors that they load.
-  const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  const unsigned y = warp / 2 * 4 + lane / 16 * 2 + lane % 2, x = warp % 2 * 8 + lane / 2 % 8;
+  __device__ static unsigned own_y() { return threadIdx.x / 64 * 4 + threadIdx.x / 16 % 2 * 2 + threadIdx.x % 2; }
+  __device__ static unsigned own_x() { return threadIdx.x / 32 % 2 * 8 + threadIdx.x / 2 % 8; }
+  const unsigned y = own_y(), x = own_x();
   float4 sums[kRows][kVectors] = {};
 
   __device__ void add(const FloatTiles& tiles) {
@@ -152,6 +153,65 @@ __global__ void __launch_bounds__(kThreads, 3)
       K / FloatTiles::kDepth, [&](int stage, int step) { tiles[stage].fill<N, K>(a, b, step, copy); },
       [&](int stage) { own.add(tiles[stage]); });
   own.store<N>(c);
+}
+
+// A is stored transposed, a word at a time. A value of A then stays in one register bank from step to step.
+struct TransposedTiles {
+  static constexpr int kRows = 128, kDepth = 16;
+  // The padding spreads the words that a warp stores over all banks of shared memory.
+  float4 a[kDepth][kRows / 4 + 1], b[kDepth][kColumns / 4];
+
+  template <int N, int K>
+  __device__ void fill(const float* all_a, const float* all_b, int step) {
+    const unsigned y = threadIdx.x / 8, x = threadIdx.x % 8;
+    const float* first = all_a + (blockIdx.y * kRows + y) * K + step * kDepth + x;
+#pragma unroll
+    for (int down = 0; down < kRows; down += kThreads / 8) {
+#pragma unroll
+      for (int k = 0; k < kDepth; k += 8) __pipeline_memcpy_async(&a[x + k]->x + y + down, first + down * K + k, 4);
+    }
+    for_each_vector<kDepth, kColumns / 4>(all_b + step * kDepth * N + blockIdx.x * kColumns, N,
+        [&](int y, int x, const float* from) { __pipeline_memcpy_async(&b[y][x], from, 16); });
+  }
+};
+
+// The threads form an 8 x 16 grid as before, and each takes 4 x 2 squares of 4 x 4 sums.
+template <class T, int N, int K>
+__global__ void __launch_bounds__(kThreads, 2)
+    matmul_wide(const T* __restrict__ a, const T* __restrict__ b, T* __restrict__ c) {
+  constexpr int kRows = 16, kWidth = 8;
+  __shared__ TransposedTiles tiles[2];
+  const unsigned y = RegisterTile::own_y(), x = RegisterTile::own_x();
+  float sums[kRows][kWidth] = {};
+  const auto multiply = [&](int stage) {
+#pragma unroll
+    for (int k = 0; k < TransposedTiles::kDepth; ++k) {
+      float4 a_parts[kRows / 4], b_parts[kWidth / 4];
+#pragma unroll
+      for (int i = 0; i < kRows / 4; ++i) a_parts[i] = tiles[stage].a[k][y + 8 * i];
+#pragma unroll
+      for (int j = 0; j < kWidth / 4; ++j) b_parts[j] = tiles[stage].b[k][x + 16 * j];
+      // The order snakes, so that each FFMA finds one operand in the reuse cache, and reads only two.
+#pragma unroll
+      for (int turn = 0; turn < kRows * kWidth; ++turn) {
+        const int i = turn / kWidth, j = i % 2 ? kWidth - 1 - turn % kWidth : turn % kWidth;
+        sums[i][j] += (&a_parts[i / 4].x)[i % 4] * (&b_parts[j / 4].x)[j % 4];
+      }
+    }
+  };
+  pipeline<2>(
+      K / TransposedTiles::kDepth, [&](int stage, int step) { tiles[stage].fill<N, K>(a, b, step); }, multiply);
+
+  float* corner = c + (blockIdx.y * TransposedTiles::kRows + 4 * y) * N + blockIdx.x * kColumns + 4 * x;
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+    for (int j = 0; j < kWidth; j += 4) {
+      // Adding zero copies a sum. Stored as it is, it would be tied to a register of the wrong bank.
+      const float* s = sums[i] + j;
+      *reinterpret_cast<float4*>(corner + (i / 4 * 32 + i % 4) * N + 16 * j) = {s[0] + 0, s[1] + 0, s[2] + 0, s[3] + 0};
+    }
+  }
 }
 
 // The vectors of a row are permuted, so that the eight rows of one ldmatrix lie in different banks.

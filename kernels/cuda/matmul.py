@@ -29,6 +29,10 @@ def pipelined(p: Named, t: Named) -> Launch:
     return _launch("matmul_pipelined", p, t, (64, 128), block=128)
 
 
+def wide(p: Named, t: Named) -> Launch:
+    return _launch("matmul_wide", p, t, (128, 128), block=128)
+
+
 def tensor(p: Named, t: Named) -> Launch:
     return _launch("matmul_tensor", p, t, (128, 128), block=128)
 

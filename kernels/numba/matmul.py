@@ -7,7 +7,7 @@ from numba.cuda.types import UniTuple, float32, int32, int64, uint32, void
 
 from xbackend.suite import Launch, Named, Tensor
 
-from . import _tma
+from . import _matmul_hopper as hopper
 from ._intrinsics import (
     global_vector_address,
     inline_ptx,
@@ -17,7 +17,10 @@ from ._intrinsics import (
     store_vector,
     unrolled,
 )
-from ._tma import MAP_VECTORS
+from ._matmul_parts import keep_rolled, pack, store_pairs, thread_number
+
+tma, specialized, persistent = hopper.tma, hopper.specialized, hopper.persistent
+overlapped, clustered = hopper.overlapped, hopper.clustered
 
 SIDE = 32
 THREADS, COLUMNS = 128, 128
@@ -26,10 +29,12 @@ HALF_ROWS, HALF_DEPTH = 128, 32
 # In either element type, a stage holds 512 vectors of B, and then four for each row of A.
 A_START, A_VECTORS = 512, 4
 FLOAT_STAGE, HALF_STAGE = (A_START + rows * A_VECTORS for rows in (FLOAT_ROWS, HALF_ROWS))
-_NO_SCRATCH = Tensor("nothing", "int32", (0,))
+# Transposed, A has a row for each term. The padding spreads the words that a warp stores over all banks.
+WIDE_ROWS, WIDE_A_VECTORS = 128, 33
+WIDE_STAGE = A_START + FLOAT_DEPTH * WIDE_A_VECTORS
 
-_keep_rolled = inline_ptx('.pragma "nounroll";', void, volatile=True)
 _copy = inline_ptx("cp.async.cg.shared.global [$0], [$1], 16;", void, uint32, int64, volatile=True)
+_copy_word = inline_ptx("cp.async.ca.shared.global [$0], [$1], 4;", void, uint32, int64, volatile=True)
 _commit = inline_ptx("cp.async.commit_group;", void, volatile=True)
 _load_matrices, _load_transposed = (
     inline_ptx_tuple(
@@ -47,14 +52,6 @@ _mma = inline_ptx_tuple(
     *[uint32] * 6,
     *[float32] * 4,
 )
-_pack = inline_ptx("cvt.rn.f16x2.f32 $0, $2, $1;", uint32, float32, float32)
-_join = inline_ptx("mov.b64 $0, {$1, $2};", int64, uint32, uint32)
-
-
-# With signed indices, every division and subscript would provide for negative numbers.
-@cuda.jit(device=True)
-def _thread() -> int:
-    return uint32(cuda.threadIdx.x)
 
 
 @cuda.jit(device=True)
@@ -89,11 +86,11 @@ def shared(p: Named, t: Named) -> Launch:
         # Only if it knows the alignment does ptxas join the loads along a row.
         a_tile = cuda.shared.array((SIDE, SIDE), float32, alignment=16)
         b_tile = cuda.shared.array((SIDE, SIDE), float32)
-        y, x = _thread() // SIDE, _thread() % SIDE
+        y, x = thread_number() // SIDE, thread_number() % SIDE
         row, column = _block()[0] * SIDE + y, _block()[1] * SIDE + x
         total, start = float32(0), uint32(0)
         while start < k:
-            _keep_rolled()
+            keep_rolled()
             a_tile[y, x] = a[row * k + start + x]
             b_tile[y, x] = b[(start + y) * n + column]
             cuda.syncthreads()
@@ -122,7 +119,7 @@ def _filler(p: Named, t: Named, rows: int, move: Any, a_at: Any, b_at: Any) -> A
     a_stride, b_stride, b_vectors, depth = p.k // items, p.n // items, COLUMNS // items, A_VECTORS * items
 
     def part(index: int, tiles: Any, start: int, a: Any, b: Any, step: int) -> None:
-        thread = _thread()
+        thread = thread_number()
         if index * THREADS < rows * A_VECTORS:
             y, x = thread // A_VECTORS + index * (THREADS // A_VECTORS), thread % A_VECTORS
             move(tiles, start + a_at(y, x), a, (_block()[0] * rows + y) * a_stride + step * A_VECTORS + x)
@@ -138,7 +135,7 @@ def _pipeline(stages: int, stage: int, steps: int, fill: Any, multiply: Any) -> 
     words = stages * stage * 4
 
     @cuda.jit(device=True, forceinline=True)
-    def run(sums: Any, a: Any, b: Any, scratch: Any) -> None:
+    def run(sums: Any, a: Any, b: Any) -> None:
         tiles = cuda.shared.array(words, uint32, alignment=16)
         for first in range(stages - 1):
             if first < steps:
@@ -146,7 +143,7 @@ def _pipeline(stages: int, stage: int, steps: int, fill: Any, multiply: Any) -> 
             _commit()
         step = uint32(0)
         while step < steps:
-            _keep_rolled()
+            keep_rolled()
             wait()
             # This also frees the stage that the last step read.
             cuda.syncthreads()
@@ -178,7 +175,7 @@ def _float_b_at(y: int, x: int) -> int:
 @cuda.jit(device=True)
 def _place() -> tuple[int, int]:
     """In an 8 x 16 grid of threads. Each takes every 8th row, and every 16th vector of columns."""
-    lane, warp = _thread() % 32, _thread() // 32
+    lane, warp = thread_number() % 32, thread_number() // 32
     return warp // 2 * 4 + lane // 16 * 2 + lane % 2, warp % 2 * 8 + lane // 2 % 8
 
 
@@ -195,6 +192,11 @@ def _add_products(k: int, sums: Any, tiles: Any, start: int) -> None:
 _multiply_floats = unrolled(FLOAT_DEPTH, _add_products)
 
 
+@cuda.jit(device=True)
+def _as_words(x: float, y: float, z: float, w: float) -> tuple[int, ...]:
+    return float32(x).view(uint32), float32(y).view(uint32), float32(z).view(uint32), float32(w).view(uint32)
+
+
 def _register_tiles(p: Named, t: Named, accumulate: Any) -> Launch:
     stride = p.n // 4
 
@@ -202,19 +204,13 @@ def _register_tiles(p: Named, t: Named, accumulate: Any) -> Launch:
         y, x = _place()
         row, vector = _block()[0] * FLOAT_ROWS + y + index // 2 * 8, _block()[1] * (COLUMNS // 4) + x
         s = sums[index]
-        words = (
-            float32(s[0]).view(uint32),
-            float32(s[1]).view(uint32),
-            float32(s[2]).view(uint32),
-            float32(s[3]).view(uint32),
-        )
-        store_vector(c, row * stride + vector + index % 2 * 16, words)
+        store_vector(c, row * stride + vector + index % 2 * 16, _as_words(s[0], s[1], s[2], s[3]))
 
     return _tiled(p, t, FLOAT_ROWS, accumulate, store)
 
 
 def _tiled(
-    p: Named, t: Named, rows: int, accumulate: Any, store: Any, scratch: Tensor = _NO_SCRATCH
+    p: Named, t: Named, rows: int, accumulate: Any, store: Any
 ) -> Launch:
     """Each thread keeps its sums in fours, and each call of `store` writes four."""
     fours = rows * COLUMNS // THREADS // 4
@@ -222,14 +218,13 @@ def _tiled(
 
     # As many blocks as leave a thread registers for its sums and their inputs.
     @cuda.jit(launch_bounds=(THREADS, 3 if rows == FLOAT_ROWS else 2))
-    def matmul_tiled(a: Any, b: Any, c: Any, scratch: Any) -> None:
+    def matmul_tiled(a: Any, b: Any, c: Any) -> None:
         sums = cuda.local.array((fours, 4), float32)
         zero_all(sums)
-        accumulate(sums, a, b, scratch)
+        accumulate(sums, a, b)
         store_all(sums, c)
 
-    args = (*_flat(t, "int64"), scratch)
-    return Launch(matmul_tiled, args, grid=(p.n // COLUMNS, p.m // rows), block=THREADS)
+    return Launch(matmul_tiled, _flat(t, "int64"), grid=(p.n // COLUMNS, p.m // rows), block=THREADS)
 
 
 def registers(p: Named, t: Named) -> Launch:
@@ -237,11 +232,11 @@ def registers(p: Named, t: Named) -> Launch:
     steps, words = p.k // FLOAT_DEPTH, FLOAT_STAGE * 4
 
     @cuda.jit(device=True, forceinline=True)
-    def accumulate(sums: Any, a: Any, b: Any, scratch: Any) -> None:
+    def accumulate(sums: Any, a: Any, b: Any) -> None:
         tiles = cuda.shared.array(words, uint32, alignment=16)
         step = uint32(0)
         while step < steps:
-            _keep_rolled()
+            keep_rolled()
             fill(tiles, 0, a, b, step)
             cuda.syncthreads()
             _multiply_floats(sums, tiles, 0)
@@ -256,6 +251,52 @@ def pipelined(p: Named, t: Named) -> Launch:
     return _register_tiles(p, t, _pipeline(2, FLOAT_STAGE, p.k // FLOAT_DEPTH, fill, _multiply_floats))
 
 
+def _add_wide_product(turn: int, sums: Any, a: Any, b: Any) -> None:
+    # The order snakes, so that each FFMA finds one operand in the reuse cache, and reads only two.
+    i = turn // 8
+    j = 7 - turn % 8 if i % 2 else turn % 8
+    sums[2 * i + j // 4, j % 4] += uint32(a[i // 4, i % 4]).view(float32) * uint32(b[j // 4, j % 4]).view(float32)
+
+
+_add_all_wide_products = unrolled(128, _add_wide_product)
+
+
+def _add_wide_products(k: int, sums: Any, tiles: Any, start: int) -> None:
+    (y, x), a, b = _place(), cuda.local.array((4, 4), uint32), cuda.local.array((2, 4), uint32)
+    for i in range(4):
+        a[i, 0], a[i, 1], a[i, 2], a[i, 3] = load_vector(tiles, start + A_START + k * WIDE_A_VECTORS + y + 8 * i)
+    for j in range(2):
+        b[j, 0], b[j, 1], b[j, 2], b[j, 3] = load_vector(tiles, start + _float_b_at(k, x + 16 * j))
+    _add_all_wide_products(sums, a, b)
+
+
+def wide(p: Named, t: Named) -> Launch:
+    a_stride, b_stride, b_vectors = p.k, p.n // 4, COLUMNS // 4
+
+    def move(index: int, tiles: Any, start: int, a: Any, b: Any, step: int) -> None:
+        """A is stored transposed, a word at a time."""
+        thread, (down, right) = thread_number(), _block()
+        y, k = thread // 8 + index // 2 * 16, thread % 8 + index % 2 * 8
+        word = (down * WIDE_ROWS + y) * a_stride + step * FLOAT_DEPTH + k
+        to = shared_vector_address(tiles, start + A_START + k * WIDE_A_VECTORS) + 4 * y
+        _copy_word(to, global_vector_address(a, 0) + 4 * int64(word))
+        if index < A_START // THREADS:
+            y, x = thread // b_vectors + index * (THREADS // b_vectors), thread % b_vectors
+            vector = (step * FLOAT_DEPTH + y) * b_stride + right * b_vectors + x
+            _move_later(tiles, start + _float_b_at(y, x), b, vector)
+
+    def store(index: int, sums: Any, c: Any) -> None:
+        y, x = _place()
+        row = _block()[0] * WIDE_ROWS + index // 8 * 32 + 4 * y + index // 2 % 4
+        # Adding zero copies a sum. Stored as it is, it would be tied to a register of the wrong bank.
+        s, zero = sums[index], float32(0)
+        words = _as_words(s[0] + zero, s[1] + zero, s[2] + zero, s[3] + zero)
+        store_vector(c, row * b_stride + _block()[1] * b_vectors + x + index % 2 * 16, words)
+
+    fill, multiply = unrolled(WIDE_ROWS * FLOAT_DEPTH // THREADS, move), unrolled(FLOAT_DEPTH, _add_wide_products)
+    return _tiled(p, t, WIDE_ROWS, _pipeline(2, WIDE_STAGE, p.k // FLOAT_DEPTH, fill, multiply), store)
+
+
 # The vectors of a row are permuted, so that the eight rows of one ldmatrix lie in different banks.
 @cuda.jit(device=True)
 def _half_a_at(y: int, x: int) -> int:
@@ -264,14 +305,13 @@ def _half_a_at(y: int, x: int) -> int:
 
 @cuda.jit(device=True)
 def _half_b_at(y: int, x: int) -> int:
-    # The left and right halves lie apart, since TMA permutes rows of at most 128 bytes.
-    return (x // 8 * HALF_DEPTH + y) * 8 + (x % 8 ^ y % 8)
+    return y * (COLUMNS // 8) + (x ^ y % 8)
 
 
 @cuda.jit(device=True)
 def _lane_and_corner() -> tuple[int, int, int]:
     """Each of the four warps computes 64 x 64 sums."""
-    thread = _thread()
+    thread = thread_number()
     return thread % 32, thread // 64 * 64, thread // 32 % 2 * 64
 
 
@@ -297,14 +337,6 @@ def _add_matrices(half: int, sums: Any, tiles: Any, start: int) -> None:
 _multiply_halves = unrolled(HALF_DEPTH // 16, _add_matrices)
 
 
-@cuda.jit(device=True)
-def _store_pairs(c: Any, row: int, first: int, second: int) -> None:
-    """Four lanes hold 16 halves, as a pair from each eight. Neighbours trade one, to fill whole sectors."""
-    odd = _thread() % 2
-    traded = uint32(cuda.shfl_xor_sync(0xFFFFFFFF, int32(first if odd else second), 1))
-    c[row + 2 * odd + _thread() // 2 % 2] = _join(traded if odd else first, second if odd else traded)
-
-
 def _half_store(p: Named) -> Any:
     stride = p.n // 4
 
@@ -314,64 +346,12 @@ def _half_store(p: Named) -> Any:
         first, second, low = sums[index // 2 * 2], sums[index // 2 * 2 + 1], index % 2 * 2
         row = _block()[0] * HALF_ROWS + top + index // 8 * 16 + index % 2 * 8 + lane // 4
         at = row * stride + (_block()[1] * COLUMNS + left) // 4 + index // 2 % 4 * 4
-        _store_pairs(c, at, _pack(first[low], first[low + 1]), _pack(second[low], second[low + 1]))
+        store_pairs(c, at, pack(first[low], first[low + 1]), pack(second[low], second[low + 1]))
 
     return store
 
 
-def _half_pipeline(p: Named, t: Named) -> Any:
-    fill = _filler(p, t, HALF_ROWS, _move_later, _half_a_at, _half_b_at)
-    return _pipeline(3, HALF_STAGE, p.k // HALF_DEPTH, fill, _multiply_halves)
-
-
 def tensor(p: Named, t: Named) -> Launch:
-    return _tiled(p, t, HALF_ROWS, _half_pipeline(p, t), _half_store(p))
-
-
-def tma(p: Named, t: Named) -> Launch:
-    make_a_map = _tma.map_maker((p.m, p.k), box=(HALF_ROWS, HALF_DEPTH))
-    make_b_map = _tma.map_maker((p.k, p.n), box=(HALF_DEPTH, COLUMNS // 2))
-    steps, across, without_tma = p.k // HALF_DEPTH, p.n // COLUMNS, _half_pipeline(p, t)
-    # After the two stages come the drafts of the two maps, and a barrier for each stage.
-    drafts, barriers = 2 * HALF_STAGE, 2 * HALF_STAGE + 2 * MAP_VECTORS
-    words = 4 * (barriers + 2)
-
-    @cuda.jit(device=True)
-    def fetch(tiles: Any, step: int, a_map: int, b_map: int) -> None:
-        start, barrier = step % 2 * HALF_STAGE, shared_vector_address(tiles, barriers + step % 2)
-        top, left, k = _block()[0] * HALF_ROWS, _block()[1] * COLUMNS, step * HALF_DEPTH
-        _tma.expect_bytes(barrier, 16 * HALF_STAGE)
-        _tma.load_box(shared_vector_address(tiles, start + A_START), a_map, top, k, barrier)
-        for half in range(2):
-            to = shared_vector_address(tiles, start + _half_b_at(0, 8 * half))
-            _tma.load_box(to, b_map, k, left + half * (COLUMNS // 2), barrier)
-
-    @cuda.jit(device=True, forceinline=True)
-    def accumulate(sums: Any, a: Any, b: Any, maps: Any) -> None:
-        if not _tma.is_available():
-            without_tma(sums, a, b, maps)
-            return
-        # The hardware's permutation of a row depends on the address, and repeats after 1024 bytes.
-        tiles = cuda.shared.array(words, uint32, alignment=1024)
-        own = 2 * MAP_VECTORS * (_block()[0] * across + _block()[1])
-        a_map, b_map = global_vector_address(maps, own), global_vector_address(maps, own + MAP_VECTORS)
-        if _thread() < 32:
-            make_a_map(a_map, shared_vector_address(tiles, drafts), global_vector_address(a, 0))
-            make_b_map(b_map, shared_vector_address(tiles, drafts + MAP_VECTORS), global_vector_address(b, 0))
-        if _thread() == 0:
-            for first in range(2):
-                _tma.make_barrier(shared_vector_address(tiles, barriers + first))
-                fetch(tiles, first, a_map, b_map)
-        cuda.syncthreads()
-        step = uint32(0)
-        while step < steps:
-            _keep_rolled()
-            _tma.wait(shared_vector_address(tiles, barriers + step % 2), step // 2 % 2)
-            _multiply_halves(sums, tiles, step % 2 * HALF_STAGE)
-            cuda.syncthreads()
-            if _thread() == 0 and step + 2 < steps:
-                fetch(tiles, step + 2, a_map, b_map)
-            step = uint32(step + 1)
-
-    maps = Tensor("maps", "int32", (4 * 2 * MAP_VECTORS * (p.m // HALF_ROWS) * across,))
-    return _tiled(p, t, HALF_ROWS, accumulate, _half_store(p), maps)
+    fill = _filler(p, t, HALF_ROWS, _move_later, _half_a_at, _half_b_at)
+    accumulate = _pipeline(3, HALF_STAGE, p.k // HALF_DEPTH, fill, _multiply_halves)
+    return _tiled(p, t, HALF_ROWS, accumulate, _half_store(p))

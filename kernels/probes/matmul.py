@@ -111,6 +111,7 @@ PROBE = Probe(
         _step("shared", "one element a thread, from tiles in shared memory", _SHARED, "float32"),
         _step("registers", "each thread keeps a tile of sums in registers", _REGISTERS, "float32"),
         _step("pipelined", "the next tiles are copied while these are multiplied", _PIPELINED, "float32"),
+        _step("wide", "128 sums a thread, in an order that suits the register banks", _PIPELINED, "float32"),
         _step("tensor", "tensor cores, fed by asynchronous copies", _TENSOR, "float16"),
         _step("tma", "products by warpgroups, fed by the tensor memory accelerator", _TMA, "float16"),
         _step("specialized", "one warp fetches while the others multiply", _SPECIALIZED, "float16"),

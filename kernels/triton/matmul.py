@@ -6,10 +6,10 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from xbackend.suite import Launch, Named, PerSM
+from xbackend.suite import Launch, Named, PerSM, TensorMap
 
 # Tiles are taken in bands of this many rows, so that those in flight share their inputs in L2.
-BAND = tl.constexpr(8)
+BAND = tl.constexpr(16)
 
 
 @triton.jit
@@ -62,7 +62,15 @@ def matmul_tiled(
 
 
 @triton.jit
-def matmul_tma(
+def _in_columns(first_rows: tl.tensor, K: tl.constexpr) -> Any:
+    """Load each of these rows and the next three. Joined so, Triton stores them transposed in shared memory."""
+    even = tl.join(tl.load(first_rows), tl.load(first_rows + 2 * K))
+    odd = tl.join(tl.load(first_rows + K), tl.load(first_rows + 3 * K))
+    return tl.join(even, odd).permute(0, 2, 3, 1).reshape(4 * even.shape[0], even.shape[1])
+
+
+@triton.jit
+def matmul_wide(
     a: tl.tensor,
     b: tl.tensor,
     c: tl.tensor,
@@ -73,19 +81,90 @@ def matmul_tma(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
-    a_map = tl.make_tensor_descriptor(a, (M, K), (K, 1), (ROWS, DEPTH))
-    b_map = tl.make_tensor_descriptor(b, (K, N), (N, 1), (DEPTH, COLUMNS))
-    c_map = tl.make_tensor_descriptor(c, (M, N), (N, 1), (ROWS, COLUMNS // 2))
-    # A block takes several tiles, so that it makes its tensor maps only once.
-    for tile in range(tl.program_id(0), M // ROWS * (N // COLUMNS), tl.num_programs(0)):
-        top, left = _corner(tile, M, N, ROWS, COLUMNS)
-        sums = tl.zeros((ROWS, COLUMNS), tl.float32)
-        for k in range(0, K, DEPTH):
-            sums = tl.dot(a_map.load((top, k)), b_map.load((k, left)), sums)
-        # Stores go through shared memory too. Half a tile at a time leaves room for a fourth stage.
-        first, second = sums.to(c_map.dtype).reshape(ROWS, 2, COLUMNS // 2).permute(0, 2, 1).split()
-        c_map.store((top, left), first)
-        c_map.store((top, left + COLUMNS // 2), second)
+    top, left = _corner(tl.program_id(0), M, N, ROWS, COLUMNS)
+    half: tl.constexpr = COLUMNS // 2
+    a_at = (top + 4 * tl.arange(0, ROWS // 4)[:, None]) * K + tl.arange(0, DEPTH)[None, :]
+    b_at = tl.arange(0, DEPTH)[:, None] * N + left + tl.arange(0, half)[None, :]
+    # A dot gives each thread four columns. With two, each value of A serves eight.
+    first, second = tl.zeros((ROWS, half), tl.float32), tl.zeros((ROWS, half), tl.float32)
+    for _ in range(K // DEPTH):
+        a_tile, b_first, b_second = _in_columns(a + a_at, K), tl.load(b + b_at), tl.load(b + half + b_at)
+        first = tl.dot(a_tile, b_first, first, input_precision="ieee")
+        second = tl.dot(a_tile, b_second, second, input_precision="ieee")
+        a += DEPTH
+        b += DEPTH * N
+    # Adding zero copies a sum. Stored as it is, it would be tied to a register of the wrong bank.
+    _store(c, top, left, first + 0, N)
+    _store(c, top, left + half, second + 0, N)
+
+
+@triton.jit
+def _summed(a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, top: tl.tensor, left: tl.tensor, K: tl.constexpr, SPECIALIZE: tl.constexpr) -> Any:
+    rows: tl.constexpr = a_map.block_shape[0]
+    columns: tl.constexpr = b_map.block_shape[1]
+    sums = tl.zeros((rows, columns), tl.float32)
+    for k in tl.range(0, K, a_map.block_shape[1], warp_specialize=SPECIALIZE):
+        sums = tl.dot(a_map.load((top, k)), b_map.load((k, left)), sums)
+    return sums.to(tl.float16)
+
+
+@triton.jit
+def _store(c: tl.tensor, top: tl.tensor, left: tl.tensor, results: tl.tensor, N: tl.constexpr) -> None:
+    rows, columns = top + tl.arange(0, results.shape[0]), left + tl.arange(0, results.shape[1])
+    tl.store(c + rows[:, None] * N + columns[None, :], results)
+
+
+@triton.jit
+def matmul_tma(
+    a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+) -> None:
+    top, left = _corner(tl.program_id(0), M, N, a_map.block_shape[0], b_map.block_shape[1])
+    _store(c, top, left, _summed(a_map, b_map, top, left, K, False), N)
+
+
+@triton.jit
+def matmul_specialized(a: tl.tensor, b: tl.tensor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr) -> None:
+    # Triton halves the tile for its two consumers. It does so rightly only with maps that the kernel makes.
+    a_map = tl.make_tensor_descriptor(a, (M, K), (K, 1), (128, 64))
+    b_map = tl.make_tensor_descriptor(b, (K, N), (N, 1), (64, 256))
+    c_map = tl.make_tensor_descriptor(c, (M, N), (N, 1), (128, 256))
+    top, left = _corner(tl.program_id(0), M, N, 128, 256)
+    c_map.store((top, left), _summed(a_map, b_map, top, left, K, True))
+
+
+@triton.jit
+def matmul_persistent(a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr) -> None:
+    rows: tl.constexpr = a_map.block_shape[0]
+    columns: tl.constexpr = b_map.block_shape[1]
+    # Flattened, the two loops are one pipeline, which fetches the next tile while this one is stored.
+    for tile in tl.range(tl.program_id(0), M // rows * (N // columns), tl.num_programs(0), flatten=True):
+        top, left = _corner(tile, M, N, rows, columns)
+        _store(c, top, left, _summed(a_map, b_map, top, left, K, False), N)
+
+
+@triton.jit
+def _halves(x: tl.tensor) -> Any:
+    return x.reshape(x.shape[0], 2, x.shape[1] // 2).permute(0, 2, 1).split()
+
+
+@triton.jit
+def _send(c_map: tl.tensor_descriptor, top: tl.tensor, left: tl.tensor, results: tl.tensor) -> None:
+    """Stores go through shared memory too. A box that is smaller than the tile leaves room for a fourth stage."""
+    if results.shape[1] == c_map.block_shape[1]:
+        c_map.store((top, left), results)
+    else:
+        first, second = _halves(results)
+        _send(c_map, top, left, first)
+        _send(c_map, top, left + first.shape[1], second)
+
+
+@triton.jit
+def matmul_overlapped(a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, c_map: tl.tensor_descriptor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr) -> None:
+    rows: tl.constexpr = a_map.block_shape[0]
+    columns: tl.constexpr = b_map.block_shape[1]
+    for tile in tl.range(tl.program_id(0), M // rows * (N // columns), tl.num_programs(0), flatten=True):
+        top, left = _corner(tile, M, N, rows, columns)
+        _send(c_map, top, left, _summed(a_map, b_map, top, left, K, False))
 
 
 def naive(p: Named, t: Named) -> Launch:
@@ -119,8 +198,30 @@ def pipelined(p: Named, t: Named) -> Launch:
     return _tiled(p, t, (64, 128, 16), warps=4, stages=3)
 
 
+def wide(p: Named, t: Named) -> Launch:
+    return replace(_tiled(p, t, (128, 128, 16), warps=4, stages=3), kernel=matmul_wide)
+
+
 def tensor(p: Named, t: Named) -> Launch:
     return _tiled(p, t, (128, 256, 64), warps=8, stages=3)
+
+
+def _mapped(kernel: Any, p: Named, t: Named, c: Any, rows: int = 128, **constants: Any) -> Launch:
+    return Launch(
+        kernel,
+        (TensorMap(t.a, (rows, 64)), TensorMap(t.b, (64, 256)), c),
+        grid=p.m // 128 * (p.n // 256),
+        block=256,
+        constants={"M": p.m, "N": p.n, "K": p.k, **constants},
+    )
+
+
+def _persisting(launch: Launch) -> Launch:
+    return replace(launch, grid=PerSM(1, launch.grid_dimensions(1)[0]))
+
+
+def tma(p: Named, t: Named) -> Launch:
+    return _mapped(matmul_tma, p, t, t.c, num_stages=4)
 
 
 def _allocate(size: int, alignment: int, stream: int | None) -> Any:
@@ -129,8 +230,22 @@ def _allocate(size: int, alignment: int, stream: int | None) -> Any:
     return torch.empty(size, dtype=torch.uint8, device="cuda")
 
 
-def tma(p: Named, t: Named) -> Launch:
+def specialized(p: Named, t: Named) -> Launch:
     # Each launch asks for global memory to write its tensor maps to.
     triton.set_allocator(_allocate)
-    launch = tensor(p, t)
-    return replace(launch, kernel=matmul_tma, grid=PerSM(1, launch.grid_dimensions(1)[0]))
+    # On Hopper, Triton turns one warpgroup into a producer and two consumers.
+    return replace(_mapped(matmul_specialized, p, t, t.c, num_stages=3), args=(t.a, t.b, t.c), block=128, targets=("sm_90a",))
+
+
+def persistent(p: Named, t: Named) -> Launch:
+    return _persisting(_mapped(matmul_persistent, p, t, t.c, num_stages=4))
+
+
+def overlapped(p: Named, t: Named) -> Launch:
+    return _persisting(_mapped(matmul_overlapped, p, t, TensorMap(t.c, (128, 128)), num_stages=4))
+
+
+def clustered(p: Named, t: Named) -> Launch:
+    # A program is a whole cluster, and Triton divides its tile between the blocks.
+    launch = _mapped(matmul_overlapped, p, t, TensorMap(t.c, (256, 256)), rows=256, num_stages=3)
+    return replace(_persisting(launch), cluster=2)

@@ -40,8 +40,8 @@ def untouched_bytes(size: int) -> Any:
     return torch.from_numpy(lazy_zeros((size,), np.dtype(np.uint8)))
 
 
-def aligned_bytes(size: int, device: Any = "cpu") -> Any:
-    """An uninitialised torch tensor that is aligned as a GPU's is, on any device."""
+def aligned_tensor(size: int, device: Any = "cpu") -> Any:
+    """A torch tensor of uninitialised bytes that is aligned as a GPU's is, on any device."""
     import torch
 
     whole = torch.empty(size + _GPU_ALIGNMENT, dtype=torch.uint8, device=device)

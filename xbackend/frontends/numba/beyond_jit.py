@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from xbackend.frontends.host_memory import aligned_bytes
+from xbackend.frontends.host_memory import aligned_tensor
 from xbackend.frontends.numba.private import PRIVATE
 from xbackend.frontends.tensor_maps import MAP_BYTES, encoded_map
 from xbackend.model.launch import CLUSTERS, Launch, Tensor, TensorMap
@@ -25,7 +25,7 @@ def map_array(spec: TensorMap, tensor: Any) -> Any:
     """The map's bytes as a torch tensor, on the same device as the tensor that it describes."""
     import torch
 
-    array = aligned_bytes(MAP_BYTES, tensor.device)
+    array = aligned_tensor(MAP_BYTES, tensor.device)
     return array.copy_(torch.frombuffer(bytearray(encoded_map(spec, tensor)), dtype=torch.uint8))
 
 

@@ -153,17 +153,18 @@ def compile_kernel(
     """A new kernel from a dispatcher's function and options. The dispatcher stays as it is.
 
     With `may_optimise`, a kernel that links other code gets link-time optimisation, as `cuda.jit` gives it.
-    Without that, each float16 operation would be a call.
+    Without that, each float16 operation would be a call. So does a kernel with `setmaxnreg`, which ptxas
+    ignores in code that is yet to be linked.
     """
     options = function.targetoptions | overrides
     with _compiling_for(arch_number(arch), math, linking or {}):
         kernel = PRIVATE.get("Kernel")(function.py_func, tuple(signature), **options)
         library = kernel.library
         if (
-            PRIVATE.of(library, "linked_files")
+            may_optimise
             and not options["lto"]
             and not options["debug"]
-            and may_optimise
+            and (PRIVATE.of(library, "linked_files") or "setmaxnreg" in library.get_asm_str())
         ):
             return compile_kernel(function, signature, arch, {**overrides, "lto": True}, math, linking)
         cubin = library.get_cubin()

@@ -18,7 +18,7 @@ from triton.runtime.errors import OutOfResources
 from xbackend.errors import Unsupported, UsageError
 from xbackend.frontends.absent_device import device_properties
 from xbackend.frontends.base import FIRST_VARIABLES, Bound, Request, integers
-from xbackend.frontends.host_memory import aligned_bytes
+from xbackend.frontends.host_memory import aligned_tensor
 from xbackend.frontends.output import Captured, captured_output
 from xbackend.frontends.triton import FRONTEND
 from xbackend.frontends.triton.alignment import lost_vectors, unaligned_arguments
@@ -295,7 +295,7 @@ def parameters(request: Request, arguments: Sequence[Any], multiprocessors: int)
         spec, value = specs.get(name), (defaults | named)[name]
         values += descriptor_parameters(spec, value, next(descriptors)) if isinstance(spec, TensorMap) else [value]
     scratch = layout["scratch_bytes"] * math.prod(launch.grid_dimensions(multiprocessors))
-    return [*values, aligned_bytes(scratch), 0]
+    return [*values, aligned_tensor(scratch), 0]
 
 
 def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bound:

@@ -59,7 +59,7 @@ NAMES = {
         },
         Family.SPECIAL: {"cos ex2 lg2 rcp rsqrt sin sqrt tanh": "MUFU"},
         Family.MOVE: {"mov cvta": "MOV"},
-        FAMILIES["setmaxnreg"]: {"setmaxnreg": "USETMAXREG"},
+        Family.SYSTEM: {"setmaxnreg": "USETMAXREG"},
     }.items()
     for opcodes, name in names.items()
     for opcode in opcodes.split()
