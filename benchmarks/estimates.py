@@ -25,7 +25,7 @@ def _calls(launch: Launch, arch: str) -> list[LibraryCall]:
             each.value
             if isinstance(each, Scalar)
             else torch.empty(each.shape, dtype=getattr(torch, each.dtype), device="cuda")
-            for each in launch.args
+            for each in launch.plain_args
         ]
         with OperationLog() as log:
             launch.kernel(*args)

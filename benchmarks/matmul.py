@@ -1,10 +1,10 @@
 """The speed targets of the matmul probe. Needs a GPU of sm_90. Each speed is a ratio within one run.
 
-Usage: python -m benchmarks.matmul FOLDER. The run is left in FOLDER/matmul.
+Usage: python -m benchmarks.matmul FOLDER. The runs are left in FOLDER/4096 and FOLDER/8192.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import xbackend
@@ -14,22 +14,33 @@ from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
 from xbackend.model.runs.record import Record
 
-SIZE = 4096
+# The variants at each size. The first rungs would only heat the GPU at the larger one.
+VARIANTS = {
+    4096: (),
+    8192: ("wide", "tensor", "tma", "specialized", "persistent", "overlapped", "clustered", "cublas"),
+}
 # The least share of cuBLAS's speed for a frontend's best variant.
-SHARES = (("cuda", "float32", 0.80), ("triton", "float16", 0.85))
-INSTRUCTIONS = (("HMMA", "HGMMA"), ("LDSM",), ("LDGSTS",), ("UTMALDG",))
+SHARES = {
+    "float16": {"cuda": 1.02, "triton": 0.98, "gluon": 0.98, "numba": 0.90},
+    "float32": {"cuda": 0.97, "triton": 0.90, "numba": 0.90},
+}
+INSTRUCTIONS = ("HMMA", "HGMMA", "LDSM", "LDGSTS", "UTMALDG", "UTMASTG", "USETMAXREG")
 
 
 def tflops(record: Record) -> float:
     return record.work.flops / record.timing.median_us / 1e6 if record.timing else 0.0
 
 
-def speeds(run: xbackend.Run) -> Iterator[Target]:
-    for backend, dtype, share in SHARES:
-        rivals = [r for r in run.records if (r.key.backend, r.key.parameters["dtype"]) == (backend, dtype)]
-        best, cublas = max(rivals, key=tflops), run.cell(f"matmul/library/cublas,dtype={dtype}")
-        name = f"{backend} {dtype}, {best.key.variant}: speed / cuBLAS"
-        yield Target(name, tflops(best) / tflops(cublas), low=share)
+def speeds(records: Sequence[Record]) -> Iterator[Target]:
+    """The targets at one size. A frontend with no timed cell misses its own."""
+    size = records[0].key.parameters["m"]
+    for dtype, shares in SHARES.items():
+        rivals = [each for each in records if each.key.parameters["dtype"] == dtype and each.timing]
+        (cublas,) = (each for each in rivals if each.key.variant == "cublas")
+        for backend, share in shares.items():
+            best = max((each for each in rivals if each.key.backend == backend), key=tflops, default=None)
+            name = f"{size}^3 {dtype}, {backend} {best.key.variant if best else 'untimed'}: speed / cuBLAS"
+            yield Target(name, tflops(best) / tflops(cublas) if best else 0, low=share)
 
 
 def opcodes(run: xbackend.Run, record: Record) -> set[str]:
@@ -40,24 +51,28 @@ def opcodes(run: xbackend.Run, record: Record) -> set[str]:
 def instructions(run: xbackend.Run) -> Iterator[Target]:
     found = [opcodes(run, record) for record in run.records if record.key.backend != "library"]
     for wanted in INSTRUCTIONS:
-        cells = sum(not each.isdisjoint(wanted) for each in found)
-        yield Target(f"verified cells with {' or '.join(wanted)}", cells, low=1)
+        yield Target(f"verified cells with {wanted}", sum(wanted in each for each in found), low=1)
+
+
+def timed_run(size: int, folder: Path) -> xbackend.Run:
+    run = xbackend.run("matmul", variants=VARIANTS[size], settings=dict.fromkeys("mnk", size), out=folder)
+    for record in run.failed:
+        sys.exit(f"{record.key} failed: {record.cause}")
+    for record in filter(tflops, run.records):
+        print(f"{tflops(record):7.1f} TFLOP/s  {record.key.name} {record.key.parameters['dtype']} {size}^3")
+    return run
 
 
 def main(folder: Path) -> int:
-    if any(folder.glob("matmul/cells")):
+    if any(folder.glob("*/cells")):
         sys.exit(f"{folder} already holds a run; name a new folder")
     try:
         device = find_device()
     except NoGpu as reason:
         sys.exit(f"this benchmark needs a GPU: {reason}")
-    run = xbackend.run("matmul", settings=dict.fromkeys("mnk", SIZE), out=folder / "matmul")
-    for record in run.failed:
-        sys.exit(f"{record.key} failed: {record.cause}")
-    print(device, run.records[0].versions, sep="\n")
-    for record in filter(tflops, run.records):
-        print(f"{tflops(record):7.1f} TFLOP/s  {record.key.name} {record.key.parameters['dtype']}")
-    return report([*speeds(run), *instructions(run)])
+    runs = [timed_run(size, folder / str(size)) for size in VARIANTS]
+    print(device, runs[0].records[0].versions, sep="\n")
+    return report([*(target for run in runs for target in speeds(run.records)), *instructions(runs[0])])
 
 
 if __name__ == "__main__":

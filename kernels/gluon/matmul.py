@@ -5,7 +5,8 @@ from typing import Any
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
-from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma as boxes
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier
+from triton.experimental.gluon.language.nvidia.hopper import tma as boxes
 
 from xbackend.suite import Launch, Named, PerSM, Tensor, TensorMap
 
@@ -25,7 +26,9 @@ def _corner(tile: gl.tensor, M: gl.constexpr, N: gl.constexpr) -> Any:
     band, inside = tile // (BAND * across), tile % (BAND * across)
     height = gl.minimum(BAND, M // ROWS - band * BAND) if M // ROWS % BAND else BAND
     right = inside // height
-    return (band * BAND + inside % height) * ROWS, gl.where(band % 2 == 1, across - 1 - right, right) * COLUMNS
+    return (band * BAND + inside % height) * ROWS, gl.where(
+        band % 2 == 1, across - 1 - right, right
+    ) * COLUMNS
 
 
 # Masks and not remainders, which would provide for negative numbers.
@@ -56,7 +59,16 @@ def _ring(a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor) -> Any
 
 
 @gluon.jit
-def _fetch(ring: gl.tuple, turn: gl.tensor, a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor, top: gl.tensor, left: gl.tensor, k: gl.tensor, wanted: gl.tensor) -> None:
+def _fetch(
+    ring: gl.tuple,
+    turn: gl.tensor,
+    a_map: boxes.tensor_descriptor,
+    b_map: boxes.tensor_descriptor,
+    top: gl.tensor,
+    left: gl.tensor,
+    k: gl.tensor,
+    wanted: gl.tensor,
+) -> None:
     a, b, full = ring
     stage = _stage(turn)
     mbarrier.expect(full.index(stage), 2 * DEPTH * (ROWS + COLUMNS), wanted)
@@ -71,7 +83,9 @@ def _zeros(HEIGHT: gl.constexpr) -> Any:
 
 
 @gluon.jit
-def _multiply(ring: gl.tuple, turn: gl.tensor, sums: gl.tensor, adds: gl.tensor, FIRST_ROW: gl.constexpr) -> Any:
+def _multiply(
+    ring: gl.tuple, turn: gl.tensor, sums: gl.tensor, adds: gl.tensor, FIRST_ROW: gl.constexpr
+) -> Any:
     """Start a step's products, and return once those of the step before are done."""
     a, b, full = ring
     stage = _stage(turn)
@@ -94,7 +108,14 @@ def _store(c: gl.tensor, top: gl.tensor, left: gl.tensor, results: gl.tensor, N:
 
 
 @gluon.jit
-def matmul_tma(a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor, c: gl.tensor, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr) -> None:
+def matmul_tma(
+    a_map: boxes.tensor_descriptor,
+    b_map: boxes.tensor_descriptor,
+    c: gl.tensor,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+) -> None:
     ring, sums = _ring(a_map, b_map), _zeros(ROWS)
     top, left = _corner(gl.program_id(0), M, N)
     for first in gl.static_range(STAGES - 1):
@@ -108,7 +129,15 @@ def matmul_tma(a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor, c
 
 
 @gluon.jit
-def _produce(ring: gl.tuple, empty: gl.shared_memory_descriptor, a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr) -> None:
+def _produce(
+    ring: gl.tuple,
+    empty: gl.shared_memory_descriptor,
+    a_map: boxes.tensor_descriptor,
+    b_map: boxes.tensor_descriptor,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+) -> None:
     turn = 0
     for tile in range(gl.program_id(0), M // ROWS * (N // COLUMNS), gl.num_programs(0)):
         top, left = _corner(tile, M, N)
@@ -119,7 +148,14 @@ def _produce(ring: gl.tuple, empty: gl.shared_memory_descriptor, a_map: boxes.te
 
 
 @gluon.jit
-def _step(ring: gl.tuple, empty: gl.shared_memory_descriptor, turn: gl.tensor, step: gl.tensor, sums: gl.tensor, FIRST_ROW: gl.constexpr) -> Any:
+def _step(
+    ring: gl.tuple,
+    empty: gl.shared_memory_descriptor,
+    turn: gl.tensor,
+    step: gl.tensor,
+    sums: gl.tensor,
+    FIRST_ROW: gl.constexpr,
+) -> Any:
     """One step of the tile that starts at `turn`."""
     sums = _multiply(ring, turn + step, sums, step > 0, FIRST_ROW)
     mbarrier.arrive(empty.index(_stage(turn + step - 1)), pred=step > 0)
@@ -128,7 +164,13 @@ def _step(ring: gl.tuple, empty: gl.shared_memory_descriptor, turn: gl.tensor, s
 
 @gluon.jit
 def _consume_and_store(
-    ring: gl.tuple, empty: gl.shared_memory_descriptor, c: gl.tensor, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr, FIRST_ROW: gl.constexpr
+    ring: gl.tuple,
+    empty: gl.shared_memory_descriptor,
+    c: gl.tensor,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+    FIRST_ROW: gl.constexpr,
 ) -> None:
     turn, sums = 0, _zeros(GROUP_ROWS)
     for tile in range(gl.program_id(0), M // ROWS * (N // COLUMNS), gl.num_programs(0)):
@@ -148,14 +190,21 @@ def _halves(x: gl.tensor) -> Any:
 
 @gluon.jit
 def _in_boxes(sums: gl.tensor) -> Any:
-    # After `.to`, ptxas would put off the conversion until the sums are in use again, and serialise the products.
+    # After `.to`, ptxas would convert only once the sums are in use again, and so serialise the products.
     results = gl.inline_asm_elementwise("cvt.rn.f16x2.f32 $0, $2, $1;", "=r,r,r", [sums], gl.float16, True, 2)
     left, right = _halves(results)
     return _halves(left) + _halves(right)
 
 
 @gluon.jit
-def _send(c_map: boxes.tensor_descriptor, buffers: gl.shared_memory_descriptor, results: gl.tuple, top: gl.tensor, left: gl.tensor, BOX: gl.constexpr) -> None:
+def _send(
+    c_map: boxes.tensor_descriptor,
+    buffers: gl.shared_memory_descriptor,
+    results: gl.tuple,
+    top: gl.tensor,
+    left: gl.tensor,
+    BOX: gl.constexpr,
+) -> None:
     buffer = buffers.index(BOX % 2)
     boxes.store_wait(1)
     buffer.store(results[BOX])
@@ -165,7 +214,13 @@ def _send(c_map: boxes.tensor_descriptor, buffers: gl.shared_memory_descriptor, 
 
 @gluon.jit
 def _consume_and_send(
-    ring: gl.tuple, empty: gl.shared_memory_descriptor, c_map: boxes.tensor_descriptor, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr, FIRST_ROW: gl.constexpr
+    ring: gl.tuple,
+    empty: gl.shared_memory_descriptor,
+    c_map: boxes.tensor_descriptor,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+    FIRST_ROW: gl.constexpr,
 ) -> None:
     """A tile's results wait in registers, as halves, and leave by TMA in between the next tile's steps."""
     count: gl.constexpr = COLUMNS // BOX_COLUMNS
@@ -191,7 +246,14 @@ def _consume_and_send(
 
 @gluon.jit
 def _consume(
-    ring: gl.tuple, empty: gl.shared_memory_descriptor, c: gl.tensor, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr, FIRST_ROW: gl.constexpr, SENDS: gl.constexpr
+    ring: gl.tuple,
+    empty: gl.shared_memory_descriptor,
+    c: gl.tensor,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+    FIRST_ROW: gl.constexpr,
+    SENDS: gl.constexpr,
 ) -> None:
     if SENDS:
         _consume_and_send(ring, empty, c, M, N, K, FIRST_ROW)
@@ -201,7 +263,13 @@ def _consume(
 
 @gluon.jit
 def matmul_specialized(
-    a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor, c: gl.tensor, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr, SENDS: gl.constexpr
+    a_map: boxes.tensor_descriptor,
+    b_map: boxes.tensor_descriptor,
+    c: gl.tensor,
+    M: gl.constexpr,
+    N: gl.constexpr,
+    K: gl.constexpr,
+    SENDS: gl.constexpr,
 ) -> None:
     ring, empty = _ring(a_map, b_map), _barriers(2)
     # The kernel's own four warps take the first role. The others are added, with these warps and registers.

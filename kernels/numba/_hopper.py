@@ -67,7 +67,8 @@ wait_for = statement(
 )
 fence_for_tma = statement("fence.proxy.async.shared::cta;")
 share_barriers = statement(
-    "fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;"
+    "fence.mbarrier_init.release.cluster; "
+    "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;"
 )
 
 # The host has written each map to global memory, and TMA may have an older one from there in its cache.
@@ -96,7 +97,8 @@ def matrix_at(address: int, box_bytes: int) -> int:
 
 # Takes the sums, the descriptions of A and B, and whether it adds.
 start_product = _updating_sums(
-    f"{{ .reg .pred adds; setp.ne.b32 adds, ${SUMS + 2}, 0; wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 "
+    f"{{ .reg .pred adds; setp.ne.b32 adds, ${SUMS + 2}, 0; "
+    "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 "
     f"{{{', '.join(f'${index}' for index in range(SUMS))}}}, ${SUMS}, ${SUMS + 1}, adds, 1, 1, 0, 1; }}",
     "llr",
     *(int64, int64, uint32),

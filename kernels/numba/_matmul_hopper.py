@@ -31,7 +31,7 @@ _inlined = cuda.jit(device=True, forceinline=True)
 
 @_inlined
 def _stage(turn: int) -> tuple[int, int, int, int]:
-    """The addresses of a turn's tiles and of its barriers `full` and `empty`, and the parity of their phase."""
+    """The addresses of a turn's tiles and of its barriers `full` and `empty`, and their parity."""
     start, index = hopper.dynamic_shared(), uint32(turn) % STAGES
     full = start + BARRIERS_START + index * 16
     return uint32(start + index * STAGE_BYTES), uint32(full), uint32(full + 8), uint32(turn) // STAGES % 2
@@ -93,7 +93,10 @@ _store_squares, _stage_squares = unrolled(COLUMNS // 16, _store_square), unrolle
 def _multiply(sums: Any, turn: int, warp: int, adds: bool) -> None:
     """Start a step's products, and return once those of the step before are done."""
     tiles, full, _, parity = _stage(turn)
-    a, b = hopper.matrix_at(tiles + warp // 4 * 64 * ROW_BYTES, 0), hopper.matrix_at(tiles + A_BYTES, BOX_BYTES)
+    a, b = (
+        hopper.matrix_at(tiles + warp // 4 * 64 * ROW_BYTES, 0),
+        hopper.matrix_at(tiles + A_BYTES, BOX_BYTES),
+    )
     hopper.wait_for(full, parity)
     hopper.begin_products()
     _start_products(sums, a, b, adds)
@@ -146,7 +149,12 @@ def tma(p: Named, t: Named) -> Launch:
     @cuda.jit(launch_bounds=(256, 1))
     def matmul_tma(a_map: Any, b_map: Any, c: Any) -> None:
         sums, pairs = cuda.local.array(SUMS, float32), cuda.local.array(PAIRS, uint32)
-        a, b, corner, warp = _address(a_map), _address(b_map), corner_of(cuda.blockIdx.x), hopper.warp_number()
+        a, b, corner, warp = (
+            _address(a_map),
+            _address(b_map),
+            corner_of(cuda.blockIdx.x),
+            hopper.warp_number(),
+        )
         if warp == 0 and hopper.is_elected():
             for stage in range(STAGES):
                 hopper.make_barrier(_stage(stage)[1], 1)
@@ -289,7 +297,9 @@ def overlapped(p: Named, t: Named, cluster: int = 1) -> Launch:
         hopper.wait_for_stores()
 
     c = TensorMap(t.c, (16, BOX_COLUMNS), ROW_BYTES)
-    return replace(_launch(_with_roles(p, cluster, consume), t, c, PerSM(1, tiles), block=384), cluster=cluster)
+    return replace(
+        _launch(_with_roles(p, cluster, consume), t, c, PerSM(1, tiles), block=384), cluster=cluster
+    )
 
 
 def clustered(p: Named, t: Named) -> Launch:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from numba import cuda
-from numba.cuda.types import UniTuple, float32, int32, int64, uint32, void
+from numba.cuda.types import UniTuple, float32, int64, uint32, void
 
 from xbackend.suite import Launch, Named, Tensor
 
@@ -209,9 +209,7 @@ def _register_tiles(p: Named, t: Named, accumulate: Any) -> Launch:
     return _tiled(p, t, FLOAT_ROWS, accumulate, store)
 
 
-def _tiled(
-    p: Named, t: Named, rows: int, accumulate: Any, store: Any
-) -> Launch:
+def _tiled(p: Named, t: Named, rows: int, accumulate: Any, store: Any) -> Launch:
     """Each thread keeps its sums in fours, and each call of `store` writes four."""
     fours = rows * COLUMNS // THREADS // 4
     zero_all, store_all = unrolled(fours, _zero), unrolled(fours, store)
@@ -255,7 +253,9 @@ def _add_wide_product(turn: int, sums: Any, a: Any, b: Any) -> None:
     # The order snakes, so that each FFMA finds one operand in the reuse cache, and reads only two.
     i = turn // 8
     j = 7 - turn % 8 if i % 2 else turn % 8
-    sums[2 * i + j // 4, j % 4] += uint32(a[i // 4, i % 4]).view(float32) * uint32(b[j // 4, j % 4]).view(float32)
+    sums[2 * i + j // 4, j % 4] += uint32(a[i // 4, i % 4]).view(float32) * uint32(b[j // 4, j % 4]).view(
+        float32
+    )
 
 
 _add_all_wide_products = unrolled(128, _add_wide_product)
@@ -264,7 +264,9 @@ _add_all_wide_products = unrolled(128, _add_wide_product)
 def _add_wide_products(k: int, sums: Any, tiles: Any, start: int) -> None:
     (y, x), a, b = _place(), cuda.local.array((4, 4), uint32), cuda.local.array((2, 4), uint32)
     for i in range(4):
-        a[i, 0], a[i, 1], a[i, 2], a[i, 3] = load_vector(tiles, start + A_START + k * WIDE_A_VECTORS + y + 8 * i)
+        a[i, 0], a[i, 1], a[i, 2], a[i, 3] = load_vector(
+            tiles, start + A_START + k * WIDE_A_VECTORS + y + 8 * i
+        )
     for j in range(2):
         b[j, 0], b[j, 1], b[j, 2], b[j, 3] = load_vector(tiles, start + _float_b_at(k, x + 16 * j))
     _add_all_wide_products(sums, a, b)
@@ -293,7 +295,10 @@ def wide(p: Named, t: Named) -> Launch:
         words = _as_words(s[0] + zero, s[1] + zero, s[2] + zero, s[3] + zero)
         store_vector(c, row * b_stride + _block()[1] * b_vectors + x + index % 2 * 16, words)
 
-    fill, multiply = unrolled(WIDE_ROWS * FLOAT_DEPTH // THREADS, move), unrolled(FLOAT_DEPTH, _add_wide_products)
+    fill, multiply = (
+        unrolled(WIDE_ROWS * FLOAT_DEPTH // THREADS, move),
+        unrolled(FLOAT_DEPTH, _add_wide_products),
+    )
     return _tiled(p, t, WIDE_ROWS, _pipeline(2, WIDE_STAGE, p.k // FLOAT_DEPTH, fill, multiply), store)
 
 

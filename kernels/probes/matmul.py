@@ -85,7 +85,9 @@ _REGISTERS = Intent(must=_SHARED.must, should=(_WIDE_SHARED_LOADS, *_SHARED.shou
 _PIPELINED = Intent(must=(*_SHARED.must, _ASYNC_COPIES), should=(_WIDE_SHARED_LOADS, _NO_LOCAL))
 _TENSOR = Intent(must=(_TENSOR_MATH,), should=(_ASYNC_COPIES, _NO_LOCAL))
 _TMA = Intent(must=(_TENSOR_MATH, Has("tensor-map loads", opcode="UTMALDG")), should=(_NO_LOCAL,))
-_SPECIALIZED = Intent(must=(*_TMA.must, Has("registers moved between warps", opcode="USETMAXREG")), should=_TMA.should)
+_SPECIALIZED = Intent(
+    must=(*_TMA.must, Has("registers moved between warps", opcode="USETMAXREG")), should=_TMA.should
+)
 _OVERLAPPED = Intent(must=(*_TMA.must, Has("tensor-map stores", opcode="UTMASTG")), should=_TMA.should)
 _MULTICAST = Has("multicast loads", opcode="UTMALDG", modifiers=("MULTICAST", "multicast::cluster"))
 _CLUSTERED = Intent(must=_OVERLAPPED.must, should=(_MULTICAST, _NO_LOCAL))

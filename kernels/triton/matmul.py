@@ -63,7 +63,7 @@ def matmul_tiled(
 
 @triton.jit
 def _in_columns(first_rows: tl.tensor, K: tl.constexpr) -> Any:
-    """Load each of these rows and the next three. Joined so, Triton stores them transposed in shared memory."""
+    """Load each of these rows and the next three. Joined so, they lie transposed in shared memory."""
     even = tl.join(tl.load(first_rows), tl.load(first_rows + 2 * K))
     odd = tl.join(tl.load(first_rows + K), tl.load(first_rows + 3 * K))
     return tl.join(even, odd).permute(0, 2, 3, 1).reshape(4 * even.shape[0], even.shape[1])
@@ -99,7 +99,14 @@ def matmul_wide(
 
 
 @triton.jit
-def _summed(a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, top: tl.tensor, left: tl.tensor, K: tl.constexpr, SPECIALIZE: tl.constexpr) -> Any:
+def _summed(
+    a_map: tl.tensor_descriptor,
+    b_map: tl.tensor_descriptor,
+    top: tl.tensor,
+    left: tl.tensor,
+    K: tl.constexpr,
+    SPECIALIZE: tl.constexpr,
+) -> Any:
     rows: tl.constexpr = a_map.block_shape[0]
     columns: tl.constexpr = b_map.block_shape[1]
     sums = tl.zeros((rows, columns), tl.float32)
@@ -116,14 +123,21 @@ def _store(c: tl.tensor, top: tl.tensor, left: tl.tensor, results: tl.tensor, N:
 
 @triton.jit
 def matmul_tma(
-    a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+    a_map: tl.tensor_descriptor,
+    b_map: tl.tensor_descriptor,
+    c: tl.tensor,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
 ) -> None:
     top, left = _corner(tl.program_id(0), M, N, a_map.block_shape[0], b_map.block_shape[1])
     _store(c, top, left, _summed(a_map, b_map, top, left, K, False), N)
 
 
 @triton.jit
-def matmul_specialized(a: tl.tensor, b: tl.tensor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr) -> None:
+def matmul_specialized(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
+) -> None:
     # Triton halves the tile for its two consumers. It does so rightly only with maps that the kernel makes.
     a_map = tl.make_tensor_descriptor(a, (M, K), (K, 1), (128, 64))
     b_map = tl.make_tensor_descriptor(b, (K, N), (N, 1), (64, 256))
@@ -133,7 +147,14 @@ def matmul_specialized(a: tl.tensor, b: tl.tensor, c: tl.tensor, M: tl.constexpr
 
 
 @triton.jit
-def matmul_persistent(a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, c: tl.tensor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr) -> None:
+def matmul_persistent(
+    a_map: tl.tensor_descriptor,
+    b_map: tl.tensor_descriptor,
+    c: tl.tensor,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+) -> None:
     rows: tl.constexpr = a_map.block_shape[0]
     columns: tl.constexpr = b_map.block_shape[1]
     # Flattened, the two loops are one pipeline, which fetches the next tile while this one is stored.
@@ -149,7 +170,7 @@ def _halves(x: tl.tensor) -> Any:
 
 @triton.jit
 def _send(c_map: tl.tensor_descriptor, top: tl.tensor, left: tl.tensor, results: tl.tensor) -> None:
-    """Stores go through shared memory too. A box that is smaller than the tile leaves room for a fourth stage."""
+    """Stores go through shared memory too. A box of half a tile leaves room for a fourth stage."""
     if results.shape[1] == c_map.block_shape[1]:
         c_map.store((top, left), results)
     else:
@@ -159,7 +180,14 @@ def _send(c_map: tl.tensor_descriptor, top: tl.tensor, left: tl.tensor, results:
 
 
 @triton.jit
-def matmul_overlapped(a_map: tl.tensor_descriptor, b_map: tl.tensor_descriptor, c_map: tl.tensor_descriptor, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr) -> None:
+def matmul_overlapped(
+    a_map: tl.tensor_descriptor,
+    b_map: tl.tensor_descriptor,
+    c_map: tl.tensor_descriptor,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+) -> None:
     rows: tl.constexpr = a_map.block_shape[0]
     columns: tl.constexpr = b_map.block_shape[1]
     for tile in tl.range(tl.program_id(0), M // rows * (N // columns), tl.num_programs(0), flatten=True):
@@ -234,7 +262,12 @@ def specialized(p: Named, t: Named) -> Launch:
     # Each launch asks for global memory to write its tensor maps to.
     triton.set_allocator(_allocate)
     # On Hopper, Triton turns one warpgroup into a producer and two consumers.
-    return replace(_mapped(matmul_specialized, p, t, t.c, num_stages=3), args=(t.a, t.b, t.c), block=128, targets=("sm_90a",))
+    return replace(
+        _mapped(matmul_specialized, p, t, t.c, num_stages=3),
+        args=(t.a, t.b, t.c),
+        block=128,
+        targets=("sm_90a",),
+    )
 
 
 def persistent(p: Named, t: Named) -> Launch:

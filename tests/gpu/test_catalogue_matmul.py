@@ -9,9 +9,11 @@ pytestmark = pytest.mark.gpu
     ("variants", "sizes", "cells"),
     [
         # Three different sizes, a band of tiles that is not full, and stages that wrap around.
-        ((), {"m": 768, "n": 512, "k": 320}, 22),
+        ((), {"m": 768, "n": 512, "k": 320}, 42),
         # Fewer steps than stages.
-        ("tensor,tma", {"m": 256, "n": 256, "k": 64}, 5),
+        ("tensor,tma,specialized,persistent,overlapped,clustered", {"m": 256, "n": 256, "k": 64}, 22),
+        # More tiles than multiprocessors, in two bands.
+        ("persistent,overlapped,clustered", {"m": 2304, "n": 4096, "k": 192}, 11),
     ],
     ids=str,
 )

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xbackend
-from benchmarks.matmul import instructions, opcodes
-from tests.helpers import FRONTENDS
+from benchmarks.matmul import INSTRUCTIONS, instructions, opcodes, speeds
 from tests.kernels.test_probes import SUITE, filled
-from xbackend.errors import UsageError, WrongResult
+from tests.page_helpers import reference
+from xbackend.errors import Unsupported, UsageError, WrongResult
 from xbackend.judge.verify import verify
 from xbackend.model.runs.key import CellKey
 
@@ -83,50 +83,80 @@ def test_the_baseline_has_full_precision_and_restores_the_settings(monkeypatch):
         own.fp32_precision, own.allow_fp16_accumulation = precision, accumulation
 
 
+# Four tiles for three multiprocessors, and more steps than stages.
+SMALL = {"m": 256, "n": 512, "k": 320}
+HOPPER = {"HGMMA", "UTMALDG"}
+# The cells that hold most of each frontend's code, and the instructions that set them apart.
+CELLS = {
+    "cuda/wide": {"LDGSTS"},
+    "cuda/tensor": {"LDGSTS", "HMMA", "LDSM"},
+    "cuda/persistent": {*HOPPER, "USETMAXREG"},
+    "cuda/clustered": {*HOPPER, "USETMAXREG", "UTMASTG"},
+    "triton/wide": {"LDGSTS"},
+    "triton/specialized": {*HOPPER, "USETMAXREG", "UTMASTG"},
+    "triton/overlapped": {*HOPPER, "UTMASTG"},
+    "gluon/overlapped": {*HOPPER, "USETMAXREG", "UTMASTG"},
+    "numba/pipelined": {"LDGSTS"},
+    "numba/tensor": {"LDGSTS", "HMMA", "LDSM"},
+    "numba/tma": HOPPER,
+    "numba/clustered": {*HOPPER, "USETMAXREG", "UTMASTG"},
+}
+
+
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    out = tmp_path_factory.mktemp("matmul")
-    return xbackend.run(
-        "matmul", variants="pipelined,tensor,tma", archs="sm_90", gpu=False, jobs=1, out=out, simulate=False
-    )
+def runs(tmp_path_factory):
+    cells = [cell.split("/") for cell in CELLS]
+    return {
+        backend: xbackend.run(
+            "matmul",
+            backends=backend,
+            variants=[variant for owner, variant in cells if owner == backend],
+            settings=SMALL,
+            archs="sm_90",
+            gpu=False,
+            predict=False,
+            jobs=1,
+            out=tmp_path_factory.mktemp(backend),
+        )
+        for backend in dict(cells)
+    }
 
 
 @pytest.mark.exhaustive
 @pytest.mark.compiles
-@pytest.mark.parametrize("backend", FRONTENDS)
-@pytest.mark.parametrize("variant", ["pipelined", "tensor", "tma"])
-def test_each_variant_has_its_instructions_and_no_hazard(run, backend, variant):
-    record = run.cell(f"matmul/{backend}/{variant}")
-    if (backend, variant) == ("cuda", "tma"):
-        assert record.status == "unsupported" and "tensor map" in record.cause
-        return
+@pytest.mark.parametrize("cell", CELLS)
+def test_a_rung_is_right_and_has_its_instructions_and_no_hazard(runs, cell):
+    run = runs[cell.partition("/")[0]]
+    record = run.cell(f"matmul/{cell}")
     (artifact,) = record.artifacts
-    assert (record.grade, artifact.ptx_verdict.grade, record.hazards) == ("stable", "stable", ())
+    assert (record.simulated.outcome, record.simulated.is_analysed_code) == ("verified", True)
+    assert (record.grade, artifact.ptx_verdict.grade) == ("stable", "stable")
+    # Triton neither pads nor swizzles the tile of A that it transposes.
+    assert {each.rule for each in record.hazards} == ({"bank-conflict"} if cell == "triton/wide" else set())
     assert "unknown" not in {*artifact.shape.families, *artifact.ptx_shape.families}
-    math = {"FFMA"} if variant == "pipelined" else {"HGMMA"} if backend == "triton" else {"HMMA", "LDSM"}
-    found = opcodes(run, record)
-    assert math <= found
-    assert found & {"LDGSTS", "UTMALDG"} == {"UTMALDG" if variant == "tma" else "LDGSTS"}
+    assert opcodes(run, record) & set(INSTRUCTIONS) == CELLS[cell]
 
 
 @pytest.mark.exhaustive
 @pytest.mark.compiles
-def test_the_benchmark_counts_the_cells_with_each_instruction(run):
-    counts = {target.name.rpartition(" ")[2]: target.measured for target in instructions(run)}
-    assert (counts["HGMMA"], counts["LDGSTS"], counts["UTMALDG"]) == (5, 6, 2)
+def test_the_benchmark_counts_the_cells_with_each_instruction(runs):
+    counts = {target.name.rpartition(" ")[2]: target.measured for target in instructions(runs["cuda"])}
+    assert (counts["HGMMA"], counts["LDGSTS"], counts["UTMASTG"]) == (2, 2, 1)
 
 
-@pytest.mark.exhaustive
-@pytest.mark.compiles
-def test_the_tensor_cores_are_verified_in_the_simulator(tmp_path):
-    run = xbackend.run(
-        "matmul",
-        backends="triton,numba",
-        variants="tma",
-        archs="sm_90",
-        gpu=False,
-        predict=False,
-        out=tmp_path,
-    )
-    found = [(each.simulated.outcome, each.simulated.is_analysed_code) for each in run.records]
-    assert found == [("verified", False)] * 2
+def test_the_benchmark_sets_each_frontends_best_against_cublas_of_the_same_type():
+    records = [each for each in reference().records if each.key.probe == "matmul"]
+    times = {(each.key.name, each.key.parameters["dtype"]): each.timing for each in records if each.timing}
+    found = {target.name.partition(":")[0]: target.measured for target in speeds(records)}
+    own = {name: timing.median_us for (name, dtype), timing in times.items() if dtype == "float32"}
+    best = min((name for name in own if "/cuda/" in name), key=own.get)
+    expected = own["matmul/library/cublas"] / own[best]
+    assert found[f"4096^3 float32, cuda {best.rpartition('/')[2]}"] == pytest.approx(expected)
+    without = [each for each in records if each.key.backend != "numba"]
+    assert [target.met for target in speeds(without) if "numba untimed" in target.name] == [False, False]
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_100", "sm_120"])
+def test_warpgroup_products_are_unsupported_on_other_architectures(arch):
+    with pytest.raises(Unsupported, match="written for sm_90a"):
+        SUITE.launch(CellKey("matmul", "cuda", "clustered", arch, {"dtype": "float16", **SMALL}))

@@ -62,7 +62,9 @@ def calls_of(
         ]
     (build,) = builds
     facts = replace(build.launch, block=build.launch.block or launch.block_dimensions)
-    build = replace(build, launch=facts, cluster=launch.cluster_dimensions if CLUSTERS in launch.features else None)
+    build = replace(
+        build, launch=facts, cluster=launch.cluster_dimensions if CLUSTERS in launch.features else None
+    )
     return [partial(simulate, build, launch.grid_dimensions(multiprocessors), arguments)]
 
 

@@ -8,7 +8,7 @@ import torch
 from xbackend.errors import UsageError
 from xbackend.frontends.host_memory import untouched_bytes
 from xbackend.judge.guards import GUARD_BYTES, POISON, Guarded, check_guards, checksum, input_guard_bytes
-from xbackend.model.launch import Launch, Scalar, Tensor, TensorMap
+from xbackend.model.launch import Launch, Scalar, Tensor
 
 
 class Workspace:
@@ -40,8 +40,7 @@ class Workspace:
 
     def arguments(self, launch: Launch) -> list[Any]:
         """A number or a torch tensor for each argument. A tensor map gives the tensor that it describes."""
-        specs = (each.tensor if isinstance(each, TensorMap) else each for each in launch.args)
-        return [each.value if isinstance(each, Scalar) else self.tensor(each) for each in specs]
+        return [each.value if isinstance(each, Scalar) else self.tensor(each) for each in launch.plain_args]
 
     def buffers(self) -> dict[str, Any]:
         """The bytes that a kernel may touch, by name."""

@@ -103,7 +103,9 @@ class TensorMap:
     def _unmet_need(self) -> str | None:
         tensor, rank = self.tensor, len(self.tensor.shape)
         if not (tensor.size and 1 <= rank <= _MOST_MAP_RANK):
-            return f"a tensor of 1 to {_MOST_MAP_RANK} axes that is not empty, and its shape is {tensor.shape}"
+            return (
+                f"a tensor of 1 to {_MOST_MAP_RANK} axes that is not empty, and its shape is {tensor.shape}"
+            )
         if len(self.box) != rank or min(self.box) < 1:
             return f"a box with a positive size for each of its {rank} axes, not {self.box}"
         lengths = {
@@ -175,14 +177,19 @@ class Launch:
         for argument in self.args:
             if not isinstance(argument, Tensor | TensorMap | Scalar):
                 raise UsageError(
-                    f"the launch argument {argument!r} must be a Tensor, a TensorMap or a Scalar(value, dtype)"
+                    f"the launch argument {argument!r} must be a Tensor or a Scalar(value, dtype), "
+                    "or else a TensorMap"
                 )
         if isinstance(self.targets, str) or not all(map(arch_number, self.targets)):
             raise UsageError(f'targets must be a tuple such as ("sm_90a",), not {self.targets!r}')
         sizes = (self.cluster,) if isinstance(self.cluster, int) else self.cluster
         if not (1 <= len(sizes) <= 3 and min(sizes) >= 1 and math.prod(sizes) <= _MOST_CLUSTER_BLOCKS):
-            raise UsageError(f"a cluster has 1 to {_MOST_CLUSTER_BLOCKS} blocks in up to 3 axes, not {self.cluster}")
-        if any(size % part for size, part in zip(self.grid_dimensions(1), self.cluster_dimensions, strict=True)):
+            raise UsageError(
+                f"a cluster has 1 to {_MOST_CLUSTER_BLOCKS} blocks in up to 3 axes, not {self.cluster}"
+            )
+        if any(
+            size % part for size, part in zip(self.grid_dimensions(1), self.cluster_dimensions, strict=True)
+        ):
             raise UsageError(f"the grid {self.grid} must be a whole number of clusters of {self.cluster}")
 
     @property
@@ -193,6 +200,11 @@ class Launch:
             CLUSTERS: self.cluster_dimensions != (1, 1, 1),
         }
         return tuple(name for name, is_used in used.items() if is_used)
+
+    @property
+    def plain_args(self) -> tuple[Tensor | Scalar, ...]:
+        """The arguments, with each tensor map replaced by the tensor that it describes."""
+        return tuple(each.tensor if isinstance(each, TensorMap) else each for each in self.args)
 
     def objection_to(self, arch: str) -> str | None:
         """Why it cannot be built for this architecture, or None. `sm_90` stands for later ones too."""

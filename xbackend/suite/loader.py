@@ -99,7 +99,9 @@ class Suite:
             raise UsageError(f"{key.variant} in {file} must return a Launch")
         if block and (threads := math.prod(launch.block_dimensions)) != block:
             raise Unsupported(f"its block is fixed at {threads} threads")
-        if lacking := [each for each in launch.features if each not in backends()[key.backend].launch_features]:
+        if lacking := [
+            each for each in launch.features if each not in backends()[key.backend].launch_features
+        ]:
             raise Unsupported(f"the backend {key.backend} cannot launch with {' or '.join(lacking)}")
         if objection := launch.objection_to(key.arch):
             raise Unsupported(objection)

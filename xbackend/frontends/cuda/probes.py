@@ -38,7 +38,9 @@ def compile(request: Request) -> tuple[Build]:
         raise UsageError('a CUDA variant names its kernel as text, such as Launch("scale<float>", ...)')
     arguments = extension.call_arguments(request)
     statements = (_SIZES + (_LAUNCH_IN_CLUSTERS if CLUSTERS in request.launch.features else _LAUNCH)).format(
-        kernel=kernel, arguments=", ".join(arguments), all_arguments=", ".join(("&launch", kernel, *arguments))
+        kernel=kernel,
+        arguments=", ".join(arguments),
+        all_arguments=", ".join(("&launch", kernel, *arguments)),
     )
     with captured_output() as log:
         ptx, cubin = extension.build(request, statements, ("-Xptxas=-v",))

@@ -43,7 +43,9 @@ def _traced(request: Request) -> tuple["Watch", list[Any], Any]:
         watch.recording(),
         absent_gpu(request.arch, note=lambda _: None),
     ):
-        fakes = [each.value if isinstance(each, Scalar) else _fake(each) for each in request.launch.args]
+        fakes = [
+            each.value if isinstance(each, Scalar) else _fake(each) for each in request.launch.plain_args
+        ]
         return watch, fakes, _compiled(request)(*fakes)
 
 

@@ -1,4 +1,4 @@
-"""What a Launch offers and `cuda.jit` does not: clusters, tensor maps and more than 48 KiB of shared memory."""
+"""What a Launch offers and `cuda.jit` does not: clusters, tensor maps and over 48 KiB of shared memory."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -30,7 +30,7 @@ def map_array(spec: TensorMap, tensor: Any) -> Any:
 
 
 def compiling_in_clusters(launch: Launch) -> AbstractContextManager[Any]:
-    """Compile the cluster's size into the kernel, as `__cluster_dims__` does. Any launch then has clusters."""
+    """Compile the cluster's size into the kernel, as `__cluster_dims__` does. Numba's launch takes none."""
 
     def with_cluster(set_launch_bounds: Any, kernel: Any, bounds: Any) -> None:
         set_launch_bounds(kernel, bounds)
@@ -39,7 +39,9 @@ def compiling_in_clusters(launch: Launch) -> AbstractContextManager[Any]:
                 "nvvm.annotations", [kernel, f"cluster_dim_{axis}", ir.IntType(32)(size)]
             )
 
-    return PRIVATE.wrapped("set_launch_bounds", with_cluster) if CLUSTERS in launch.features else nullcontext()
+    return (
+        PRIVATE.wrapped("set_launch_bounds", with_cluster) if CLUSTERS in launch.features else nullcontext()
+    )
 
 
 def allow_shared_bytes(function: Any, dynamic_bytes: int) -> None:

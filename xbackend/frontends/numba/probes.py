@@ -23,7 +23,12 @@ from numba.cuda import dispatcher, serialize, types
 from xbackend.errors import UsageError
 from xbackend.frontends.base import Bound, Request, integers
 from xbackend.frontends.numba import FRONTEND
-from xbackend.frontends.numba.beyond_jit import allow_shared_bytes, compiling_in_clusters, map_array, with_maps_as_arrays
+from xbackend.frontends.numba.beyond_jit import (
+    allow_shared_bytes,
+    compiling_in_clusters,
+    map_array,
+    with_maps_as_arrays,
+)
 from xbackend.frontends.numba.private import PRIVATE
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
@@ -235,7 +240,9 @@ def _with_map_arrays(launch: Launch, arguments: Sequence[Any]) -> list[Any]:
 
 def parameters(request: Request, arguments: Sequence[Any], multiprocessors: int) -> list[Any]:
     values = []
-    for kind, value in zip(_signature(request.launch), _with_map_arrays(request.launch, arguments), strict=True):
+    for kind, value in zip(
+        _signature(request.launch), _with_map_arrays(request.launch, arguments), strict=True
+    ):
         values += (
             [0 if each is None else each for each in parameter_values([kind], [value])]
             if isinstance(kind, types.Array)
@@ -267,7 +274,9 @@ def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bo
     # Converted once: Numba would otherwise inspect and synchronise each tensor on every launch.
     values = [
         numpy.dtype(spec.dtype).type(value) if isinstance(spec, Scalar) else _device_array(value, spec.dtype)
-        for spec, value in zip(with_maps_as_arrays(launch).args, _with_map_arrays(launch, arguments), strict=True)
+        for spec, value in zip(
+            with_maps_as_arrays(launch).args, _with_map_arrays(launch, arguments), strict=True
+        )
     ]
     with warnings.catch_warnings(action="ignore"):  # about grids too small to fill the GPU
         configured = function[

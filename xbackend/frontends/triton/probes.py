@@ -22,8 +22,12 @@ from xbackend.frontends.host_memory import aligned_tensor
 from xbackend.frontends.output import Captured, captured_output
 from xbackend.frontends.triton import FRONTEND
 from xbackend.frontends.triton.alignment import lost_vectors, unaligned_arguments
-from xbackend.frontends.triton.descriptors import descriptor_of, descriptor_parameters
 from xbackend.frontends.triton.private import PRIVATE
+from xbackend.frontends.triton.probe_arguments import (
+    absent_arguments,
+    descriptor_parameters,
+    kernel_arguments,
+)
 from xbackend.isa.cubin import functions_in
 from xbackend.isa.formulas import WARP
 from xbackend.isa.ptx.inline_lines import without_inner_marks
@@ -31,7 +35,7 @@ from xbackend.model.arch import ARCHITECTURES, MOST_THREADS, arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.code.occupancy import most_threads
-from xbackend.model.launch import CLUSTERS, Launch, Scalar, Tensor, TensorMap
+from xbackend.model.launch import CLUSTERS, TensorMap
 from xbackend.model.options import changed
 from xbackend.toolchain.steering import stated_variables
 from xbackend.toolchain.tools import program_version
@@ -87,18 +91,6 @@ class AbsentGpu:
             "multiprocessor_count": facts.multi_processor_count,
             "warpSize": WARP,
         }
-
-
-class _AbsentTensor:
-    """Stands in for a tensor. Triton specialises on its type and alignment alone."""
-
-    def __init__(self, spec: Tensor) -> None:
-        self.dtype = getattr(torch, spec.dtype)
-        # torch gives an empty tensor a null pointer.
-        self._address = spec.offset_bytes if spec.size else 0
-
-    def data_ptr(self) -> int:
-        return self._address
 
 
 @contextmanager
@@ -246,19 +238,9 @@ def _knobs(request: Request) -> Iterator[None]:
         yield
 
 
-def _values(launch: Launch, tensors: Sequence[Any]) -> Iterator[Any]:
-    """The arguments as the kernel takes them."""
-    for spec, tensor in zip(launch.args, tensors, strict=True):
-        if isinstance(spec, TensorMap):
-            yield descriptor_of(spec, tensor, launch.kernel)
-        else:
-            yield spec.number if isinstance(spec, Scalar) else tensor
-
-
 def compile(request: Request) -> tuple[Build]:
     launch, keywords = request.launch, _keywords(request)
-    specs = (each.tensor if isinstance(each, TensorMap) else each for each in launch.args)
-    arguments = list(_values(launch, [_AbsentTensor(each) if isinstance(each, Tensor) else None for each in specs]))
+    arguments = absent_arguments(launch)
     with _knobs(request):
         compiled, log = warm_up(launch.kernel, arguments, keywords, request.arch)
         # A probe's code is graded for a GPU with less shared memory too; its occupancy is then zero.
@@ -286,14 +268,21 @@ def parameters(request: Request, arguments: Sequence[Any], multiprocessors: int)
     if layout["is_cooperative"]:
         raise Unsupported("a probe's Triton kernel is not simulated with a cooperative grid")
     if layout["cluster_blocks"] != launch.cluster_dimensions[0]:
-        raise Unsupported("it sets num_ctas itself; to have it simulated, give the Launch a `cluster` instead")
+        raise Unsupported(
+            "it sets num_ctas itself; to have it simulated, give the Launch a `cluster` instead"
+        )
     named = {**dict(zip(launch.kernel.arg_names, arguments, strict=False)), **launch.constants}
     defaults = {each.name: each.default for each in launch.kernel.params}
-    specs, descriptors = dict(zip(launch.kernel.arg_names, launch.args, strict=False)), iter(layout["descriptors"])
+    specs, descriptors = (
+        dict(zip(launch.kernel.arg_names, launch.args, strict=False)),
+        iter(layout["descriptors"]),
+    )
     values = []
     for name in layout["passed"]:
         spec, value = specs.get(name), (defaults | named)[name]
-        values += descriptor_parameters(spec, value, next(descriptors)) if isinstance(spec, TensorMap) else [value]
+        values += (
+            descriptor_parameters(spec, value, next(descriptors)) if isinstance(spec, TensorMap) else [value]
+        )
     scratch = layout["scratch_bytes"] * math.prod(launch.grid_dimensions(multiprocessors))
     return [*values, aligned_tensor(scratch), 0]
 
@@ -302,7 +291,7 @@ def bind(request: Request, arguments: Sequence[Any], multiprocessors: int) -> Bo
     launch = request.launch
     (x, y, z), keywords = launch.grid_dimensions(multiprocessors), _keywords(request)
     # Triton's grid counts clusters.
-    grid, values = (x // launch.cluster_dimensions[0], y, z), list(_values(launch, arguments))
+    grid, values = (x // launch.cluster_dimensions[0], y, z), kernel_arguments(launch, arguments)
     with _knobs(request):
         compiled = launch.kernel.warmup(*values, grid=grid, **keywords)
     return Bound(partial(launch.kernel[grid], *values, **keywords), compiled.asm["cubin"])
