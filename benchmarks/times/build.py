@@ -2,23 +2,25 @@
 
 import importlib
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from random import Random
 
 from benchmarks.counts.build import write_plan
 from benchmarks.counts.cases import PLAN, Plan
 from benchmarks.counts.kernels.in_cuda import with_cubins
-from benchmarks.times import kernels
-from benchmarks.times.kernels.families import Family, families_in
+from benchmarks.times.families import Family, families_in
 from benchmarks.times.plan import ROLES, Group, Role, Roles, Set
 from xbackend.errors import unknown_choice
 from xbackend.model import codec
 from xbackend.model.arch import ARCHITECTURES, arch_number
 
-_CUDA = {"cuda_memory": "memory.cu", "cuda_sums": "sums.cu", "cuda_products": "products.cu"}
+_FOLDERS = {Set.MENDING: "mending", Set.HELD_OUT: "held_out"}
+# Each set's folder has these. A module cuda_NAME launches the kernels of NAME.cu.
 MODULES = (
-    *_CUDA,
+    "cuda_memory",
+    "cuda_sums",
+    "cuda_products",
     "triton_memory",
     "triton_sums",
     "triton_products",
@@ -28,19 +30,18 @@ MODULES = (
 )
 
 
-def families_of(module: str) -> list[Family]:
-    return families_in(importlib.import_module(f"{kernels.__name__}.{module}"))
+def families_of(its_set: Set, module: str) -> list[Family]:
+    return families_in(importlib.import_module(f"{__package__}.{_FOLDERS[its_set]}.{module}"))
 
 
-def groups_of(module: str, seed: int, arch: str, sets: Collection[Set]) -> Iterator[Group]:
+def groups_of(its_set: Set, module: str, seed: int, arch: str) -> Iterator[Group]:
     """A launch that needs more shared memory than this architecture has is left out."""
-    chosen = [
-        each for each in families_of(module) if each.set in sets and each.first_arch <= arch_number(arch)
-    ]
+    chosen = [each for each in families_of(its_set, module) if each.first_arch <= arch_number(arch)]
     drawn = [(family, launches) for family in chosen for launches in family.draw(seed)]
     every = [launch for _, launches in drawn for launch in launches]
-    if module in _CUDA and every:
-        built = iter(with_cubins(Path(kernels.__file__).with_name(_CUDA[module]), every, arch))
+    frontend, subject = module.split("_")
+    if frontend == "cuda" and every:
+        built = iter(with_cubins(Path(__file__).parent / _FOLDERS[its_set] / f"{subject}.cu", every, arch))
     else:
         built = (launch(arch) for launch in every)
     unit = ARCHITECTURES[arch].multiprocessor
@@ -49,14 +50,15 @@ def groups_of(module: str, seed: int, arch: str, sets: Collection[Set]) -> Itera
         own = islice(built, len(launches))
         yield Group(
             family.kind,
-            family.set,
+            its_set,
             [each for each in own if each[0].configuration.dynamic_shared_bytes <= most],
         )
 
 
 def _groups(seed: int, arch: str, sets: Collection[Set]) -> Iterator[Group]:
-    for module in MODULES:
-        yield from groups_of(module, seed, arch, sets)
+    for its_set, module in product(_FOLDERS, MODULES):
+        if its_set in sets:
+            yield from groups_of(its_set, module, seed, arch)
     if Set.PAIRS in sets:
         from benchmarks.times.pairs import pairs
 

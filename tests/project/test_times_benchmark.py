@@ -75,13 +75,20 @@ def test_a_page_of_nsight_compute_gives_bytes():
 
 @pytest.mark.exhaustive
 def test_the_held_out_set_is_large_and_of_every_kind_and_a_seed_changes_it():
-    families = {
-        module: [each for each in families_of(module) if each.set is Set.HELD_OUT] for module in MODULES
-    }
+    families = {module: families_of(Set.HELD_OUT, module) for module in MODULES}
     kinds = Counter(f.kind for own in families.values() for f in own for group in f.draw(1) for _ in group)
     assert kinds.total() >= 200 and len(kinds) == 7 and all(families.values())
     one = families["cuda_memory"][0]
     assert list(one.draw(1)) == list(one.draw(1)) != list(one.draw(2))
+
+
+@pytest.mark.exhaustive
+def test_no_family_is_in_both_sets():
+    mending, held_out = (
+        {each.configurations.__name__.lstrip("_") for module in MODULES for each in families_of(one, module)}
+        for one in (Set.MENDING, Set.HELD_OUT)
+    )
+    assert mending and held_out and not mending & held_out
 
 
 @pytest.mark.exhaustive

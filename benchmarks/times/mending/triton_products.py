@@ -8,16 +8,14 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from benchmarks.counts.cases import below, blocks, normal, zeros
-from benchmarks.times.kernels.families import (
-    HELD_OUT,
+from benchmarks.times.families import (
     MATMUL,
-    MENDING,
     MILLION,
     THOUSAND,
     family,
     product_shape,
 )
-from benchmarks.times.kernels.pending import Pending, triton_launch
+from benchmarks.times.pending import Pending, triton_launch
 
 
 @triton.jit
@@ -58,7 +56,7 @@ def _linear(side: int, random: Random, tiles: list[tuple[int, int, int, int, int
         yield triton_launch(linear_relu, m // rows * (n // columns), *arrays, m, n, k, **options)
 
 
-@family(MATMUL, HELD_OUT, 512, 8192)
+@family(MATMUL, 512, 8192)
 def _linear_relu(side: int, random: Random) -> Iterator[Pending]:
     tiles = [
         (128, 256, 64, 8, 8, 3),
@@ -70,7 +68,7 @@ def _linear_relu(side: int, random: Random) -> Iterator[Pending]:
     return _linear(side, random, tiles)
 
 
-@family(MATMUL, HELD_OUT, 512, 3072)
+@family(MATMUL, 512, 3072)
 def _linear_relu_that_spills(side: int, random: Random) -> Iterator[Pending]:
     return _linear(side, random, [(256, 128, 32, 8, 4, 2), (128, 128, 32, 8, 2, 2), (128, 128, 64, 8, 8, 3)])
 
@@ -85,7 +83,7 @@ def split_k(a: tensor, b: tensor, c: tensor, n: tensor, k: tensor, M: constexpr,
     tl.atomic_add(c + row * n + column, total, sem="relaxed")
 
 
-@family(MATMUL, MENDING, 1024, 12_000)
+@family(MATMUL, 1024, 12_000)
 def _split_k(side: int, random: Random) -> Iterator[Pending]:
     m, (_, n, k) = random.choice([16, 32, 64]), product_shape(side, random, 256)
     arrays = normal(m, k, dtype="float16"), normal(k, n, dtype="float16"), zeros(m, n)
@@ -107,7 +105,7 @@ def persistent_tma(
         result.store([row, column], total.to(tl.bfloat16))
 
 
-@family(MATMUL, HELD_OUT, 512, 8192, first_arch=90)
+@family(MATMUL, 512, 8192, first_arch=90)
 def _persistent_tma(side: int, random: Random) -> Iterator[Pending]:
     m, n, k = product_shape(side, random, 256)
     arrays = normal(m, k, dtype="bfloat16"), normal(n, k, dtype="bfloat16"), zeros(m, n, dtype="bfloat16")
@@ -150,7 +148,7 @@ def gated_tma(
     tl.store(y + at, one * tl.sigmoid(one) * other)
 
 
-@family(MATMUL, MENDING, 512, 5000, first_arch=90)
+@family(MATMUL, 512, 5000, first_arch=90)
 def _gated_tma(side: int, random: Random) -> Iterator[Pending]:
     m, n, k = product_shape(side, random, 128)
     arrays = [normal(*shape, dtype="float16") for shape in ((m, k), (k, n), (k, n), (m, n))]
@@ -171,7 +169,7 @@ def byte_weights(
     tl.store(c + row * n + column, total * tl.load(scales + column))
 
 
-@family(MATMUL, HELD_OUT, 1024, 10_000)
+@family(MATMUL, 1024, 10_000)
 def _byte_weights(side: int, random: Random) -> Iterator[Pending]:
     m, (_, n, k) = random.choice([128, 256, 512]), product_shape(side, random, 128)
     arrays = (
@@ -198,7 +196,7 @@ def scaled_fp8(
     tl.store(c + row * n + column, total)
 
 
-@family(MATMUL, MENDING, 512, 7000, first_arch=89)
+@family(MATMUL, 512, 7000, first_arch=89)
 def _scaled_fp8(side: int, random: Random) -> Iterator[Pending]:
     m, n, k = product_shape(side, random, 128)
     factors = normal(m, k, dtype="float8_e4m3fn"), normal(n, k, dtype="float8_e4m3fn")
@@ -221,7 +219,7 @@ def batched_product(a: tensor, b: tensor, c: tensor, n: tensor, TILE: constexpr,
     tl.store(c + start + row * n + column, total)
 
 
-@family(MATMUL, HELD_OUT, 256 * THOUSAND, 32 * MILLION)
+@family(MATMUL, 256 * THOUSAND, 32 * MILLION)
 def _batched_product(size: int, random: Random) -> Iterator[Pending]:
     n = random.choice([128, 256, 512])
     batch = blocks(size, n * n)

@@ -8,18 +8,16 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from benchmarks.counts.cases import below, blocks, normal, zeros
-from benchmarks.times.kernels.families import (
+from benchmarks.times.families import (
     ATOMICS,
     FP64,
-    HELD_OUT,
-    MENDING,
     MILLION,
     REDUCTION,
     THOUSAND,
     family,
     whole,
 )
-from benchmarks.times.kernels.pending import Pending, triton_launch
+from benchmarks.times.pending import Pending, triton_launch
 
 
 @triton.jit
@@ -34,7 +32,7 @@ def log_sum_exp(x: tensor, y: tensor, width: tensor, BLOCK: constexpr) -> None:
     tl.store(y + tl.program_id(0), highest + tl.log(tl.sum(total * tl.exp(top - highest), 0)))
 
 
-@family(REDUCTION, HELD_OUT, 512 * THOUSAND, 192 * MILLION)
+@family(REDUCTION, 512 * THOUSAND, 192 * MILLION)
 def _log_sum_exp(size: int, random: Random) -> Iterator[Pending]:
     width = random.choice([4096, 32_000, 30_522])
     rows = size // width
@@ -57,7 +55,7 @@ def group_norm(x: tensor, y: tensor, length: tensor, BLOCK: constexpr) -> None:
         tl.store(y + start + first + at, (tl.load(x + start + first + at, inside) - mean) * scale, inside)
 
 
-@family(REDUCTION, MENDING, 512 * THOUSAND, 64 * MILLION)
+@family(REDUCTION, 512 * THOUSAND, 64 * MILLION)
 def _group_norm(size: int, random: Random) -> Iterator[Pending]:
     length = random.choice([3136, 16_384, 40_960])
     groups = size // length
@@ -78,7 +76,7 @@ def recurrence(fades: tensor, x: tensor, y: tensor, ROWS: constexpr, STEPS: cons
     tl.store(y + at, states)
 
 
-@family(REDUCTION, HELD_OUT, 64 * THOUSAND, 32 * MILLION)
+@family(REDUCTION, 64 * THOUSAND, 32 * MILLION)
 def _recurrence(size: int, random: Random) -> Iterator[Pending]:
     steps = random.choice([256, 1024])
     n = whole(size / steps, 8)
@@ -96,7 +94,7 @@ def weight_gradient(x: tensor, dy: tensor, dw: tensor, width: tensor, ROWS: cons
     tl.atomic_add(dw + column, total, sem="relaxed")
 
 
-@family(ATOMICS, HELD_OUT, 256, 32 * THOUSAND)
+@family(ATOMICS, 256, 32 * THOUSAND)
 def _weight_gradient(size: int, random: Random) -> Iterator[Pending]:
     n, width = whole(size, 256), random.choice([1024, 2048, 3072])
     values = normal(n, width, dtype="float16"), normal(n, width, dtype="float16"), zeros(width), width
@@ -116,7 +114,7 @@ def scatter_maximum(
         tl.atomic_max(places, values, at < n)
 
 
-@family(ATOMICS, MENDING, 16 * THOUSAND, 8 * MILLION)
+@family(ATOMICS, 16 * THOUSAND, 8 * MILLION)
 def _scatter_maximum(n: int, random: Random) -> Iterator[Pending]:
     places = random.choice([1000, n // 16, n])
     values = (
@@ -139,7 +137,7 @@ def chebyshev(x: tensor, terms: tensor, y: tensor, degree: tensor, BLOCK: conste
     tl.store(y + at, last - 0.5 * twice * before)
 
 
-@family(FP64, HELD_OUT, 32 * THOUSAND, 24 * MILLION)
+@family(FP64, 32 * THOUSAND, 24 * MILLION)
 def _chebyshev(size: int, random: Random) -> Iterator[Pending]:
     n, degree = whole(size, 4096), random.choice([12, 60, 250])
     arrays = below(1, n, dtype="float64"), normal(degree, dtype="float64"), zeros(n, dtype="float64")

@@ -5,12 +5,10 @@ from random import Random
 
 from benchmarks.counts.cases import Case, below, normal, zeros
 from benchmarks.counts.kernels.in_cuda import covering, launch
-from benchmarks.times.kernels.families import (
+from benchmarks.times.families import (
     ATTENTION,
     FP64,
-    HELD_OUT,
     MATMUL,
-    MENDING,
     THOUSAND,
     family,
     product_shape,
@@ -18,7 +16,7 @@ from benchmarks.times.kernels.families import (
 )
 
 
-@family(MATMUL, HELD_OUT, 256, 3500)
+@family(MATMUL, 256, 3500)
 def sgemm_nt(side: int, random: Random) -> Iterator[Case]:
     m, n, k = product_shape(side, random, 128)
     for rows, columns, resident in ((8, 8, 2), (4, 4, 2), (8, 4, 1), (2, 2, 4), (8, 8, 4)):
@@ -26,7 +24,7 @@ def sgemm_nt(side: int, random: Random) -> Iterator[Case]:
         yield launch(f"sgemm_nt<{rows}, {columns}, {resident}>", grid, 256, *arrays, n, k)
 
 
-@family(MATMUL, MENDING, 256, 4096)
+@family(MATMUL, 256, 4096)
 def gemm_dp4a(side: int, random: Random) -> Iterator[Case]:
     m, n, k = product_shape(side, random, 128)
     arrays = below(1 << 30, m, k // 4), below(1 << 30, n, k // 4), zeros(m, n)
@@ -34,7 +32,7 @@ def gemm_dp4a(side: int, random: Random) -> Iterator[Case]:
         yield launch(f"gemm_dp4a<{each}, {pad}>", (n // 16 // each, m // 16 // each), 256, *arrays, n, k // 4)
 
 
-@family(MATMUL, MENDING, 256, 3072)
+@family(MATMUL, 256, 3072)
 def gemm_tf32(side: int, random: Random) -> Iterator[Case]:
     m, n, k = product_shape(side, random, 128)
     for each in (1, 2, 4):
@@ -42,7 +40,7 @@ def gemm_tf32(side: int, random: Random) -> Iterator[Case]:
         yield launch(f"gemm_tf32<{each}>", (n // 32 // each, m // 32 // each), 128, *arrays, n, k)
 
 
-@family(FP64, HELD_OUT, 128, 2560)
+@family(FP64, 128, 2560)
 def gemm_fp64(side: int, random: Random) -> Iterator[Case]:
     m, n, k = product_shape(side, random, 64)
     arrays = normal(m, k, dtype="float64"), normal(n, k, dtype="float64"), zeros(m, n, dtype="float64")
@@ -50,7 +48,7 @@ def gemm_fp64(side: int, random: Random) -> Iterator[Case]:
         yield launch(f"gemm_fp64<{each}>", (n // 16 // each, m // 16 // each), 128, *arrays, n, k)
 
 
-@family(MATMUL, HELD_OUT, 256, 6000)
+@family(MATMUL, 256, 6000)
 def gemm_prefetch(side: int, random: Random) -> Iterator[Case]:
     m, n, k = product_shape(side, random, 128)
     arrays = normal(m, k, dtype="float16"), normal(n, k, dtype="float16"), zeros(m, n)
@@ -58,14 +56,14 @@ def gemm_prefetch(side: int, random: Random) -> Iterator[Case]:
         yield launch(f"gemm_prefetch<{each}, {pad}>", (n // 32 // each, m // 32 // each), 128, *arrays, n, k)
 
 
-@family(MATMUL, MENDING, THOUSAND, 512 * THOUSAND)
+@family(MATMUL, THOUSAND, 512 * THOUSAND)
 def tiny_products(size: int, random: Random) -> Iterator[Case]:
     n = 64 * whole(size, 256)
     for each, block in ((1, 256), (8, 128), (64, 64), (1, 64)):
         yield covering(f"tiny_products<{each}>", n // each, block, normal(n), normal(n), zeros(n))
 
 
-@family(ATTENTION, HELD_OUT, 4 * THOUSAND, 768 * THOUSAND)
+@family(ATTENTION, 4 * THOUSAND, 768 * THOUSAND)
 def decode_attention(size: int, random: Random) -> Iterator[Case]:
     heads = random.choice([32, 96, 320])
     n = whole(size / heads, 128)
@@ -76,7 +74,7 @@ def decode_attention(size: int, random: Random) -> Iterator[Case]:
         )
 
 
-@family(ATTENTION, MENDING, 256, 4096)
+@family(ATTENTION, 256, 4096)
 def attention_by_threads(size: int, random: Random) -> Iterator[Case]:
     n, heads = whole(size, 256), random.choice([8, 24, 48])
     for tiled, block in ((1, 128), (0, 128), (1, 32), (1, 256)):

@@ -9,12 +9,10 @@ from numba import cuda
 from numpy import float32
 
 from benchmarks.counts.cases import below, normal, zeros
-from benchmarks.times.kernels.families import (
+from benchmarks.times.families import (
     ATTENTION,
     FP64,
-    HELD_OUT,
     MATMUL,
-    MENDING,
     MILLION,
     REDUCTION,
     THOUSAND,
@@ -23,7 +21,7 @@ from benchmarks.times.kernels.families import (
     product_shape,
     whole,
 )
-from benchmarks.times.kernels.pending import Pending, numba_launch
+from benchmarks.times.pending import Pending, numba_launch
 
 
 @cuda.jit
@@ -39,7 +37,7 @@ def unit_rows(x: Any, y: Any) -> None:
         y[row, i] = x[row, i] * scale
 
 
-@family(REDUCTION, HELD_OUT, 64 * THOUSAND, 48 * MILLION)
+@family(REDUCTION, 64 * THOUSAND, 48 * MILLION)
 def _unit_rows(size: int, random: Random) -> Iterator[Pending]:
     width = random.choice([96, 384, 1536])
     rows = whole(size / width, 16)
@@ -57,7 +55,7 @@ def column_ranges(x: Any, ranges: Any) -> None:
         ranges[part, column] = high - low
 
 
-@family(REDUCTION, MENDING, 128 * THOUSAND, 64 * MILLION)
+@family(REDUCTION, 128 * THOUSAND, 64 * MILLION)
 def _column_ranges(size: int, random: Random) -> Iterator[Pending]:
     width, height = plane(size, random)
     for parts, block in ((1, (128, 1)), (8, (32, 8)), (64, (128, 2)), (64, (4, 64))):
@@ -76,7 +74,7 @@ def kepler(means: Any, eccentricities: Any, anomalies: Any) -> None:
         anomalies[i] = angle
 
 
-@family(FP64, HELD_OUT, 8 * THOUSAND, 16 * MILLION)
+@family(FP64, 8 * THOUSAND, 16 * MILLION)
 def _kepler(n: int, random: Random) -> Iterator[Pending]:
     arrays = [below(top, n, dtype="float64") for top in (6, random.uniform(0.2, 0.8), 1)]
     for most, block in ((n, 128), (n, 32), (132 * 1024, 512), (132 * 64, 64)):
@@ -93,7 +91,7 @@ def kernel_density(samples: Any, points: Any, parts: Any) -> None:
         parts[part, i] = total
 
 
-@family(FP64, MENDING, 512, 2 * MILLION)
+@family(FP64, 512, 2 * MILLION)
 def _kernel_density(n: int, random: Random) -> Iterator[Pending]:
     samples = normal(random.randrange(200, 800), dtype="float64")
     for parts, block in ((1, (128, 1)), (4, (32, 1)), (8, (32, 8)), (1, (512, 1))):
@@ -112,7 +110,7 @@ def squared_distances(a: Any, b: Any, c: Any) -> None:
         c[row, column] = total
 
 
-@family(MATMUL, HELD_OUT, 96, 1800)
+@family(MATMUL, 96, 1800)
 def _squared_distances(side: int, random: Random) -> Iterator[Pending]:
     m, n, k = product_shape(side, random, 1)
     for block in ((32, 8), (16, 16), (2, 64), (256, 1)):
@@ -138,7 +136,7 @@ def attention_row(q: Any, k: Any, v: Any, y: Any) -> None:
         y[head, row, d] = result / total
 
 
-@family(ATTENTION, HELD_OUT, 48, 1024)
+@family(ATTENTION, 48, 1024)
 def _attention_row(n: int, random: Random) -> Iterator[Pending]:
     heads, depth = random.choice([4, 12]), random.choice([32, 64])
     for block in (32, 64, 256):

@@ -9,10 +9,8 @@ from numba import cuda
 from numpy import float32
 
 from benchmarks.counts.cases import below, blocks, normal, zeros
-from benchmarks.times.kernels.families import (
+from benchmarks.times.families import (
     ATOMICS,
-    HELD_OUT,
-    MENDING,
     MILLION,
     STENCIL,
     STREAMING,
@@ -20,7 +18,7 @@ from benchmarks.times.kernels.families import (
     family,
     plane,
 )
-from benchmarks.times.kernels.pending import Pending, numba_launch
+from benchmarks.times.pending import Pending, numba_launch
 
 _TILES = (32, 8), (8, 32), (128, 1), (8, 4), (1, 128)
 
@@ -33,7 +31,7 @@ def haversine(places: Any, distances: Any) -> None:
         distances[i] = float32(12742) * math.asin(math.sqrt(chord))
 
 
-@family(STREAMING, HELD_OUT, 16 * THOUSAND, 32 * MILLION)
+@family(STREAMING, 16 * THOUSAND, 32 * MILLION)
 def _haversine(n: int, random: Random) -> Iterator[Pending]:
     for most, block in ((n, 256), (n, 32), (132 * 2048, 512), (132 * 128, 128)):
         yield numba_launch(haversine, min(n, most), block, below(1, n, 2, dtype="float32"), zeros(n))
@@ -47,7 +45,7 @@ def to_planes(image: Any, planes: Any) -> None:
             planes[colour, y, x] = float32(image[y, x, colour]) * float32(0.017) - float32(2)
 
 
-@family(STREAMING, MENDING, 32 * THOUSAND, 24 * MILLION)
+@family(STREAMING, 32 * THOUSAND, 24 * MILLION)
 def _to_planes(size: int, random: Random) -> Iterator[Pending]:
     width, height = plane(size, random)
     for block in _TILES:
@@ -67,7 +65,7 @@ def life(before: Any, after: Any) -> None:
         after[y, x] = count == 3 or (count == 4 and before[y, x] == 1)
 
 
-@family(STENCIL, HELD_OUT, 32 * THOUSAND, 32 * MILLION)
+@family(STENCIL, 32 * THOUSAND, 32 * MILLION)
 def _life(size: int, random: Random) -> Iterator[Pending]:
     width, height = plane(size, random)
     for block in _TILES:
@@ -86,7 +84,7 @@ def gray_scott(u: Any, v: Any, next_u: Any, next_v: Any) -> None:
         next_v[y, x] = float32(0.08) * around_v + float32(0.58) * v[y, x] + reaction
 
 
-@family(STENCIL, HELD_OUT, 32 * THOUSAND, 24 * MILLION)
+@family(STENCIL, 32 * THOUSAND, 24 * MILLION)
 def _gray_scott(size: int, random: Random) -> Iterator[Pending]:
     width, height = plane(size, random, random.choice([1, 64]))
     for block in _TILES:
@@ -99,7 +97,7 @@ def joint_histogram(a: Any, b: Any, counts: Any) -> None:
         cuda.atomic.add(counts, (a[i], b[i]), 1)
 
 
-@family(ATOMICS, HELD_OUT, 32 * THOUSAND, 24 * MILLION)
+@family(ATOMICS, 32 * THOUSAND, 24 * MILLION)
 def _joint_histogram(n: int, random: Random) -> Iterator[Pending]:
     bins = random.choice([16, 64, 256])
     first = below(bins, n, fill=random.choice(["uniform", "skewed"]), dtype="uint8")
@@ -116,7 +114,7 @@ def push_ranks(starts: Any, targets: Any, ranks: Any, sums: Any) -> None:
             cuda.atomic.add(sums, targets[edge], ranks[node])
 
 
-@family(ATOMICS, MENDING, 4 * THOUSAND, MILLION)
+@family(ATOMICS, 4 * THOUSAND, MILLION)
 def _push_ranks(nodes: int, random: Random) -> Iterator[Pending]:
     edges = nodes * random.randrange(6, 24)
     starts = below(edges, nodes + 1, fill=random.choice(["even rows", "uneven rows"]))

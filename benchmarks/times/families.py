@@ -7,9 +7,6 @@ from random import Random
 from types import ModuleType
 from typing import Any
 
-from benchmarks.times.plan import Set
-
-MENDING, HELD_OUT = Set.MENDING, Set.HELD_OUT
 STREAMING, STENCIL, REDUCTION, ATOMICS, FP64, MATMUL, ATTENTION = (
     "streaming", "stencil", "reduction", "atomics", "fp64", "matmul", "attention",
 )  # fmt: skip
@@ -23,7 +20,6 @@ Configurations = Callable[[int, Random], Iterable[Any]]
 @dataclass(frozen=True)
 class Family:
     kind: str
-    set: Set
     smallest: int
     largest: int
     first_arch: int
@@ -39,9 +35,9 @@ class Family:
 
 
 def family(
-    kind: str, its_set: Set, smallest: int, largest: int, first_arch: int = 80
+    kind: str, smallest: int, largest: int, first_arch: int = 80
 ) -> Callable[[Configurations], Family]:
-    return lambda configurations: Family(kind, its_set, smallest, largest, first_arch, configurations)
+    return lambda configurations: Family(kind, smallest, largest, first_arch, configurations)
 
 
 def families_in(module: ModuleType) -> list[Family]:

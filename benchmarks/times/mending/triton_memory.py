@@ -8,9 +8,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from benchmarks.counts.cases import blocks, normal, zeros
-from benchmarks.times.kernels.families import (
-    HELD_OUT,
-    MENDING,
+from benchmarks.times.families import (
     MILLION,
     STENCIL,
     STREAMING,
@@ -19,7 +17,7 @@ from benchmarks.times.kernels.families import (
     plane,
     whole,
 )
-from benchmarks.times.kernels.pending import Pending, triton_launch
+from benchmarks.times.pending import Pending, triton_launch
 
 
 @triton.jit
@@ -31,7 +29,7 @@ def bias_residual(
     tl.store(y + at, tl.maximum(value, 0) * value + tl.load(rest + at, at < n), at < n)
 
 
-@family(STREAMING, MENDING, 64 * THOUSAND, 96 * MILLION)
+@family(STREAMING, 64 * THOUSAND, 96 * MILLION)
 def _bias_residual(size: int, random: Random) -> Iterator[Pending]:
     n = whole(size, width := random.choice([768, 1001, 4096]))
     arrays = [normal(each, dtype="bfloat16") for each in (n, width, n, n)]
@@ -46,7 +44,7 @@ def moving_average(average: tensor, x: tensor, n: tensor, BLOCK: constexpr) -> N
         tl.store(average + at, 0.99 * tl.load(average + at, at < n) + 0.01 * tl.load(x + at, at < n), at < n)
 
 
-@family(STREAMING, HELD_OUT, 8 * THOUSAND, 64 * MILLION)
+@family(STREAMING, 8 * THOUSAND, 64 * MILLION)
 def _moving_average(size: int, random: Random) -> Iterator[Pending]:
     n = whole(size, random.choice([1, 16]))
     for block, warps, most in ((1024, 4, n), (64, 2, n), (4096, 8, 264), (512, 4, 132)):
@@ -64,7 +62,7 @@ def quantize_groups(x: tensor, y: tensor, scales: tensor, GROUPS: constexpr) -> 
     tl.store(scales + group, scale)
 
 
-@family(STREAMING, HELD_OUT, THOUSAND, 768 * THOUSAND)
+@family(STREAMING, THOUSAND, 768 * THOUSAND)
 def _quantize_groups(size: int, random: Random) -> Iterator[Pending]:
     n = whole(size, 128)
     arrays = normal(n, 128, dtype="bfloat16"), zeros(n, 128, dtype="int8"), zeros(n)
@@ -79,7 +77,7 @@ def split_heads(x: tensor, y: tensor, tokens: tensor, heads: tensor, T: constexp
     tl.store(y + (head * tokens + token) * 64 + inner, tl.load(x + (token * heads + head) * 64 + inner))
 
 
-@family(STREAMING, HELD_OUT, 128, 48 * THOUSAND)
+@family(STREAMING, 128, 48 * THOUSAND)
 def _split_heads(size: int, random: Random) -> Iterator[Pending]:
     tokens, heads = whole(size, 128), random.choice([12, 16, 32])
     arrays = normal(tokens, heads, 64, dtype="float16"), zeros(heads, tokens, 64, dtype="float16")
@@ -99,7 +97,7 @@ def causal_convolution(x: tensor, taps: tensor, y: tensor, width: tensor, T: con
     tl.store(y + step * width + channel, total * tl.sigmoid(total))
 
 
-@family(STENCIL, HELD_OUT, 128, 32 * THOUSAND)
+@family(STENCIL, 128, 32 * THOUSAND)
 def _causal_convolution(size: int, random: Random) -> Iterator[Pending]:
     steps, width = whole(size, 128), random.choice([768, 1536, 2048])
     arrays = normal(steps, width, dtype="bfloat16"), normal(4, width), zeros(steps, width, dtype="bfloat16")
@@ -119,7 +117,7 @@ def nine_points(x: tensor, y: tensor, width: tensor, height: tensor, W: constexp
     tl.store(y + row * width + column, total, inside)
 
 
-@family(STENCIL, MENDING, 64 * THOUSAND, 48 * MILLION)
+@family(STENCIL, 64 * THOUSAND, 48 * MILLION)
 def _nine_points(size: int, random: Random) -> Iterator[Pending]:
     width, height = plane(size, random, 16)
     values = normal(height + 2, width + 2), zeros(height, width), width, height

@@ -8,15 +8,13 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from benchmarks.counts.cases import below, normal, zeros
-from benchmarks.times.kernels.families import (
+from benchmarks.times.families import (
     ATTENTION,
-    HELD_OUT,
-    MENDING,
     THOUSAND,
     family,
     whole,
 )
-from benchmarks.times.kernels.pending import Pending, triton_launch
+from benchmarks.times.pending import Pending, triton_launch
 
 
 @triton.jit
@@ -58,7 +56,7 @@ def window_attention(
     tl.store(y + (head * n + row) * D + inner, result / total[:, None])
 
 
-@family(ATTENTION, HELD_OUT, 256, 16 * THOUSAND)
+@family(ATTENTION, 256, 16 * THOUSAND)
 def _window_attention(size: int, random: Random) -> Iterator[Pending]:
     n, heads, depth = whole(size, 128), random.choice([8, 32]), random.choice([64, 128])
     own, shared = (normal(each, n, depth, dtype="bfloat16") for each in (heads, heads // 4))
@@ -88,7 +86,7 @@ def cross_attention_tma(
     tl.store(y + at, result / total[:, None])
 
 
-@family(ATTENTION, HELD_OUT, 256, 8 * THOUSAND, first_arch=90)
+@family(ATTENTION, 256, 8 * THOUSAND, first_arch=90)
 def _cross_attention_tma(size: int, random: Random) -> Iterator[Pending]:
     m, n = whole(size, 128), whole(size * random.uniform(0.5, 2), 128)
     heads, depth = random.choice([8, 20, 32]), random.choice([64, 128])
@@ -127,7 +125,7 @@ def key_gradients(
     tl.store(dv + own, to_values)
 
 
-@family(ATTENTION, MENDING, 256, 8 * THOUSAND)
+@family(ATTENTION, 256, 8 * THOUSAND)
 def _key_gradients(size: int, random: Random) -> Iterator[Pending]:
     n, heads = whole(size, 128), random.choice([8, 16, 48])
     each = normal(heads, n, 64, dtype="float16")
@@ -161,7 +159,7 @@ def paged_decode(
     tl.store(y + ((sequence * tl.num_programs(1) + part) * 16 + row) * 128 + inner, result / total[:, None])
 
 
-@family(ATTENTION, MENDING, 256, 12 * THOUSAND)
+@family(ATTENTION, 256, 12 * THOUSAND)
 def _paged_decode(size: int, random: Random) -> Iterator[Pending]:
     sequences = random.choice([8, 32, 64])
     count = whole(size / sequences, 8)

@@ -1,1 +1,0 @@
-"""Kernels that did not shape the time model, and their launches."""

@@ -1,0 +1,1 @@
+"""Kernels whose misses may be studied to mend the time model, and their launches."""
