@@ -1,7 +1,6 @@
 """Build the native tracer, and attach it to this process or to a program."""
 
 import ctypes
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,35 +8,24 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from xbackend.errors import ToolError
-from xbackend.model.runs.key import digest
 from xbackend.profiling.trace import Activity, Trace
-from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.tools import cuda_library, find_tool, run_tool
-from xbackend.toolchain.versions import host_compiler
+from xbackend.toolchain.native import native_library
+from xbackend.toolchain.tools import cuda_library, find_tool
 
 _SOURCE = Path(__file__).with_name("tracer.cpp")
-_LIBRARY = "libxbackend_tracer.so"
 
 
 def tracer_library() -> Path:
     """The tracer's shared library, built on first use against torch's CUPTI: a process can hold only one."""
     cupti = cuda_library("cupti")
-    # CUPTI's own headers lie beside it. They include some that only come with nvcc.
-    headers = [home / "include" for home in (cupti.parents[1], find_tool("nvcc").parents[1])]
 
-    def make(folder: Path) -> tuple[()]:
-        run_tool(
-            host_compiler(),
-            *("-std=c++17", "-O1", "-shared", "-fPIC", "-pthread", "-Wno-deprecated-declarations"),
-            *(f"-I{folder}" for folder in headers),
-            *(_SOURCE, cupti, "-ldl", "-Xlinker", f"-rpath={cupti.parent}", "-o", folder / _LIBRARY),
-        )
-        return ()
+    def flags() -> list[str]:
+        # CUPTI's own headers lie beside it. They include some that only come with nvcc.
+        headers = (f"-I{home / 'include'}" for home in (cupti.parents[1], find_tool("nvcc").parents[1]))
+        linking = (str(cupti), "-ldl", "-Xlinker", f"-rpath={cupti.parent}")
+        return ["-pthread", "-Wno-deprecated-declarations", *headers, *linking]
 
-    cache = Cache(cache_root())
-    cache.check_writable()
-    key = digest(hashlib.sha256(_SOURCE.read_bytes()).hexdigest(), cupti, cupti.stat().st_size)
-    return cache.root / cache.build(key, make)[0].folder / _LIBRARY
+    return native_library(_SOURCE, (cupti, cupti.stat().st_size), flags)
 
 
 def injection_variables(folder: Path) -> dict[str, str]:

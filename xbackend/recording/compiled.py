@@ -8,7 +8,12 @@ from typing import Any
 
 from xbackend.frontends.inductor import private
 from xbackend.frontends.inductor.callers import StackLine, caller_from
-from xbackend.frontends.inductor.private_recording import optimizer_step_code, uncompiled, wrapped_once_loaded
+from xbackend.frontends.inductor.private_recording import (
+    generated_launch,
+    optimizer_step_code,
+    uncompiled,
+    wrapped_once_loaded,
+)
 from xbackend.model.steps.timeline import Call, Caller, Cause, Interruption, Phase
 from xbackend.recording.callers import Asker
 from xbackend.recording.labels import Labels, label_node, with_places_in_key
@@ -109,14 +114,8 @@ class CompiledCode:
             return run(autotuner, *args, **keywords)
         first, result = notebook.mark(), run(autotuner, *args, **keywords)
         asker = notebook.callers.asker()
-        with private.reading_internals():
-            named = dict(zip(autotuner.triton_meta["signature"], args, strict=False))
-            name = autotuner.inductor_meta.get("kernel_name") or private.kernel_name(autotuner)
-            # Inductor numbers its copies of a user's kernel.
-            name = re.sub(r"_\d+$", "", name) if autotuner.custom_kernel else name
-            changed = autotuner.inductor_meta.get("mutated_arg_names") or ()
-        written = tensors_in([each for key, each in named.items() if "out_ptr" in key or key in changed])
-        read = tensors_in([each for key, each in named.items() if not key.startswith("out_ptr")])
+        name, *sides = generated_launch(autotuner, args)
+        read, written = map(tensors_in, sides)
         label = self._labels.at(*asker.stack.generated) if asker.stack.generated else None
         call = Call(
             name,

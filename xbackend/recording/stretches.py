@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise, takewhile
 
+from xbackend.analysis.steps.tensors import tensors_in
 from xbackend.model.steps.timeline import Call, TensorFacts, Value
 from xbackend.recording.log import MarkedCall
 
@@ -66,7 +67,7 @@ def _reuses_its_data(calls: Sequence[MarkedCall], bounds: list[int]) -> bool:
         {
             tensor.storage
             for each in calls[start:end]
-            for tensor in _tensors((each.call.inputs, each.call.outputs))
+            for tensor in _on_gpu(each.call.inputs, each.call.outputs)
         }
         for start, end in ((0, bounds[0]), *pairwise(bounds[1:4]))
     )
@@ -74,15 +75,12 @@ def _reuses_its_data(calls: Sequence[MarkedCall], bounds: list[int]) -> bool:
 
 
 def _identity(call: Call) -> Hashable:
-    return call.name, call.caller, tuple(each.shape for each in _tensors(call.inputs))
+    return call.name, call.caller, tuple(each.shape for each in _on_gpu(call.inputs))
 
 
 def _only_makes(call: Call) -> bool:
-    return call.name.endswith(_FILLS) or not _tensors(call.inputs)
+    return call.name.endswith(_FILLS) or not _on_gpu(call.inputs)
 
 
-def _tensors(value: Value) -> list[TensorFacts]:
-    """Those on the GPU."""
-    if isinstance(value, tuple):
-        return [tensor for each in value for tensor in _tensors(each)]
-    return [value] if isinstance(value, TensorFacts) and not value.is_on_host else []
+def _on_gpu(*values: Value) -> list[TensorFacts]:
+    return [each for each in tensors_in(values) if not each.is_on_host]

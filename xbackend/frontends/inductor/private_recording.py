@@ -1,7 +1,8 @@
 """The private names by which a program's operations, steps and compiles are recorded."""
 
 import functools
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import CodeType
 from typing import Any, TypeVar
@@ -161,6 +162,18 @@ def running_optimizer_hooks() -> Iterator[None]:
         yield
     finally:
         NAMES.get("set_strategy")(code, NAMES.get("Strategy")(action.DEFAULT, action.DEFAULT))
+
+
+def generated_launch(autotuner: Any, args: Sequence[Any]) -> tuple[str, list[Any], list[Any]]:
+    """The name of a kernel that Inductor launches, the arguments that it reads, and those that it writes."""
+    with private.reading_internals():
+        named = dict(zip(autotuner.triton_meta["signature"], args, strict=False))
+        name = autotuner.inductor_meta.get("kernel_name") or private.kernel_name(autotuner)
+        # Inductor numbers its copies of a user's kernel.
+        name = re.sub(r"_\d+$", "", name) if autotuner.custom_kernel else name
+        changed = autotuner.inductor_meta.get("mutated_arg_names") or ()
+    read = [each for key, each in named.items() if not key.startswith("out_ptr")]
+    return name, read, [each for key, each in named.items() if "out_ptr" in key or key in changed]
 
 
 def schema_of(operator: Any) -> list[tuple[str, Any]]:

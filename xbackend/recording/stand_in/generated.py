@@ -9,7 +9,13 @@ import torch
 
 from xbackend.frontends.host_memory import untouched_bytes
 from xbackend.frontends.inductor import private
-from xbackend.frontends.inductor.private_recording import NAMES, uncompiled, wrapped_once_loaded
+from xbackend.frontends.inductor.library_calls import allows_tf32
+from xbackend.frontends.inductor.private_recording import (
+    NAMES,
+    generated_launch,
+    uncompiled,
+    wrapped_once_loaded,
+)
 from xbackend.frontends.library.stand_in import buffer_of
 from xbackend.frontends.stand_in import NO_CLOCK, StandInGpu, standing_in
 from xbackend.model.card import Card
@@ -18,7 +24,7 @@ from xbackend.predicting.steps import estimated_events
 from xbackend.recording.stand_in.contents import Contents
 from xbackend.recording.stand_in.launches import MOST_CANDIDATES, DistinctLaunch, LoggingGpu
 from xbackend.recording.stand_in.native import StandInRuntime
-from xbackend.recording.values import Values, operator_traffic
+from xbackend.recording.values import Values, operator_traffic, tensors_in
 
 _SETTINGS = {
     "compile_threads": 1,
@@ -85,7 +91,7 @@ class GeneratedKernels:
                         values.inputs(operator, args, keywords),
                         values.outputs(result),
                         traffic=operator_traffic(operator, args, keywords, result),
-                        allows_tf32=torch.backends.cuda.matmul.fp32_precision == "tf32",
+                        allows_tf32=allows_tf32(operator.name()),
                     )
                     times_us.extend(each.time_us for each in estimated_events(call, card) or ())
                 return result
@@ -106,10 +112,7 @@ class GeneratedKernels:
 
     @uncompiled
     def _run(self, run: Callable[..., Any], autotuner: Any, /, *args: Any, **keywords: Any) -> None:
-        with private.reading_internals():
-            name = autotuner.inductor_meta.get("kernel_name") or private.kernel_name(autotuner)
-            changed = autotuner.inductor_meta.get("mutated_arg_names") or ()
-            named = dict(zip(autotuner.triton_meta["signature"], args, strict=False))
+        name, _, written = generated_launch(autotuner, args)
 
         def describe() -> DistinctLaunch:
             with private.get("without_modes")():
@@ -118,9 +121,8 @@ class GeneratedKernels:
 
         sizes = (each.shape if torch.is_tensor(each) else each for each in args)
         self._gpu.log.add_kernel((autotuner, *(repr(each) for each in sizes)), describe)
-        for key, each in named.items():
-            if torch.is_tensor(each) and ("out_ptr" in key or key in changed):
-                self._contents.doubt(each)
+        for each in tensors_in(written):
+            self._contents.doubt(each)
 
     def _on_host(self, args: Sequence[Any]) -> list[Any]:
         """Arguments of the same layouts, with the values that are known. Keeping the program's own would

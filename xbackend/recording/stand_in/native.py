@@ -1,21 +1,18 @@
 """Build the stand-in's two native libraries on first use, and talk to its CUDA runtime."""
 
 import ctypes
-import hashlib
 import mmap
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from xbackend.errors import ToolError
 from xbackend.frontends.absent_device import device_attributes, device_properties
 from xbackend.isa.elf import Elf
-from xbackend.model.runs.key import digest
-from xbackend.toolchain.cache import Cache, cache_root
-from xbackend.toolchain.tools import find_tool, package_folders, run_tool
-from xbackend.toolchain.versions import host_compiler
+from xbackend.toolchain.native import native_library
+from xbackend.toolchain.tools import find_tool, package_folders
 
 # The runtime carries out a copy to the GPU up to this size.
 MOST_COPIED_BYTES = 1 << 20
@@ -32,7 +29,7 @@ _TARGETS = {
 
 
 def files_library() -> Path:
-    return _built(_FILES, (), lambda: ["-ldl"])
+    return native_library(_FILES, (), lambda: ["-ldl"])
 
 
 def runtime_library() -> Path:
@@ -47,7 +44,7 @@ def runtime_library() -> Path:
         # torch opens the driver by this name, and so cannot reach a real one.
         return [f"-I{headers}", "-ldl", "-Wl,-soname,libcuda.so.1", *_aliases(callers)]
 
-    return _built(_RUNTIME, [_TARGETS, *((each, each.stat().st_size) for each in callers)], flags)
+    return native_library(_RUNTIME, [_TARGETS, *((each, each.stat().st_size) for each in callers)], flags)
 
 
 def _aliases(callers: Sequence[Path]) -> Iterator[str]:
@@ -60,20 +57,6 @@ def _aliases(callers: Sequence[Path]) -> Iterator[str]:
 def _imported(library: Path) -> list[str]:
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
         return [each.name for each in Elf(image).symbols(".dynsym") if not each.section]
-
-
-def _built(source: Path, inputs: Sequence[object], flags: Callable[[], list[str]]) -> Path:
-    name = f"libxbackend_{source.stem}.so"
-
-    def make(folder: Path) -> tuple[()]:
-        options = ("-std=c++17", "-O1", "-shared", "-fPIC")
-        run_tool(host_compiler(), *options, source, *flags(), "-o", folder / name)
-        return ()
-
-    cache = Cache(cache_root())
-    cache.check_writable()
-    key = digest(hashlib.sha256(source.read_bytes()).hexdigest(), *inputs)
-    return cache.root / cache.build(key, make)[0].folder / name
 
 
 class StandInRuntime:
