@@ -1,16 +1,7 @@
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
+#include "_elements.cuh"
 
 constexpr float kSqrt2OverPi = 0.7978845608028654f;
 constexpr float kCubic = 0.044715f;
-
-// cpp_extension turns off the implicit conversions of the 16-bit types.
-__device__ float widen(float x) { return x; }
-__device__ float widen(__half x) { return __half2float(x); }
-__device__ float widen(__nv_bfloat16 x) { return __bfloat162float(x); }
-__device__ void narrow(float x, float& to) { to = x; }
-__device__ void narrow(float x, __half& to) { to = __float2half_rn(x); }
-__device__ void narrow(float x, __nv_bfloat16& to) { to = __float2bfloat16_rn(x); }
 
 template <class T>
 __global__ void gelu_naive(const T* __restrict__ x, T* __restrict__ y, size_t n) {
@@ -26,11 +17,6 @@ __device__ float fast_gelu(float x) {
   const float exponent = x * (-2 * kSqrt2OverPi * kCubic * (x * x) - 2 * kSqrt2OverPi);
   return __fdividef(x, 1.0f + __expf(exponent));
 }
-
-template <class T, int WIDTH>
-struct alignas(sizeof(T) * WIDTH) Vector {
-  T items[WIDTH];
-};
 
 // Each thread takes VECTORS vectors of WIDTH elements. WIDTH is 1 for a misaligned input.
 template <class T, int WIDTH, int VECTORS, int THREADS>

@@ -4,11 +4,12 @@ from typing import Any
 import numpy
 from numba import cuda
 from numba.cuda import libdevice
-from numba.cuda.types import float32, int16, uint32
+from numba.cuda.types import float32, uint32
 
-from xbackend.suite import Launch, Named, Tensor, block_size, cdiv
+from xbackend.suite import Launch, Named, block_size, cdiv
 
-from ._intrinsics import inline_ptx, load_vector, store_vector
+from ._elements import NARROW, PACK_HIGH_LOW, WIDEN, stored
+from ._intrinsics import load_vector, store_vector
 
 # A bare literal is a float64, and would take the whole expression with it.
 HALF, ONE = numpy.float32(0.5), numpy.float32(1)
@@ -17,30 +18,10 @@ LINEAR_TERM, CUBIC_TERM = -2 * SQRT_2_OVER_PI, -2 * SQRT_2_OVER_PI * CUBIC
 _THREADS = 128
 _VECTORS = 2
 
-# Both 16-bit types travel as int16 and convert in PTX, which links no library and packs two at a time.
-_WIDEN = {
-    "float32": float32,
-    "float16": inline_ptx("cvt.f32.f16 $0, $1;", float32, int16),
-    "bfloat16": inline_ptx("mov.b32 $0, {0, $1};", float32, int16),
-}
-_NARROW = {
-    "float32": float32,
-    "float16": inline_ptx("cvt.rn.f16.f32 $0, $1;", int16, float32),
-    "bfloat16": inline_ptx("cvt.rn.bf16.f32 $0, $1;", int16, float32),
-}
-_PACK_HIGH_LOW = {
-    "float16": inline_ptx("cvt.rn.f16x2.f32 $0, $1, $2;", uint32, float32, float32),
-    "bfloat16": inline_ptx("cvt.rn.bf16x2.f32 $0, $1, $2;", uint32, float32, float32),
-}
-
-
-def _stored(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dtype == "float32" else tensor.view(0, tensor.size, "int16")
-
 
 def naive(p: Named, t: Named) -> Launch:
     threads = block_size(p, 256)
-    widen, narrow = _WIDEN[p.dtype], _NARROW[p.dtype]
+    widen, narrow = WIDEN[p.dtype], NARROW[p.dtype]
 
     @cuda.jit
     def gelu_naive(x: Any, y: Any) -> None:
@@ -49,7 +30,7 @@ def naive(p: Named, t: Named) -> Launch:
             v = widen(x[i])
             y[i] = narrow(HALF * v * (ONE + math.tanh(SQRT_2_OVER_PI * (v + CUBIC * v * v * v))))
 
-    return Launch(gelu_naive, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, threads), block=threads)
+    return Launch(gelu_naive, (stored(t.x), stored(t.y)), grid=cdiv(p.n, threads), block=threads)
 
 
 @cuda.jit(device=True)
@@ -64,13 +45,13 @@ def _gelu_of_word(dtype: str) -> Any:
         return cuda.jit(
             lambda word: float32(_fast_gelu(uint32(word).view(float32))).view(uint32), device=True
         )
-    widen, pack = _WIDEN[dtype], _PACK_HIGH_LOW[dtype]
+    widen, pack = WIDEN[dtype], PACK_HIGH_LOW[dtype]
     return cuda.jit(lambda word: pack(_fast_gelu(widen(word >> 16)), _fast_gelu(widen(word))), device=True)
 
 
 def tuned(p: Named, t: Named) -> Launch:
     threads = block_size(p, _THREADS)
-    widen, narrow, gelu = _WIDEN[p.dtype], _NARROW[p.dtype], _gelu_of_word(p.dtype)
+    widen, narrow, gelu = WIDEN[p.dtype], NARROW[p.dtype], _gelu_of_word(p.dtype)
     aligned = t.x.is_aligned(16)
     tile = threads * _VECTORS * 16 // t.x.item_bytes
 
@@ -92,4 +73,4 @@ def tuned(p: Named, t: Named) -> Launch:
                 y[i] = narrow(_fast_gelu(widen(x[i])))
                 k = uint32(k + threads)
 
-    return Launch(gelu_tuned, (_stored(t.x), _stored(t.y)), grid=cdiv(p.n, tile), block=threads)
+    return Launch(gelu_tuned, (stored(t.x), stored(t.y)), grid=cdiv(p.n, tile), block=threads)

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from xbackend.suite import Expected, Has, Intent, Lacks, Named, Parameter, Tensor, Variant, cdiv
+from xbackend.suite import Expected, Has, Intent, Lacks, Named, Parameter, Tensor, Tolerance, Variant, cdiv
 
 GROUP = "operations"
 _CHUNK = 2**24
-_MOST_COLUMNS = 2**18
+_LONGEST_SHORT_ROW, _MOST_COLUMNS = 2**14, 2**18
 # The relative error of rounding a float32 result to the element type.
-ROUNDING = {"float32": 0.0, "bfloat16": 2**-8}
+_ROUNDING = {"float32": 0.0, "bfloat16": 2**-8}
 
 PARAMETERS = (
-    Parameter("dtype", tuple(ROUNDING), "element type; arithmetic is in float32", choices=tuple(ROUNDING)),
+    Parameter("dtype", tuple(_ROUNDING), "element type; arithmetic is in float32", choices=tuple(_ROUNDING)),
     # The length of a row selects the code, so the simulator takes fewer rows and never shorter ones.
     Parameter(
         "columns",
@@ -36,7 +36,12 @@ INTENT = Intent(
 )
 VARIANTS = (
     Variant("naive", "a block for each row, which reads it again for each step"),
-    Variant("tuned", "128-bit accesses, and a row stays on the chip between its reduction and its results"),
+    Variant("tuned", "128-bit accesses; a block keeps what fits of its row in registers, and the rest in L2"),
+    Variant(
+        "cluster",
+        "the blocks of a cluster keep a long row in their registers together",
+        applies=lambda p: p.columns > _LONGEST_SHORT_ROW,
+    ),
 )
 COMPILED = (Variant("compiled", "what Inductor writes for it"),)
 
@@ -60,6 +65,11 @@ def by_rows(p: Named, output: str, values: Callable[[slice], Any]) -> Iterator[E
     return (Expected(output, values(rows), rows.start * p.columns) for rows in row_slices(p))
 
 
+def tolerance(p: Named) -> Tolerance:
+    """Most probabilities are tiny, so an absolute bound would pass anything."""
+    return Tolerance(relative=2**-16 + _ROUNDING[p.dtype])
+
+
 def fill_logits(p: Named, t: Named) -> None:
     for rows in row_slices(p):
         t.x[rows].normal_(std=2)
@@ -72,13 +82,15 @@ def fill_logits(p: Named, t: Named) -> None:
     t.x[1::4, : p.columns // 2] = -math.inf
 
 
-def baselines(functional: str, copied: Callable[[Named, Named], Iterator[Expected]]) -> tuple[Variant, ...]:
+def unchanged(p: Named, t: Named) -> Iterator[Expected]:
+    return by_rows(p, "y", lambda rows: t.x[rows])
+
+
+def baselines(
+    functional: str, copied: Callable[[Named, Named], Iterator[Expected]] = unchanged
+) -> tuple[Variant, ...]:
     return (
         Variant("eager", "the expression, written out in torch"),
         Variant("functional", functional),
         Variant("copy", "a plain copy: the limit", reference=copied, ranked=False),
     )
-
-
-def unchanged(p: Named, t: Named) -> Iterator[Expected]:
-    return by_rows(p, "y", lambda rows: t.x[rows])

@@ -181,6 +181,14 @@ def test_a_loop_left_through_a_call_that_never_returns():
     )
 
 
+@pytest.mark.parametrize(
+    ("callee", "expected"), [("__cuda_sm3x_div_rn_noftz_f32_slowpath", "transformed"), ("helper", "unknown")]
+)
+def test_a_division_hides_no_load(callee, expected):
+    code = study(sass_function(listing([f"CALL.ABS.NOINC `({callee})", "EXIT"])))
+    assert grade(code, Intent(should=(Has("loads", family="load", space="global"),))).grade == expected
+
+
 def test_each_wish_gets_its_own_loop():
     text = listing(
         [*counted_loop(chains(8, 16), label="wide"), *counted_loop(chains(1, 16), label="deep"), "EXIT"]

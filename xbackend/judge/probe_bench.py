@@ -20,6 +20,7 @@ from xbackend.model.frontend import LIBRARY, is_frontend
 from xbackend.model.launch import Launch
 from xbackend.model.runs.key import CellKey, Value
 from xbackend.model.runs.record import Check, Fault, Work
+from xbackend.model.words import count
 from xbackend.suite.loader import Suite
 from xbackend.suite.probe import Named, Probe, Reference
 
@@ -169,7 +170,7 @@ class ProbeEntry(Contestant):
 
     def learn(self, first: Observed) -> None:
         self.check_memory(first.returned)
-        self._sizes = [first.returned.nbytes] if isinstance(first.returned, torch.Tensor) else []
+        self._sizes = [each.nbytes for each in _tensors_in(first.returned)]
 
     def check_memory(self, returned: object, is_timed: bool = False) -> None:
         self._bench.workspace.check_guards()
@@ -190,25 +191,36 @@ class ProbeEntry(Contestant):
     def _outputs(self, returned: object) -> Mapping[str, Any]:
         outputs, result = self._bench.outputs, self._launch.result
         answer = self._bench.workspace.tensor(result) if result else returned
-        if not isinstance(answer, torch.Tensor):
-            return outputs
-        if len(outputs) != 1:
-            raise UsageError(
-                "only a probe with one output can take a returned result; write the outputs in place"
-            )
-        ((name, output),) = outputs.items()
-        if answer.numel() != output.numel():
-            raise WrongResult(
-                f"the result has {answer.numel()} elements, and {name} has {output.numel()}", Fault.TYPE
-            )
-        # A library's counts may have another width than the probe's own.
-        if (
-            not result
-            and answer.dtype != output.dtype
-            and (answer.is_floating_point() or output.is_floating_point())
+        answers, places = _tensors_in(answer), {each.data_ptr() for each in outputs.values()}
+        # A call with `out=(a, b)` returns those, in an order of its own.
+        if not answers or (
+            not torch.is_tensor(answer) and any(each.data_ptr() in places for each in answers)
         ):
-            raise WrongResult(
-                f"the result is {type_name(answer.dtype)}, and {name} is {type_name(output.dtype)}",
-                Fault.TYPE,
+            return outputs
+        if len(answers) != len(outputs):
+            raise UsageError(
+                f"the variant gives {count(len(answers), 'result')} for the outputs {', '.join(outputs)}; "
+                "return a tuple in that order, or write them in place"
             )
-        return {name: answer}
+        for (name, output), each in zip(outputs.items(), answers, strict=True):
+            _check_type(each, name, output, may_differ=result is not None)
+        return dict(zip(outputs, answers, strict=True))
+
+
+def _tensors_in(returned: object) -> list[Any]:
+    """A returned tensor, or those of a tuple. Anything else, such as a launch's handle, is no result."""
+    items = returned if isinstance(returned, tuple | list) else [returned]
+    return [each for each in items if isinstance(each, torch.Tensor)]
+
+
+def _check_type(answer: Any, name: str, output: Any, may_differ: bool) -> None:
+    if answer.numel() != output.numel():
+        raise WrongResult(
+            f"the result has {answer.numel()} elements, and {name} has {output.numel()}", Fault.TYPE
+        )
+    # A library's counts may have another width than the probe's own.
+    is_float = answer.is_floating_point() or output.is_floating_point()
+    if not may_differ and answer.dtype != output.dtype and is_float:
+        raise WrongResult(
+            f"the result is {type_name(answer.dtype)}, and {name} is {type_name(output.dtype)}", Fault.TYPE
+        )

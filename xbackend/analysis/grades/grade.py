@@ -11,6 +11,10 @@ from xbackend.isa.instruction import Family, Operation, Space, Transfer
 from xbackend.model.code.intent import Chains, Has, Intent, Lacks
 from xbackend.model.code.verdict import Evidence, Grade, Verdict, cite, worst
 
+_ARITHMETIC_HELPERS = tuple(
+    f"__cuda_{kind}_" for kind in ("sm3x_div", "sm20_div", "sm20_rem", "sm20_rcp", "sm20_sqrt")
+)
+
 
 def grade(code: Code, intent: Intent) -> Verdict:
     if code.doubts:
@@ -154,12 +158,22 @@ def _check_has_or_lacks(code: Code, wish: Has, if_missed: Grade, absent: bool = 
         )
     if unknown := [each for each in running if each.op.family is Family.UNKNOWN]:
         return Evidence(Grade.UNKNOWN, f"unknown opcodes may hide {wish.description}", cite(unknown))
-    if not forbidden and (calls := [each for each in running if _calls_another_function(each.op, code)]):
+    calls = [
+        each for each in running if _calls_another_function(each.op, code) and not _is_beside(wish, each.op)
+    ]
+    if calls and not forbidden:
         return Evidence(Grade.UNKNOWN, f"calls to other functions may hide {wish.description}", cite(calls))
     if forbidden:
         return Evidence(Grade.STABLE, f"no {wish.description}")
     widest = f"; the widest has {max(each.op.bits for each in alike)} bits" if alike else ""
     return Evidence(if_missed, f"no {wish.description}{widest}", cite(alike))
+
+
+def _is_beside(wish: Has, call: Operation) -> bool:
+    """Whether the wish is about memory, and the call is to ptxas's arithmetic, which stays in registers."""
+    return bool(wish.space and call.targets) and all(
+        str(each).startswith(_ARITHMETIC_HELPERS) for each in call.targets
+    )
 
 
 def _calls_another_function(op: Operation, code: Code) -> bool:

@@ -46,7 +46,10 @@ class Replay:
         inputs = [_counterpart(each, self._given) for each in self._run.inputs]
         with absent_driver(self._arch), mock.patch.dict(self._run.graph.names, kernels | on_the_host):
             outputs = self._run.graph.call(inputs)
-        return _counterpart(returned, [*self._given, *zip(self._run.outputs, outputs, strict=True)])
+        pairs = [*self._given, *zip(self._run.outputs, outputs, strict=True)]
+        if isinstance(returned, tuple | list):
+            return tuple(_counterpart(each, pairs) for each in returned)
+        return _counterpart(returned, pairs)
 
     def _launcher(self, autotuner: Any, candidate: int, simulate: Simulate) -> Callable[..., None]:
         config, build = self._watch.configured(autotuner)[: candidate + 1][-1]
