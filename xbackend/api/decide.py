@@ -1,4 +1,4 @@
-"""Which frontend keeps a probe's shape, and written how?"""
+"""Which frontend should a probe be written in, and how?"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.console import RenderableType
 
-from xbackend.analysis.grades.decision import centres_of, choices_of, forms_of
+from xbackend.analysis.grades.decision import centres_and_rivals, choices_of, forms_of
 from xbackend.api.runs import Run
 from xbackend.api.sweep import (
     DEFAULT_TIMEOUT,
@@ -28,6 +28,7 @@ from xbackend.model.typed import spelled_as
 from xbackend.pipeline.execute import Progress
 from xbackend.pipeline.plan import MOST_CELLS, has_rows
 from xbackend.pipeline.trials import all_combinations, one_axis_at_a_time
+from xbackend.report.runs.side_by_side import SideBySide, side_by_side
 from xbackend.report.terminal.decision import render_decision
 from xbackend.report.terminal.display import Displayed
 from xbackend.suite.loader import Suite
@@ -41,6 +42,11 @@ class Decision(Displayed):
     forms: tuple[Form, ...]
     choices: tuple[Choice, ...]
     run: Run
+
+    @property
+    def side_by_side(self) -> tuple[SideBySide, ...]:
+        """The backends' plain and tuned forms, for each environment that has several backends."""
+        return tuple(side_by_side(self.run.records))
 
     def renderables(self) -> Iterable[RenderableType]:
         return render_decision(self.forms, self.choices, self.run.records)
@@ -89,11 +95,13 @@ def decide(
                 f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
                 f"{format_settings(forced)} for {backend}; unset that, and use --set"
             )
-    usual = [name for name in frontends() if has_rows(opened, probe, name)]
+    usual = [
+        name for name in manifests() if has_rows(opened, probe, name) and (is_frontend(name) or not variants)
+    ]
     wanted = select([probe], named or usual, variants, archs, settings, True, max_cells, gpu)
     options = RunOptions(
         suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler, simulate=simulate, predict=True
     )
-    run = Run(*sweep(wanted, options, all_combinations if full else one_axis_at_a_time, centres_of))
+    run = Run(*sweep(wanted, options, all_combinations if full else one_axis_at_a_time, centres_and_rivals))
     forms = forms_of(run.records)
     return Decision(tuple(forms), tuple(choices_of(forms)), run)

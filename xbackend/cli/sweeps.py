@@ -116,7 +116,7 @@ def decide(
     timeout: Timeout = DEFAULT_TIMEOUT,
     as_json: AsJson = False,
 ) -> None:
-    """Find which frontend keeps a probe's shape, and written how."""
+    """Put the frontends side by side on a probe: speed, effort and shape."""
     with noting_interruption(out or DEFAULT_PARENT), progress_display() as progress:
         found = xbackend.decide(
             probe,
@@ -139,7 +139,12 @@ def decide(
         )
     if as_json:
         print_json(
-            {"run": str(found.run.path), "forms": to_data(found.forms), "choices": to_data(found.choices)}
+            {
+                "run": str(found.run.path),
+                "forms": to_data(found.forms),
+                "choices": to_data(found.choices),
+                "side_by_side": to_data(found.side_by_side),
+            }
         )
     else:
         print_all([*found.renderables(), plain(f"Records: {found.run.path}")])

@@ -194,7 +194,13 @@ class _Run:
             self._entries[key.slug] = outcome.entry
             pending = Verification(Outcome.PENDING) if self._is_simulated(record) else None
             why = NOT_YET if setup.predict and setup.covers(key) else ""
-            record = replace(record, cached=outcome.cached, simulated=pending, why_no_prediction=why)
+            record = replace(
+                record,
+                cached=outcome.cached,
+                simulated=pending,
+                why_no_prediction=why,
+                effort=outcome.entry.provenance.effort,
+            )
         self._records[key.slug] = record
         # An earlier measurement in the same folder stays until the new one is there.
         if not (record.status is Status.COMPILED and record.is_launchable and setup.store.has(key)):

@@ -56,6 +56,8 @@ class Point:
     arch: str
     parameters: Parameters
     options: Parameters
+    # Whether it only tries the frontends' shapes, so that torch.compile and the baselines get no cell.
+    is_for_frontends: bool = False
 
 
 # The points of one probe, given the GPU's architecture if there is one.
@@ -239,6 +241,8 @@ def _cells(
     imposed = {each.name: each.imposed_options(environment.variables) for each in backends().values()}
     for point in points:
         for backend, variant in _applicable_variants(suite, name, probe, point.parameters, variants):
+            if point.is_for_frontends and not is_frontend(backend):
+                continue
             # Options reach the frontends alone, so the other backends get one cell for all of them.
             options = stated({**point.options, **imposed[backend]}) if is_frontend(backend) else {}
             key = CellKey(

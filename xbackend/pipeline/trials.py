@@ -36,7 +36,7 @@ def one_axis_at_a_time(probe: Probe, selection: Selection, native: str | None) -
 
 def all_combinations(probe: Probe, selection: Selection, native: str | None) -> tuple[Iterator[Point], int]:
     axes = _axes(probe, selection, native)
-    return product(axes), axes.size
+    return (replace(each, is_for_frontends=each.arch != axes.archs[0]) for each in product(axes)), axes.size
 
 
 def _applies(variant: Variant, point: Point) -> bool:
@@ -48,7 +48,7 @@ def _applies(variant: Variant, point: Point) -> bool:
 
 
 def _arch_and_option_changes(centre: Point, axes: Axes) -> Iterator[Point]:
-    yield from (replace(centre, arch=arch) for arch in axes.archs[1:])
+    yield from (replace(centre, arch=arch, is_for_frontends=True) for arch in axes.archs[1:])
     for name, values in axes.options.items():
         yield from (replace(centre, options={**centre.options, name: value}) for value in values[1:])
 

@@ -12,6 +12,7 @@ from xbackend.errors import UsageError
 from xbackend.model import codec
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.runs.key import digest
+from xbackend.model.runs.record import Effort
 from xbackend.toolchain.files import write_atomically
 from xbackend.toolchain.uses import Surroundings, Uses
 
@@ -34,6 +35,8 @@ class Provenance:
     state: str = ""
     # Copies of the kernel's source files, relative to the build's folder.
     sources: tuple[str, ...] = ()
+    # Of a probe's cell.
+    effort: Effort | None = None
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,13 @@ def forms_of(records: Sequence[Record]) -> list[Form]:
     return [_form(groups[group], names[group[0]][group[1]], records) for group in ordered]
 
 
-def centres_of(keys: Sequence[CellKey]) -> list[CellKey]:
-    """The cell whose time stands for each form."""
+def centres_and_rivals(keys: Sequence[CellKey]) -> list[CellKey]:
+    """The cell whose time stands for each form, and the cells that it is ranked against."""
     groups: dict[tuple[str, str, str], list[CellKey]] = {}
-    for key in keys:
+    for key in (each for each in keys if is_frontend(each.backend)):
         groups.setdefault(_form_key(key), []).append(key)
-    return [Sweep.of(own).centre for own in groups.values()]
+    rivalries = {Sweep.of(own).centre.rivalry for own in groups.values()}
+    return [key for key in keys if key.rivalry in rivalries and not key.changed_options]
 
 
 def _form_key(key: CellKey) -> tuple[str, str, str]:
@@ -66,7 +67,9 @@ def _form(records: Sequence[Record], compilers: str, every: Sequence[Record]) ->
     counted = [statuses[each] for each in (Status.OK, Status.WRONG_RESULT, Status.COMPILED)]
     centre = by_slug.get(sweep.centre.slug)
     rivalry = sweep.centre.rivalry
-    best = predicted_fastest([each for each in every if each.key.rivalry == rivalry])
+    best = predicted_fastest(
+        [each for each in every if each.key.rivalry == rivalry and is_frontend(each.key.backend)]
+    )
     simulated = sum(bool(each.simulated and each.simulated.outcome is Outcome.VERIFIED) for each in tried)
 
     # A missing switch rules no form out, but an architecture that cannot run it does.

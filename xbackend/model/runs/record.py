@@ -182,6 +182,19 @@ class Work:
 
 
 @dataclass(frozen=True)
+class Effort:
+    """What a variant took to write and to compile. What could not be told is None."""
+
+    # Of the kernel's definitions and all that they use, without comments and blank lines.
+    source_lines: int | None
+    # The instructions in its PTX that its source spells out, such as `ldmatrix`.
+    inline_ptx: tuple[str, ...] | None
+    # Processor time, when it was built. A process's first compile for a backend also starts the compiler.
+    compile_s: float
+    is_first_compile: bool
+
+
+@dataclass(frozen=True)
 class Record:
     key: CellKey
     status: Status
@@ -221,6 +234,8 @@ class Record:
     # The time model's answer for one call; or why it has none though one was asked for.
     predicted: PredictedTime | None = None
     why_no_prediction: str = ""
+    # None if it was not built, and in records of earlier releases.
+    effort: Effort | None = None
 
     @property
     def is_waiting(self) -> bool:

@@ -11,7 +11,7 @@ from xbackend.model.code.simulation import summed
 from xbackend.model.options import default_options
 from xbackend.model.runs.key import digest, format_settings
 from xbackend.model.runs.ranking import fastest, median_interval, predicted_fastest, predicted_ratio, time_of
-from xbackend.model.runs.record import Outcome, Record, Verification
+from xbackend.model.runs.record import Effort, Outcome, Record, Verification
 from xbackend.model.runs.results import SimulationFindings
 from xbackend.model.runs.roofline import roofline
 from xbackend.report.runs.cases import gathered
@@ -79,7 +79,9 @@ def to_row(record: Record) -> dict[str, Any]:
         "environment": key.environment,
         "cell": str(key),
     }
-    explanations = _explanations(record) | _simulation(record.simulated) | _prediction(record)
+    explanations = (
+        _explanations(record) | _simulation(record.simulated) | _prediction(record) | _effort(record.effort)
+    )
     taken = {*explanations, *_OF_THE_RUN}
     for prefix, values in (
         ("parameter", key.parameters),
@@ -145,6 +147,15 @@ def _prediction(record: Record) -> dict[str, Any]:
         "predicted_calibrated": found.calibrated if found else None,
         "predicted_is_estimate": found.estimated if found else None,
         "why_no_prediction": record.why_no_prediction or None,
+    }
+
+
+def _effort(found: Effort | None) -> dict[str, Any]:
+    return {
+        "source_lines": found and found.source_lines,
+        "inline_ptx": None if found is None or found.inline_ptx is None else list(found.inline_ptx),
+        "compile_s": found and found.compile_s,
+        "is_first_compile": found and found.is_first_compile,
     }
 
 

@@ -15,6 +15,7 @@ from xbackend.report.findings import findings
 from xbackend.report.fusion.portions import portions_of
 from xbackend.report.runs.cases import by_probe
 from xbackend.report.runs.overview import entries
+from xbackend.report.runs.side_by_side import side_by_side
 from xbackend.report.runs.stored import StoredRun
 
 
@@ -118,6 +119,7 @@ def report_json(run: StoredRun) -> dict[str, Any]:
                 }
                 for backend, entry in entries(records).items()
             },
+            "side_by_side": to_data(side_by_side(records)),
             "findings": findings(records),
         }
         for probe, records in by_probe(run.records).items()

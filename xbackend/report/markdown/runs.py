@@ -13,6 +13,7 @@ from xbackend.report.findings.sweeps import TIME, Quantity, metrics_of, rate_of
 from xbackend.report.kernel.prices import major_rules
 from xbackend.report.markdown.markup import bullets, escaped, table
 from xbackend.report.predicted import with_band
+from xbackend.report.runs.answer import answer, answer_legend, answer_rows
 from xbackend.report.runs.cases import (
     backends_of,
     by_form,
@@ -28,6 +29,7 @@ from xbackend.report.runs.explain import standing
 from xbackend.report.runs.orderings import family_table
 from xbackend.report.runs.overview import LEGEND, MatrixEntry, entries
 from xbackend.report.runs.predicted import predicted_standing, prediction_legend, prediction_notes
+from xbackend.report.runs.side_by_side import side_by_side
 from xbackend.report.runs.simulated import outcome_text, simulation_notes, tally
 from xbackend.report.runs.stored import StoredRun, incompleteness
 from xbackend.report.text import listed, microseconds, percent, size
@@ -58,6 +60,7 @@ def _run(run: StoredRun, is_alone: bool) -> Iterator[str]:
         yield from _matrix(records, is_linked=is_alone)
     for probe, own in probes.items():
         yield f"## {escaped(probe)}"
+        yield from _side_by_side(own)
         yield from _cells(own)
         yield from _families(own)
         for title, sentences in findings(own).items():
@@ -85,6 +88,15 @@ def _matrix(records: Sequence[Record], is_linked: bool) -> Iterator[str]:
 def _entry(entry: MatrixEntry) -> str:
     failures = f"**{entry.failed} failed**" if entry.failed else ""
     return ", ".join(filter(None, (entry.state, escaped(entry.relative_time), failures))) or "not ranked"
+
+
+def _side_by_side(records: Sequence[Record]) -> Iterator[str]:
+    for found in side_by_side(records):
+        sentences = (*([f"With {found.compilers}:"] if found.compilers else []), *answer(found))
+        yield from map(escaped, filter(None, [" ".join(sentences)]))
+        rows = ([*map(escaped, row)] for row in answer_rows(found))
+        yield table(["", *(each.backend for each in found.sides)], rows)
+        yield escaped(answer_legend(found))
 
 
 def _cells(records: Sequence[Record]) -> Iterator[str]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
+from xbackend.model.frontend import is_frontend
 from xbackend.model.runs.decision import Choice, Correctness, Form
 from xbackend.model.runs.key import format_settings
 from xbackend.model.runs.record import Record
 from xbackend.model.words import count
 from xbackend.report.predicted import with_band
+from xbackend.report.runs.answer import answer, answer_legend, answer_rows, title_of
 from xbackend.report.runs.cases import cases_of, grouped
 from xbackend.report.runs.predicted import (
     difference_sentences,
@@ -18,6 +20,7 @@ from xbackend.report.runs.predicted import (
     prediction_legend,
     prediction_notes,
 )
+from xbackend.report.runs.side_by_side import side_by_side
 from xbackend.report.runs.simulated import simulation_notes
 from xbackend.report.text import graded, hanging, listed, microseconds, plain, span, table_of
 
@@ -30,9 +33,11 @@ _CRITERIA = ("correctness", "shape kept", "dependencies", "registers", "transfor
 
 
 def render_decision(
-    forms: Sequence[Form], choices: Sequence[Choice], records: Sequence[Record]
+    forms: Sequence[Form], choices: Sequence[Choice], every: Sequence[Record]
 ) -> Iterator[RenderableType]:
+    records = [each for each in every if is_frontend(each.key.backend)]
     yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_sweep_summary(records), "dim"))
+    yield from _side_by_side(every)
     is_timed = any(form.time_us for form in forms)
     is_predicted = any(form.predicted for form in forms)
     table = table_of(
@@ -59,7 +64,7 @@ def render_decision(
     centres = [record for record in records if record.predicted]
     for sentence in (*lead_sentences(centres), *difference_sentences(centres)):
         yield hanging(Text("-"), plain(sentence))
-    yield from _failures([record for record in records if record.status.failed])
+    yield from _failures([record for record in every if record.status.failed])
     if _intents_differ(records):
         yield Text("The variants have different intents, and each is graded on its own.", "yellow")
     is_checked = any(
@@ -74,11 +79,24 @@ def render_decision(
     )
     if any(form.correctness.simulated for form in forms):
         yield Text(
-            "Without a launch, the simulator verifies one cell of each form: the centre of its sweep.", "dim"
+            "Without a launch, the simulator verifies only the centre of each form's sweep, and its rivals.",
+            "dim",
         )
     if legend := prediction_legend(records):
         yield plain(legend, "dim")
     yield from (plain(note, "yellow") for note in (*simulation_notes(records), *prediction_notes(records)))
+
+
+def _side_by_side(records: Sequence[Record]) -> Iterator[RenderableType]:
+    for found in side_by_side(records):
+        yield Text()
+        if found.compilers:
+            yield plain(title_of(found), "bold")
+        yield from map(plain, filter(None, [" ".join(answer(found))]))
+        table = table_of("", *(each.backend for each in found.sides))
+        for row in answer_rows(found):
+            table.add_row(*map(plain, row))
+        yield from (table, plain(answer_legend(found), "dim"), Text())
 
 
 def _predicted(form: Form, records: Sequence[Record]) -> str:

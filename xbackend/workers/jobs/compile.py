@@ -26,6 +26,7 @@ from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Provenance, holding
 from xbackend.toolchain.user_code import is_users
 from xbackend.toolchain.uses import Surroundings
+from xbackend.workers.jobs.effort import effort_of, processor_seconds, python_function
 from xbackend.workers.jobs.reads import watched_reads
 from xbackend.workers.messages import Built, CompileJob
 
@@ -43,7 +44,9 @@ def compile_cell(job: CompileJob) -> Built | Failure:
         backend, probe = probe_compiler(key.backend), suite.probe(key.probe)
         source = suite.kernel_source(key.backend, key.probe)
         request = Request(suite.launch(key), key.arch, source, folder, key.options)
+        started_s = processor_seconds()
         builds = backend.compile(request)
+        compile_s = processor_seconds() - started_s
         intent = probe.intent_of(key)
         artifacts = tuple(
             capture(
@@ -68,7 +71,10 @@ def compile_cell(job: CompileJob) -> Built | Failure:
             raise Unsupported(f"the kernel's own launch bounds override the cap; it has {used} registers")
         uses = reads.uses(suite.root, suite.files(key), (*request.read, *request.sought), started_ns)
         sources = (*_own_files(suite, key, request), *_code_files(suite, request, builds, uses.files))
-        provenance = Provenance(uses, surroundings().state_of(uses), _copy_sources(sources, folder))
+        effort = effort_of(
+            key.backend, request.launch, builds, (*sources, *_helpers(suite, uses.files)), compile_s
+        )
+        provenance = Provenance(uses, surroundings().state_of(uses), _copy_sources(sources, folder), effort)
         return artifacts
 
     try:
@@ -111,8 +117,18 @@ def _code_files(suite: Suite, request: Request, builds: Sequence[Build], used: S
     return [path for path in files if is_code(path)]
 
 
+def _helpers(suite: Suite, used: Sequence[str]) -> list[Path]:
+    """The suite's modules that the variant imported, but for the probes', which all backends share."""
+    modules = (Path(file) for file in used if file.endswith(".py"))
+    return [
+        each
+        for each in modules
+        if each.is_file() and each.is_relative_to(suite.root) and each.parent.name != "probes"
+    ]
+
+
 def _defining_file(kernel: Any) -> Path | None:
-    function = getattr(kernel, "py_func", None) or getattr(kernel, "fn", kernel)
+    function = python_function(kernel)
     return Path(function.__code__.co_filename) if inspect.isfunction(function) else None
 
 

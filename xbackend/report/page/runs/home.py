@@ -16,10 +16,12 @@ from xbackend.report.page.runs.contests import Contest, contest, overall, tie_ru
 from xbackend.report.page.runs.names import Names
 from xbackend.report.page.runs.sweeps import sweeps
 from xbackend.report.page.runs.times import rival_times, rooflines
+from xbackend.report.runs.answer import answer, answer_legend, answer_rows, title_of
 from xbackend.report.runs.cases import by_probe, cases_of, common_settings
 from xbackend.report.runs.conditions import caveats, no_gpu_text, roofs_texts, status_text
 from xbackend.report.runs.overview import LEGEND
 from xbackend.report.runs.predicted import leads, prediction_legend, prediction_notes
+from xbackend.report.runs.side_by_side import side_by_side
 from xbackend.report.runs.simulated import simulation_notes
 from xbackend.report.runs.stored import StoredRun, incompleteness
 from xbackend.report.text import listed
@@ -78,6 +80,8 @@ def _summary(run: StoredRun, names: Names) -> Iterator[Data | None]:
     yield blocks.sentences(
         [*caveats(records), *simulation_notes(records), *prediction_notes(records)], "warn"
     )
+    if len(probes) == 1:
+        yield from _side_by_side(records)
     yield blocks.section("Predicted fastest", _leads(records, names))
     failed: list[list[Inline]] = [
         [blocks.link(str(each.key), names.cell(each)), blocks.toned(status_text(each), "bad"), each.cause]
@@ -108,6 +112,16 @@ def _leads(records: Sequence[Record], names: Names) -> Data | None:
     return blocks.table(("probe", "case", "cells", "predicted time", "limited by"), rows)
 
 
+def _side_by_side(records: Sequence[Record]) -> Iterator[Data | None]:
+    for found in side_by_side(records):
+        yield blocks.section(
+            title_of(found),
+            blocks.sentences(answer(found)),
+            blocks.table(("", *(each.backend for each in found.sides)), answer_rows(found)),
+            blocks.paragraph(answer_legend(found), "dim"),
+        )
+
+
 def _add_probe(document: Document, records: Sequence[Record], names: Names, cells: Cells, run: str) -> None:
     probe, top = records[0].key.probe, blocks.link(run, HOME)
     curves = [
@@ -121,6 +135,7 @@ def _add_probe(document: Document, records: Sequence[Record], names: Names, cell
         names.probe(probe),
         probe,
         [
+            *_side_by_side(records),
             blocks.beside(*parts),
             blocks.section("Curves", blocks.beside(*(plot for _, plot in curves), *roofs)),
             shape_map,
