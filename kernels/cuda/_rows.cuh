@@ -6,6 +6,12 @@
 
 constexpr int kWarp = 32, kNaiveThreads = 256;
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+// Never called there, but even a branch that a template discards must name things that exist.
+__device__ void __cluster_barrier_arrive_relaxed(), __cluster_barrier_arrive(), __cluster_barrier_wait();
+__device__ void* __cluster_map_shared_rank(const void*, unsigned);
+#endif
+
 // Each of the first LANES lanes gets their sum, or their maximum.
 template <int LANES>
 __device__ float warp_sum(float value) {
