@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xbackend.suite import Named, Tensor, block_size, cdiv
+from xbackend.suite import Named, Tensor, Unsupported, block_size, cdiv
 
 VECTOR_BYTES, WARP = 16, 32
 NAIVE_THREADS = 256
@@ -17,6 +17,10 @@ class RowTile:
     threads: int
     vectors: int
     blocks: int = 1
+
+    def __post_init__(self) -> None:
+        if self.threads < WARP or self.threads.bit_count() != 1:
+            raise Unsupported(f"its block must be a power of two, of at least {WARP} threads")
 
     @property
     def width(self) -> int:
