@@ -25,6 +25,7 @@ from xbackend.model.code.alignment import LostVectors
 from xbackend.model.code.verdict import Hazard, cite, largest_first
 
 NARROW, _SERIALIZED = "narrow-access", "serialized-wgmma"
+_IGNORED = "'setmaxnreg' ignored"
 COUNTED = ("uncoalesced", "bank-conflict")
 RULES: dict[str, Callable[[Code], Finding | None]] = {
     "fp64": precision.fp64,
@@ -107,8 +108,18 @@ def _reported_spill(origin: str, resources: Resources) -> tuple[Hazard, ...]:
     return (Hazard("spill", message, remedy("spill", origin, causes), 0, ()),)
 
 
+def _with_ignored_request(hazard: Hazard, usage: Usage, origin: str) -> Hazard:
+    """A spill names its cause if the kernel asked for more registers, and ptxas ignored that."""
+    note = next((each for each in usage.notes if _IGNORED in each), None)
+    if hazard.rule != "spill" or note is None:
+        return hazard
+    message = f"{hazard.message}; ptxas {note.split()[0]} ignored setmaxnreg{note.partition(_IGNORED)[2]}"
+    return replace(hazard, message=message, remedy=remedy("spill", origin, ("ignored setmaxnreg",)))
+
+
 def with_ptxas_notes(hazards: tuple[Hazard, ...], usage: Usage, origin: str) -> tuple[Hazard, ...]:
     """The hazards, corrected by ptxas's report: in the code, a source's own waits look serialized too."""
+    hazards = tuple(_with_ignored_request(each, usage, origin) for each in hazards)
     others = tuple(each for each in hazards if each.rule != _SERIALIZED)
     note = next((each for each in usage.notes if "are serialized" in each), None)
     if note is None:

@@ -6,7 +6,7 @@ from xbackend.analysis.addresses.banks import conflict_degree
 from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.flow.cfg import NaturalLoop
-from xbackend.analysis.timing.warp import ISSUE, TENSOR_PIPE, TENSOR_RESULT, Trip, WarpStep, steady_trip
+from xbackend.analysis.timing.warp import BANKS, ISSUE, TENSOR_PIPE, TENSOR_RESULT, Trip, WarpStep, steady_trip
 from xbackend.isa.instruction import Family, Instruction, Space, Transfer
 from xbackend.isa.sass.control import decode_control
 from xbackend.isa.sass.costs import least_interval, least_latency, use_of
@@ -65,7 +65,15 @@ def predict(code: Code, loop: NaturalLoop, calibration: Calibration | None) -> P
         parts=parts,
         critical=tuple(site_of(body[index]) for index in critical[:_CRITICAL_SITES]),
         calibrated_on=calibration.gpu if calibration else "",
+        bank_cycles=_bank_cycles(steps, body, calibration) if why_bound and calibration else 0.0,
     )
+
+
+def _bank_cycles(steps: Sequence[WarpStep], body: Sequence[Instruction], calibration: Calibration) -> float:
+    """A trip's waits for the register banks. Other warps cannot hide them, as they hide its other waits."""
+    if 2 * sum(each.op.opcode == "FFMA" for each in body) < len(body):
+        return 0.0
+    return float(steady_trip(steps, calibration).parts[BANKS])
 
 
 def least_trip(

@@ -11,6 +11,8 @@ REMEDIES = {
     "with a smaller tile or less unrolling",
     "spill: full block": "the block has all of the registers: keep fewer values live, "
     "or launch and bound it with fewer threads",
+    "spill: ignored setmaxnreg": "let setmaxnreg take effect: give the kernel __launch_bounds__(threads, 1), "
+    "inline its calls, and build it without -rdc and -G",
     "local-array": "index it with constants (#pragma unroll), select with comparisons, or use shared memory",
     "parameter-copy": "declare the parameter const __grid_constant__, "
     "so that its address can be taken in place",

@@ -10,6 +10,8 @@ REMEDIES = {
     "keep fewer values live, with a smaller tile a thread",
     "spill: full block": "the block has all of the registers: keep fewer values live, "
     "or launch and bound it with fewer threads",
+    "spill: ignored setmaxnreg": "let setmaxnreg take effect: pass lto=True and launch_bounds=(threads, 1) "
+    "to cuda.jit, and no debug=True",
     "local-array": "index cuda.local.array with constants, or use cuda.shared.array",
     "parameter-copy": "index a tuple argument with constants, or pass a cuda.to_device array",
     "fenced-atomic": "drop the cuda.threadfence() before the atomic",

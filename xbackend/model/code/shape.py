@@ -42,6 +42,8 @@ class Prediction:
     critical: tuple[Citation, ...] = ()
     # The GPU that the latencies were measured on.
     calibrated_on: str = ""
+    # What the register banks are predicted to add to a lower bound, if the loop is mostly FFMAs.
+    bank_cycles: float = 0.0
 
 
 @dataclass(frozen=True)

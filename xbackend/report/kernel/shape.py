@@ -19,6 +19,7 @@ _PATTERNS = {
     Pattern.GATHER: "at loaded indices",
     Pattern.UNKNOWN: "lane stride unknown",
 }
+_NOTABLE_BANK_SHARE = 0.02
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -107,7 +108,9 @@ def _cycles(prediction: Prediction) -> str:
     if prediction.why_bound:
         # The tensor cores' peak limits a whole launch too, where other parts are only this warp's.
         limit = f", limited by {prediction.limiter}" if prediction.limiter.startswith("tensor") else ""
-        return f"at least {trip}{limit}, a lower bound since {prediction.why_bound} ({parts})"
+        banks = prediction.bank_cycles
+        more = f"; register banks add ~{banks:g}" if banks >= _NOTABLE_BANK_SHARE * prediction.cycles else ""
+        return f"at least {trip}{limit}, a lower bound since {prediction.why_bound} ({parts}){more}"
     return f"predicted {trip}, limited by {prediction.limiter} ({parts})"
 
 
