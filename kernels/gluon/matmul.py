@@ -1,318 +1,171 @@
-"""The Hopper kernels of cuda/_matmul_hopper.cuh. Without tensor maps, Gluon would only repeat Triton's."""
+"""The kernels of cuda/matmul.cu. `shared` to `tensor` are one kernel in other layouts."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.nvidia import hopper
-from triton.experimental.gluon.language.nvidia.hopper import mbarrier
-from triton.experimental.gluon.language.nvidia.hopper import tma as boxes
+from triton.experimental.gluon.language.nvidia.ampere import async_copy, mma_v2
 
-from xbackend.suite import Launch, Named, PerSM, Tensor, TensorMap
+from xbackend.suite import Launch, Named, Unsupported
 
-ROWS, COLUMNS, DEPTH, STAGES = (gl.constexpr(each) for each in (128, 256, 64, 4))
-# A warpgroup's rows, and the columns of a box of C.
-GROUP_ROWS, BOX_COLUMNS = gl.constexpr(64), gl.constexpr(64)
-BAND = gl.constexpr(16)
-# Triton 3.6 has the longer names.
-load_box = getattr(boxes, "async_load", boxes.async_copy_global_to_shared)
-store_box = getattr(boxes, "async_store", boxes.async_copy_shared_to_global)
+from . import _matmul_hopper as hopper
+from ._layouts import indices
+
+tma, specialized = hopper.tma, hopper.specialized
+persistent, overlapped = hopper.persistent, hopper.overlapped
+# Triton 3.6 has the longer name.
+copy_later = getattr(async_copy, "async_load", async_copy.async_copy_global_to_shared)
 
 
 @gluon.jit
-def _corner(tile: gl.tensor, M: gl.constexpr, N: gl.constexpr) -> Any:
-    """Tiles go down bands of rows, and the bands snake. The tiles in flight then share their inputs in L2."""
-    across: gl.constexpr = N // COLUMNS
-    band, inside = tile // (BAND * across), tile % (BAND * across)
-    height = gl.minimum(BAND, M // ROWS - band * BAND) if M // ROWS % BAND else BAND
-    right = inside // height
-    return (band * BAND + inside % height) * ROWS, gl.where(
-        band % 2 == 1, across - 1 - right, right
-    ) * COLUMNS
-
-
-# Masks and not remainders, which would provide for negative numbers.
-@gluon.jit
-def _stage(turn: gl.tensor) -> Any:
-    return turn & (STAGES - 1)
+def matmul_naive(a: gl.tensor, b: gl.tensor, c: gl.tensor, N: gl.constexpr, K: gl.constexpr) -> None:
+    row, columns = gl.program_id(1), gl.program_id(0) * 256 + indices(256)
+    total = gl.full_like(columns, 0, dtype=gl.float32)
+    a_item, b_row = a + row * K, b + columns
+    for _ in range(K // 16):
+        for _term in gl.static_range(16):
+            total += gl.load(a_item).to(gl.float32) * gl.load(b_row).to(gl.float32)
+            a_item += 1
+            b_row += N
+    gl.store(c + row * N + columns, total)
 
 
 @gluon.jit
-def _parity(turn: gl.tensor) -> Any:
-    return (turn & STAGES) // STAGES
+def _offsets(ROWS: gl.constexpr, COLUMNS: gl.constexpr, STRIDE: gl.constexpr, LAYOUT: gl.constexpr) -> Any:
+    rows, columns = (
+        gl.arange(0, ROWS, gl.SliceLayout(1, LAYOUT)),
+        gl.arange(0, COLUMNS, gl.SliceLayout(0, LAYOUT)),
+    )
+    return rows[:, None] * STRIDE + columns[None, :]
 
 
 @gluon.jit
-def _barriers(ARRIVALS: gl.constexpr) -> Any:
-    barriers = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
-    for stage in gl.static_range(STAGES):
-        mbarrier.init(barriers.index(stage), count=ARRIVALS)
-    return barriers
-
-
-@gluon.jit
-def _ring(a_map: boxes.tensor_descriptor, b_map: boxes.tensor_descriptor) -> Any:
-    """The stages of A and of B, and the barriers that tell when each is full."""
-    a = gl.allocate_shared_memory(gl.float16, [STAGES, ROWS, DEPTH], a_map.layout)
-    b = gl.allocate_shared_memory(gl.float16, [STAGES, DEPTH, COLUMNS], b_map.layout)
-    return a, b, _barriers(1)
-
-
-@gluon.jit
-def _fetch(
-    ring: gl.tuple,
-    turn: gl.tensor,
-    a_map: boxes.tensor_descriptor,
-    b_map: boxes.tensor_descriptor,
-    top: gl.tensor,
-    left: gl.tensor,
-    k: gl.tensor,
-    wanted: gl.tensor,
-) -> None:
-    a, b, full = ring
-    stage = _stage(turn)
-    mbarrier.expect(full.index(stage), 2 * DEPTH * (ROWS + COLUMNS), wanted)
-    load_box(a_map, [top, k], full.index(stage), a.index(stage), wanted)
-    load_box(b_map, [k, left], full.index(stage), b.index(stage), wanted)
-
-
-@gluon.jit
-def _zeros(HEIGHT: gl.constexpr) -> Any:
-    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [HEIGHT // 16, 1], [16, COLUMNS, 16])
-    return gl.zeros((HEIGHT, COLUMNS), gl.float32, layout)
-
-
-@gluon.jit
-def _multiply(
-    ring: gl.tuple, turn: gl.tensor, sums: gl.tensor, adds: gl.tensor, FIRST_ROW: gl.constexpr
-) -> Any:
-    """Start a step's products, and return once those of the step before are done."""
-    a, b, full = ring
-    stage = _stage(turn)
-    mbarrier.wait(full.index(stage), _parity(turn))
-    own_rows = a.index(stage).slice(FIRST_ROW, sums.shape[0])
-    sums = hopper.warpgroup_mma(own_rows, b.index(stage), sums, use_acc=adds, is_async=True)
-    return hopper.warpgroup_mma_wait(1, (sums,))
-
-
-@gluon.jit
-def _finished(sums: gl.tensor) -> Any:
-    return hopper.warpgroup_mma_wait(0, (sums,)).to(gl.float16)
-
-
-@gluon.jit
-def _store(c: gl.tensor, top: gl.tensor, left: gl.tensor, results: gl.tensor, N: gl.constexpr) -> None:
-    rows = top + gl.arange(0, results.shape[0], gl.SliceLayout(1, results.type.layout))
-    columns = left + gl.arange(0, COLUMNS, gl.SliceLayout(0, results.type.layout))
-    gl.store(c + rows[:, None] * N + columns[None, :], results)
-
-
-@gluon.jit
-def matmul_tma(
-    a_map: boxes.tensor_descriptor,
-    b_map: boxes.tensor_descriptor,
-    c: gl.tensor,
-    M: gl.constexpr,
-    N: gl.constexpr,
-    K: gl.constexpr,
-) -> None:
-    ring, sums = _ring(a_map, b_map), _zeros(ROWS)
-    top, left = _corner(gl.program_id(0), M, N)
-    for first in gl.static_range(STAGES - 1):
-        _fetch(ring, first, a_map, b_map, top, left, first * DEPTH, first * DEPTH < K)
-    for step in range(K // DEPTH):
-        sums = _multiply(ring, step, sums, True, 0)
-        # Gluon puts a barrier of the whole block before this, so the stage is free.
-        ahead = step + STAGES - 1
-        _fetch(ring, ahead, a_map, b_map, top, left, ahead * DEPTH, ahead * DEPTH < K)
-    _store(c, top, left, _finished(sums), N)
-
-
-@gluon.jit
-def _produce(
-    ring: gl.tuple,
-    empty: gl.shared_memory_descriptor,
-    a_map: boxes.tensor_descriptor,
-    b_map: boxes.tensor_descriptor,
-    M: gl.constexpr,
-    N: gl.constexpr,
-    K: gl.constexpr,
-) -> None:
-    turn = 0
-    for tile in range(gl.program_id(0), M // ROWS * (N // COLUMNS), gl.num_programs(0)):
-        top, left = _corner(tile, M, N)
-        for k in range(0, K, DEPTH):
-            mbarrier.wait(empty.index(_stage(turn)), _parity(turn) ^ 1)
-            _fetch(ring, turn, a_map, b_map, top, left, k, True)
-            turn += 1
-
-
-@gluon.jit
-def _step(
-    ring: gl.tuple,
-    empty: gl.shared_memory_descriptor,
-    turn: gl.tensor,
-    step: gl.tensor,
-    sums: gl.tensor,
-    FIRST_ROW: gl.constexpr,
-) -> Any:
-    """One step of the tile that starts at `turn`."""
-    sums = _multiply(ring, turn + step, sums, step > 0, FIRST_ROW)
-    mbarrier.arrive(empty.index(_stage(turn + step - 1)), pred=step > 0)
-    return sums
-
-
-@gluon.jit
-def _consume_and_store(
-    ring: gl.tuple,
-    empty: gl.shared_memory_descriptor,
-    c: gl.tensor,
-    M: gl.constexpr,
-    N: gl.constexpr,
-    K: gl.constexpr,
-    FIRST_ROW: gl.constexpr,
-) -> None:
-    turn, sums = 0, _zeros(GROUP_ROWS)
-    for tile in range(gl.program_id(0), M // ROWS * (N // COLUMNS), gl.num_programs(0)):
-        top, left = _corner(tile, M, N)
-        for step in range(K // DEPTH):
-            sums = _step(ring, empty, turn, step, sums, FIRST_ROW)
-        sums = hopper.warpgroup_mma_wait(0, (sums,))
-        turn += K // DEPTH
-        mbarrier.arrive(empty.index(_stage(turn - 1)))
-        _store(c, top + FIRST_ROW, left, sums.to(gl.float16), N)
-
-
-@gluon.jit
-def _halves(x: gl.tensor) -> Any:
-    return x.reshape(x.shape[0], 2, x.shape[1] // 2).permute(0, 2, 1).split()
-
-
-@gluon.jit
-def _in_boxes(sums: gl.tensor) -> Any:
-    # After `.to`, ptxas would convert only once the sums are in use again, and so serialise the products.
-    results = gl.inline_asm_elementwise("cvt.rn.f16x2.f32 $0, $2, $1;", "=r,r,r", [sums], gl.float16, True, 2)
-    left, right = _halves(results)
-    return _halves(left) + _halves(right)
-
-
-@gluon.jit
-def _send(
-    c_map: boxes.tensor_descriptor,
-    buffers: gl.shared_memory_descriptor,
-    results: gl.tuple,
-    top: gl.tensor,
-    left: gl.tensor,
-    BOX: gl.constexpr,
-) -> None:
-    buffer = buffers.index(BOX % 2)
-    boxes.store_wait(1)
-    buffer.store(results[BOX])
-    hopper.fence_async_shared()
-    store_box(c_map, [top, left + BOX * BOX_COLUMNS], buffer)
-
-
-@gluon.jit
-def _consume_and_send(
-    ring: gl.tuple,
-    empty: gl.shared_memory_descriptor,
-    c_map: boxes.tensor_descriptor,
-    M: gl.constexpr,
-    N: gl.constexpr,
-    K: gl.constexpr,
-    FIRST_ROW: gl.constexpr,
-) -> None:
-    """A tile's results wait in registers, as halves, and leave by TMA in between the next tile's steps."""
-    count: gl.constexpr = COLUMNS // BOX_COLUMNS
-    gap: gl.constexpr = K // DEPTH // count
-    buffers = gl.allocate_shared_memory(gl.float16, [2, GROUP_ROWS, BOX_COLUMNS], c_map.layout)
-    turn, top, left, sums = 0, 0, 0, _zeros(GROUP_ROWS)
-    results = _in_boxes(sums)
-    for tile in range(gl.program_id(0), M // ROWS * (N // COLUMNS), gl.num_programs(0)):
-        for step in range(K // DEPTH):
-            sums = _step(ring, empty, turn, step, sums, FIRST_ROW)
-            for box in gl.static_range(count):
-                if turn > 0 and step == box * gap:
-                    _send(c_map, buffers, results, top + FIRST_ROW, left, box)
-        top, left = _corner(tile, M, N)
-        sums = hopper.warpgroup_mma_wait(0, (sums,))
-        turn += K // DEPTH
-        mbarrier.arrive(empty.index(_stage(turn - 1)))
-        results = _in_boxes(sums)
-    for box in gl.static_range(count):
-        _send(c_map, buffers, results, top + FIRST_ROW, left, box)
-    boxes.store_wait(0)
-
-
-@gluon.jit
-def _consume(
-    ring: gl.tuple,
-    empty: gl.shared_memory_descriptor,
-    c: gl.tensor,
-    M: gl.constexpr,
-    N: gl.constexpr,
-    K: gl.constexpr,
-    FIRST_ROW: gl.constexpr,
-    SENDS: gl.constexpr,
-) -> None:
-    if SENDS:
-        _consume_and_send(ring, empty, c, M, N, K, FIRST_ROW)
+def _multiply(a: gl.shared_memory_descriptor, b: gl.shared_memory_descriptor, sums: gl.tensor) -> Any:
+    layout: gl.constexpr = sums.type.layout
+    if a.dtype == gl.float16:
+        return mma_v2(
+            a.load(gl.DotOperandLayout(0, layout, 2)), b.load(gl.DotOperandLayout(1, layout, 2)), sums
+        )
     else:
-        _consume_and_store(ring, empty, c, M, N, K, FIRST_ROW)
+        return gl.dot_fma(
+            a.load(gl.DotOperandLayout(0, layout, 0)), b.load(gl.DotOperandLayout(1, layout, 0)), sums
+        )
 
 
 @gluon.jit
-def matmul_specialized(
-    a_map: boxes.tensor_descriptor,
-    b_map: boxes.tensor_descriptor,
+def matmul_tiled(
+    a: gl.tensor,
+    b: gl.tensor,
     c: gl.tensor,
-    M: gl.constexpr,
     N: gl.constexpr,
     K: gl.constexpr,
-    SENDS: gl.constexpr,
+    ROWS: gl.constexpr,
+    COLUMNS: gl.constexpr,
+    DEPTH: gl.constexpr,
+    STAGES: gl.constexpr,
+    A_COPIED: gl.constexpr,
+    B_COPIED: gl.constexpr,
+    A_SHARED: gl.constexpr,
+    B_SHARED: gl.constexpr,
+    SUMS: gl.constexpr,
 ) -> None:
-    ring, empty = _ring(a_map, b_map), _barriers(2)
-    # The kernel's own four warps take the first role. The others are added, with these warps and registers.
-    gl.warp_specialize(
-        [
-            (_consume, (ring, empty, c, M, N, K, gl.constexpr(0), SENDS)),
-            (_consume, (ring, empty, c, M, N, K, GROUP_ROWS, SENDS)),
-            (_produce, (ring, empty, a_map, b_map, M, N, K)),
-        ],
-        [4, 1],
-        [232, 40],
-    )
+    dtype: gl.constexpr = a.dtype.element_ty
+    a_tiles = gl.allocate_shared_memory(dtype, [STAGES, ROWS, DEPTH], A_SHARED)
+    b_tiles = gl.allocate_shared_memory(dtype, [STAGES, DEPTH, COLUMNS], B_SHARED)
+    top, left = gl.program_id(1) * ROWS, gl.program_id(0) * COLUMNS
+    a_tile = a + top * K + _offsets(ROWS, DEPTH, K, A_COPIED)
+    b_tile = b + left + _offsets(DEPTH, COLUMNS, N, B_COPIED)
+    sums = gl.zeros((ROWS, COLUMNS), gl.float32, SUMS)
+    # The copies run STAGES - 1 steps ahead. Gluon places the barriers.
+    for ahead in range(K // DEPTH + STAGES - 1):
+        if STAGES == 1:
+            a_tiles.index(0).store(gl.load(a_tile + ahead * DEPTH))
+            b_tiles.index(0).store(gl.load(b_tile + ahead * DEPTH * N))
+        else:
+            async_copy.wait_group(STAGES - 2)
+            if ahead < K // DEPTH:
+                copy_later(a_tiles.index(ahead % STAGES), a_tile + ahead * DEPTH)
+                copy_later(b_tiles.index(ahead % STAGES), b_tile + ahead * DEPTH * N)
+            async_copy.commit_group()
+        if ahead >= STAGES - 1:
+            stage = (ahead + 1) % STAGES
+            sums = _multiply(a_tiles.index(stage), b_tiles.index(stage), sums)
+    # Adding zero copies a sum. Stored as it is, it would be tied to a register of the wrong bank.
+    results = sums.to(dtype) if dtype == gl.float16 else sums + 0
+    stored: gl.constexpr = B_COPIED if dtype == gl.float16 else SUMS
+    gl.store(c + top * N + left + _offsets(ROWS, COLUMNS, N, stored), gl.convert_layout(results, stored))
 
 
-def _launch(
-    kernel: Any, p: Named, t: Named, c: Tensor | TensorMap, grid: int | PerSM, block: int, **constants: Any
+class Layouts(NamedTuple):
+    """Which thread copies each element of a tile, where it lies in shared memory, and which thread sums."""
+
+    a_copied: Any
+    b_copied: Any
+    a_shared: Any
+    b_shared: Any
+    sums: Any
+
+
+_ROW_MAJOR = gl.SwizzledSharedLayout(1, 1, 1, [1, 0])
+# A warp is 4 x 8 threads, and each has squares of 4 x 4 sums.
+_SQUARES = gl.BlockedLayout([4, 4], [4, 8], [2, 2], [1, 0])
+
+
+def _rows_of(threads: int, elements: int, warps: int = 4) -> Any:
+    """A layout in which so many threads share a row, with so many adjacent elements each."""
+    return gl.BlockedLayout([1, elements], [32 // threads, threads], [warps, 1], [1, 0])
+
+
+def _tiled(
+    p: Named, t: Named, tile: tuple[int, int, int], stages: int, layouts: Layouts, block: int = 128
 ) -> Launch:
-    return Launch(
-        kernel,
-        (TensorMap(t.a, (128, 64), swizzle_bytes=128), TensorMap(t.b, (64, 256), swizzle_bytes=128), c),
-        grid=grid,
-        block=block,
-        constants={"M": p.m, "N": p.n, "K": p.k, **constants},
-        targets=("sm_90a",),
+    rows, columns, depth = tile
+    sizes = {"N": p.n, "K": p.k, "ROWS": rows, "COLUMNS": columns, "DEPTH": depth}
+    constants = {
+        **sizes,
+        "STAGES": stages,
+        **{name.upper(): layout for name, layout in layouts._asdict().items()},
+    }
+    return Launch(matmul_tiled, (t.a, t.b, t.c), (p.n // columns, p.m // rows), block, constants)
+
+
+def naive(p: Named, t: Named) -> Launch:
+    return Launch(matmul_naive, (t.a, t.b, t.c), (p.n // 256, p.m), block=256, constants={"N": p.n, "K": p.k})
+
+
+def shared(p: Named, t: Named) -> Launch:
+    one = _rows_of(32, 1, warps=32)
+    return _tiled(p, t, (32, 32, 32), 1, Layouts(one, one, _ROW_MAJOR, _ROW_MAJOR, one), block=1024)
+
+
+def registers(p: Named, t: Named, stages: int = 1) -> Launch:
+    every_eighth_row = gl.BlockedLayout([1, 4], [4, 8], [2, 2], [1, 0])
+    a_shared = gl.SwizzledSharedLayout(4, 2, 2, [1, 0])
+    return _tiled(
+        p,
+        t,
+        (64, 128, 16),
+        stages,
+        Layouts(_rows_of(4, 4), _rows_of(32, 4), a_shared, _ROW_MAJOR, every_eighth_row),
     )
 
 
-def _tiles(p: Named) -> int:
-    return p.m // 128 * (p.n // 256)
+def pipelined(p: Named, t: Named) -> Launch:
+    return registers(p, t, stages=2)
 
 
-def tma(p: Named, t: Named) -> Launch:
-    return _launch(matmul_tma, p, t, t.c, _tiles(p), block=256)
+def wide(p: Named, t: Named) -> Launch:
+    transposed = gl.SwizzledSharedLayout(4, 1, 8, [0, 1])
+    return _tiled(
+        p, t, (128, 128, 16), 2, Layouts(_rows_of(8, 1), _rows_of(32, 4), transposed, _ROW_MAJOR, _SQUARES)
+    )
 
 
-def specialized(p: Named, t: Named) -> Launch:
-    return _launch(matmul_specialized, p, t, t.c, _tiles(p), block=128, SENDS=False)
+def tensor(p: Named, t: Named) -> Launch:
+    a_shared, b_shared = gl.SwizzledSharedLayout(8, 2, 4, [1, 0]), gl.SwizzledSharedLayout(8, 1, 8, [1, 0])
+    sums = gl.NVMMADistributedLayout([2, 0], [2, 2], [16, 8])
+    return _tiled(p, t, (128, 128, 32), 3, Layouts(_rows_of(4, 8), _rows_of(16, 8), a_shared, b_shared, sums))
 
 
-def persistent(p: Named, t: Named) -> Launch:
-    return _launch(matmul_specialized, p, t, t.c, PerSM(1, _tiles(p)), block=128, SENDS=False)
-
-
-def overlapped(p: Named, t: Named) -> Launch:
-    c = TensorMap(t.c, (64, 64), swizzle_bytes=128)
-    return _launch(matmul_specialized, p, t, c, PerSM(1, _tiles(p)), block=128, SENDS=True)
+def clustered(p: Named, t: Named) -> Launch:
+    raise Unsupported("the ladder is written for Triton 3.6 and later, and Gluon has no multicast in 3.6")

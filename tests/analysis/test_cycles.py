@@ -18,6 +18,7 @@ from xbackend.analysis.timing.warp import steady_trip
 from xbackend.measure.calibration_loops import calibration_bodies, ring_bodies
 from xbackend.measure.loops import build_loops
 from xbackend.model.code.calibration import Calibration, Cost
+from xbackend.report.kernel.shape import _cycles
 from xbackend.toolchain.calibrations import calibration_for, save_calibration
 from xbackend.toolchain.versions import versions
 
@@ -164,6 +165,19 @@ def test_a_bank_conflict_costs_its_passes(shift, extra):
 def test_a_bound_is_called_one(lines, calibration, why, cycles):
     found = predicted(lines, calibration)
     assert (why in found.why_bound, found.cycles) == (True, cycles), found
+
+
+@pytest.mark.parametrize(
+    ("factors", "added"),
+    # The sums are even. Two even factors make three reads of one bank, and a cached one leaves one of each.
+    [("R2, R4", 2), ("R3.reuse, R5", 0)],
+)
+def test_a_bound_on_a_product_says_what_the_banks_add(factors, added):
+    products = [f"1 FFMA R{total}, {factors}, R{total}" for total in range(10, 138, 2)]
+    found = predicted(["1 BAR.SYNC 0x0", *products])
+    assert (found.cycles, found.bank_cycles) == (66, pytest.approx(64 * added, abs=3))
+    assert ("register banks add ~" in _cycles(found)) == bool(added)
+    assert predicted(products).bank_cycles == 0
 
 
 INSTRUCTIONS = st.sampled_from(

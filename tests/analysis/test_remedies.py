@@ -160,3 +160,34 @@ def test_runs_that_triton_cannot_see(dtype, run):
         for hint in (False, True)
     )
     assert hazard.rule == "narrow-access" and "tl.max_contiguous" in hazard.remedy and cured == ()
+
+
+ROLES = r"""
+extern "C" __global__ void __launch_bounds__(384, 1) roles(float* y, int trips) {
+  if (threadIdx.x >= 256) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    return;
+  }
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+  float held[190];
+#pragma unroll
+  for (int i = 0; i < 190; ++i) held[i] = y[256 * i + threadIdx.x];
+#pragma unroll 1
+  for (int trip = 0; trip < trips; ++trip) {
+#pragma unroll
+    for (int i = 0; i < 190; ++i) held[i] = held[i] * held[(i + 1) % 190] + 1;
+  }
+#pragma unroll
+  for (int i = 0; i < 190; ++i) y[256 * i + threadIdx.x] = held[i];
+}
+"""
+
+
+@pytest.mark.exhaustive
+def test_a_spill_names_the_setmaxnreg_that_ptxas_ignored():
+    (spill,), cured = (
+        xbackend.inspect(ROLES, name="roles", arch="sm_90a", flags=flags).kernel.hazards
+        for flags in ("-rdc=true", "")
+    )
+    assert (spill.rule, cured) == ("spill", ())
+    assert "ignored setmaxnreg" in spill.message and "without -rdc" in spill.remedy

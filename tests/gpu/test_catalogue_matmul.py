@@ -9,9 +9,9 @@ pytestmark = pytest.mark.gpu
     ("variants", "sizes", "cells"),
     [
         # Three different sizes, a band of tiles that is not full, and stages that wrap around.
-        ((), {"m": 768, "n": 512, "k": 320}, 42),
+        ((), {"m": 768, "n": 512, "k": 320}, 49),
         # Fewer steps than stages.
-        ("tensor,tma,specialized,persistent,overlapped,clustered", {"m": 256, "n": 256, "k": 64}, 22),
+        ("tensor,tma,specialized,persistent,overlapped,clustered", {"m": 256, "n": 256, "k": 64}, 23),
         # More tiles than multiprocessors, in two bands.
         ("persistent,overlapped,clustered", {"m": 2304, "n": 4096, "k": 192}, 11),
     ],

@@ -95,6 +95,8 @@ CELLS = {
     "triton/wide": {"LDGSTS"},
     "triton/specialized": {*HOPPER, "USETMAXREG", "UTMASTG"},
     "triton/overlapped": {*HOPPER, "UTMASTG"},
+    "gluon/wide": {"LDGSTS"},
+    "gluon/persistent": {*HOPPER, "USETMAXREG"},
     "gluon/overlapped": {*HOPPER, "USETMAXREG", "UTMASTG"},
     "numba/pipelined": {"LDGSTS"},
     "numba/tensor": {"LDGSTS", "HMMA", "LDSM"},

@@ -106,8 +106,8 @@ class TensorMap:
             return (
                 f"a tensor of 1 to {_MOST_MAP_RANK} axes that is not empty, and its shape is {tensor.shape}"
             )
-        if len(self.box) != rank or min(self.box) < 1:
-            return f"a box with a positive size for each of its {rank} axes, not {self.box}"
+        if not isinstance(self.box, tuple) or len(self.box) != rank or min(self.box) < 1:
+            return f"a box that is a tuple with a positive size for each of its {rank} axes, not {self.box}"
         lengths = {
             "the tensor's offset": tensor.offset_bytes,
             "a row of the tensor": tensor.shape[-1] * tensor.item_bytes if rank > 1 else 0,

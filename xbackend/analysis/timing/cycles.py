@@ -6,7 +6,15 @@ from xbackend.analysis.addresses.banks import conflict_degree
 from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
 from xbackend.analysis.flow.cfg import NaturalLoop
-from xbackend.analysis.timing.warp import BANKS, ISSUE, TENSOR_PIPE, TENSOR_RESULT, Trip, WarpStep, steady_trip
+from xbackend.analysis.timing.warp import (
+    BANKS,
+    ISSUE,
+    TENSOR_PIPE,
+    TENSOR_RESULT,
+    Trip,
+    WarpStep,
+    steady_trip,
+)
 from xbackend.isa.instruction import Family, Instruction, Space, Transfer
 from xbackend.isa.sass.control import decode_control
 from xbackend.isa.sass.costs import least_interval, least_latency, use_of
