@@ -23,7 +23,8 @@ _BLOCKS_PER_SM = 2
 def histogram_naive(x: Any, counts: Any) -> None:
     i = cuda.grid(1)
     if i < x.size:
-        cuda.atomic.add(counts, x[i], 1)
+        # numba-cuda-mlir, which compiles these kernels too, would take a bare byte as signed.
+        cuda.atomic.add(counts, uint32(x[i]), 1)
 
 
 @cuda.jit
@@ -37,11 +38,11 @@ def histogram_privatized(x: Any, counts: Any) -> None:
     # check each for Python's negative wrap-around.
     tile, tiles = uint32(cuda.blockIdx.x), uint32(x.size // BINS)
     while tile < tiles:
-        cuda.atomic.add(bins, x[uint64(tile * BINS + thread)], uint32(1))
+        cuda.atomic.add(bins, uint32(x[uint64(tile * BINS + thread)]), uint32(1))
         tile = uint32(tile + cuda.gridDim.x)
     last = tiles * BINS + thread
     if cuda.blockIdx.x == 0 and last < x.size:
-        cuda.atomic.add(bins, x[uint64(last)], uint32(1))
+        cuda.atomic.add(bins, uint32(x[uint64(last)]), uint32(1))
     cuda.syncthreads()
     cuda.atomic.add(counts, thread, int64(bins[thread]))
 

@@ -12,7 +12,7 @@ from xbackend.frontends.stand_in import Launched, StandInGpu, first_fault, stand
 from xbackend.model.frontend import frontend_of_type
 
 _NOTHING_LAUNCHED = (
-    "launched no kernel that can be followed: those of Triton, Numba, torch.compile and your own CUDA "
+    "launched no kernel that can be followed: those of the frontends, torch.compile and your own CUDA "
     "libraries can, while torch's own operators run on the CPU as they are. For a torch function, "
     "use xbackend.fusion or xbackend.compare"
 )

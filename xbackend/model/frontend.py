@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 
 from xbackend.errors import UsageError, unknown_choice
 from xbackend.model.typed import whole_number
@@ -98,7 +99,7 @@ class Frontend:
     main_versions: tuple[str, ...] = ()
     # Its compiler's top-level modules. Their kernel objects and their errors are this frontend's.
     modules: tuple[str, ...] = ()
-    # Where it shares those modules with another frontend: whether a kernel object is its own.
+    # Whether a kernel is its own, if the class does not tell: it is another frontend's, or a plain function.
     claims: Callable[[object], bool] | None = None
     # Modules that work only after `user_kernels` has been imported.
     patched_modules: tuple[str, ...] = ()
@@ -123,6 +124,8 @@ class Frontend:
     remedies: Mapping[str, str] = field(default_factory=dict)
     # By a symptom in Nsight Compute's counters: what the general remedy is called in this frontend.
     symptom_hints: Mapping[str, str] = field(default_factory=dict)
+    # If it mangles its kernels' names in its own way: a regular expression whose first group is the name.
+    name_pattern: str = ""
     # How sure it is that a kernel is its own: 0 for not at all. The highest number wins.
     recognise: Callable[[Clues], int] = lambda clues: 0
 
@@ -199,7 +202,7 @@ def frontend_of_type(kind: type) -> Frontend | None:
 
 def frontend_of_kernel(kernel: object) -> Frontend | None:
     """The frontend in which a kernel object is written."""
-    if not (compiler := frontend_of_type(type(kernel))):
+    if not ((compiler := frontend_of_type(type(kernel))) or isinstance(kernel, FunctionType)):
         return None
     return next((each for each in frontends().values() if each.claims and each.claims(kernel)), compiler)
 

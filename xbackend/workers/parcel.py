@@ -16,7 +16,7 @@ import torch
 
 from xbackend.frontends.base import import_compiler, kernel_compiler
 from xbackend.frontends.inductor import private
-from xbackend.model.frontend import frontend_of_type, frontends
+from xbackend.model.frontend import frontend_of_kernel, frontends
 from xbackend.toolchain.user_code import is_users
 
 
@@ -28,7 +28,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             _check_operators(set(value.co_names))
             # cloudpickle may drop the file's name, which Triton and every source line depend on.
             return marshal.loads, (marshal.dumps(value),)
-        if (frontend := frontend_of_type(type(value))) and (
+        if (frontend := frontend_of_kernel(value)) and (
             reduced := kernel_compiler(frontend.name).reduce(value)
         ):
             return reduced

@@ -18,6 +18,8 @@ from xbackend.simulating.configuration import Configuration
 Launch = Callable[[int, Configuration, int], None]
 
 _NOT_SUPPORTED = 801
+# A launch's attributes, by their numbers.
+_COOPERATIVE, _CLUSTER = 2, 4
 _OF_THE_GPU = re.compile(r"(?:cuda|cu|cublas|cudnn)[A-Z]\w*")
 _WITHOUT_GPU = ("cudaGetErrorString", "cudaGetErrorName", "cudaRuntimeGetVersion")
 _VARIANT = re.compile(r"_(?:ptsz|ptds)$")
@@ -33,6 +35,29 @@ class _Sizes(ctypes.Structure):
     @property
     def triple(self) -> tuple[int, int, int]:
         return self.x, self.y, self.z
+
+
+class _Attribute(ctypes.Structure):
+    _fields_ = (("kind", c_int), ("padding", c_int), ("value", c_uint * 16))
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid", _Sizes),
+        ("block", _Sizes),
+        ("shared_bytes", c_size_t),
+        ("stream", c_void_p),
+        ("attributes", POINTER(_Attribute)),
+        ("count", c_uint),
+    )
+
+    @property
+    def configuration(self) -> Configuration:
+        given = {each.kind: tuple(each.value[:3]) for each in self.attributes[: self.count]}
+        cooperative = bool(given.get(_COOPERATIVE, (0,))[0])
+        return Configuration(
+            self.grid.triple, self.block.triple, self.shared_bytes, given.get(_CLUSTER), cooperative
+        )
 
 
 class _Allocation:
@@ -98,6 +123,12 @@ def _functions(launch: Launch, name_kernel: Callable[[Any, int], None]) -> dict[
     return {
         "(__)?cudaLaunchKernel": launcher(False),
         "cudaLaunchCooperativeKernel": launcher(True),
+        "cudaLaunchKernelExC?": (
+            lambda given, kernel, table: launch(kernel, given[0].configuration, table),
+            POINTER(_LaunchConfig),
+            c_size_t,
+            c_size_t,
+        ),
         "__cudaGetKernel": (name_kernel, word, c_size_t),
         "__cudaPushCallConfiguration": (_push, _Sizes, _Sizes, c_size_t),
         "__cudaPopCallConfiguration": (_pop, POINTER(_Sizes), POINTER(_Sizes), word, word),
@@ -126,13 +157,15 @@ def callbacks(launch: Launch, name_kernel: Callable[[Any, int], None]) -> Callab
         if "cu" not in symbol[:4] or (name := _VARIANT.sub("", symbol)) in _WITHOUT_GPU:
             return None
         if known := next((each for names, each in functions.items() if re.fullmatch(names, name)), None):
-            return _callback(*known)
-        return _callback(functools.partial(absent, name)) if _OF_THE_GPU.fullmatch(name) else None
+            return callback(*known)
+        return callback(functools.partial(absent, name)) if _OF_THE_GPU.fullmatch(name) else None
 
     return callback_for
 
 
-def _callback(function: Callable[..., object], *types: Any) -> Any:
+def callback(function: Callable[..., object], *types: Any) -> Any:
+    """A C function of these parameters that calls `function`, and returns CUDA's status."""
+
     def call(*args: Any) -> int:
         try:
             function(*args)

@@ -5,8 +5,28 @@ import importlib.metadata
 from xbackend.errors import ToolError
 from xbackend.frontends.private_names import PrivateNames
 
+
+def driver_places(package: str) -> dict[str, str]:
+    """The names in numba-cuda's driver layer, of which numba-cuda-mlir has a copy."""
+    return {
+        "driver": f"{package}.cudadrv:driver",
+        "hints": f"{package}:args",
+        "LinkerOptions": f"{package}.cudadrv.driver:LinkerOptions",
+        "linker_flags": f"{package}.cudadrv.driver:LinkerOptions._prepare_nvjitlink_options",
+        "nvrtc_wrapper": "cuda.core:_program",
+        "start_array": f"{package}.cudadrv.devicearray:DeviceNDArrayBase.__init__",
+        "driver_function": f"{package}.cudadrv.driver:Driver.__getattr__",
+        "is_available": f"{package}.cudadrv.driver:Driver.is_available",
+        "runtime": f"{package}.cudadrv.devices:_runtime",
+        "all_devices": f"{package}.cudadrv.devices:_DeviceList.lst",
+        "active_device": f"{package}.cudadrv.devices:_DeviceList.current",
+        "warns_of_small_grids": f"{package}.core.config:CUDA_LOW_OCCUPANCY_WARNINGS",
+    }
+
+
 PRIVATE = PrivateNames(
     {
+        **driver_places("numba.cuda"),
         "Kernel": "numba.cuda.dispatcher:_Kernel",
         "current_device": "numba.cuda.dispatcher:get_current_device",
         "compile_cuda": "numba.cuda.dispatcher:compile_cuda",
@@ -17,9 +37,6 @@ PRIVATE = PrivateNames(
         "capability": "numba.cuda.codegen:CUDACodeLibrary._ensure_cc",
         "compile_ir": "numba.cuda.cudadrv.nvvm:compile_ir",
         "set_launch_bounds": "numba.cuda.cudadrv.nvvm:set_launch_bounds",
-        "LinkerOptions": "numba.cuda.cudadrv.driver:LinkerOptions",
-        "linker_flags": "numba.cuda.cudadrv.driver:LinkerOptions._prepare_nvjitlink_options",
-        "nvrtc_wrapper": "cuda.core:_program",
         "call": "numba.cuda.dispatcher:CUDADispatcher.call",
         "launch": "numba.cuda.dispatcher:_Kernel.launch",
         "bind": "numba.cuda.dispatcher:_Kernel.bind",
@@ -27,14 +44,7 @@ PRIVATE = PrivateNames(
         "wrap_argument": "numba.cuda.dispatcher:wrap_arg",
         "load": "numba.cuda.codegen:CUDACodeLibrary.get_cufunc",
         "entry_name": "numba.cuda.codegen:CUDACodeLibrary@_entry_name",
-        "start_array": "numba.cuda.cudadrv.devicearray:DeviceNDArrayBase.__init__",
         "HostBuffer": "numba.cuda.cext.mviewbuf:MemAlloc",
-        "driver_function": "numba.cuda.cudadrv.driver:Driver.__getattr__",
-        "is_available": "numba.cuda.cudadrv.driver:Driver.is_available",
-        "runtime": "numba.cuda.cudadrv.devices:_runtime",
-        "all_devices": "numba.cuda.cudadrv.devices:_DeviceList.lst",
-        "active_device": "numba.cuda.cudadrv.devices:_DeviceList.current",
-        "warns_of_small_grids": "numba.cuda.core.config:CUDA_LOW_OCCUPANCY_WARNINGS",
     },
     lambda problem: ToolError(
         f"xbackend cannot use numba-cuda {importlib.metadata.version('numba-cuda')} ({problem}); "

@@ -3,7 +3,6 @@
 import importlib.metadata
 import pickle
 import re
-import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +22,7 @@ from numba.cuda import dispatcher, serialize, types
 from xbackend.errors import UsageError
 from xbackend.frontends.base import Bound, Request, integers
 from xbackend.frontends.numba import FRONTEND
+from xbackend.frontends.numba.absent_driver import linking_without_driver
 from xbackend.frontends.numba.beyond_jit import (
     allow_shared_bytes,
     compiling_in_clusters,
@@ -95,12 +95,6 @@ def linkable_lines() -> Any:
     return PRIVATE.replaced("compile_ir", compile_as_nvrtc)
 
 
-def _with_numeric_switches(write_flags: Any, options: Any, as_bytes: bool = False) -> list[Any]:
-    """The linker's flags with 0 and 1. nvJitLink refuses the false and true of cuda.core before 1.3."""
-    flags = [each.replace("=false", "=0").replace("=true", "=1") for each in write_flags(options)]
-    return [each.encode() for each in flags] if as_bytes else flags
-
-
 @contextmanager
 def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[str, Any]) -> Iterator[None]:
     """Let Numba's own launch path compile for a GPU that is not there."""
@@ -127,21 +121,9 @@ def _compiling_for(capability: int, math: Mapping[str, bool], linking: Mapping[s
         PRIVATE.replaced("current_device", lambda: device),
         PRIVATE.replaced("compile_cuda", with_math),
         PRIVATE.replaced("devices", SimpleNamespace(get_context=lambda: context)),
-        linking_without_driver(),
+        linking_without_driver(PRIVATE),
         PRIVATE.replaced("LinkerOptions", with_lines_and_report),
         linkable_lines(),
-    ):
-        yield
-
-
-@contextmanager
-def linking_without_driver() -> Iterator[None]:
-    with (
-        PRIVATE.wrapped("linker_flags", _with_numeric_switches),
-        # NVRTC's wrapper asks the driver for its version, only to warn of PTX that it could not load.
-        mock.patch.object(
-            PRIVATE.get("nvrtc_wrapper"), "driver_version", lambda: (sys.maxsize, 0, 0), create=True
-        ),
     ):
         yield
 

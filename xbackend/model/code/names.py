@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import compress
 from operator import and_
 
-from xbackend.model.frontend import INDUCTOR, frontends
+from xbackend.model.frontend import INDUCTOR, backends, is_frontend
 
 _WIDTH = 56
 _NAMESPACE = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
@@ -22,6 +22,9 @@ _PLUMBING = re.compile(
 
 def short_name(demangled: str) -> str:
     """The name without namespaces and parameters. Of long template arguments, one telling word stays."""
+    for pattern in (each.name_pattern for each in backends().values() if each.name_pattern):
+        if found := re.match(pattern, demangled):
+            return found[1][: 2 * _WIDTH]
     name = _NAMESPACE.sub("", demangled.removeprefix("void "))
     depth = 0
     for position, character in enumerate(name):
@@ -76,7 +79,7 @@ def _differences(names: Sequence[str]) -> list[str]:
 
 def is_mendable(origin: str) -> bool:
     """Whether a kernel of this origin comes from the user's own code, not from a library."""
-    return origin in (*frontends(), INDUCTOR, "extension")
+    return origin in (INDUCTOR, "extension") or (origin in backends() and is_frontend(origin))
 
 
 def is_written_by_hand(origin: str) -> bool:

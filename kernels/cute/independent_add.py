@@ -1,0 +1,5 @@
+"""The same links; the probe asks for more chains."""
+
+from .dependent_add import asm, controlled, expression, unguarded
+
+__all__ = ["asm", "controlled", "expression", "unguarded"]
