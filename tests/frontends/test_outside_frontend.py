@@ -119,7 +119,7 @@ def test_each_of_ours_has_a_remedy_for_every_rule_and_for_no_other(name):
     assert (
         {each for each in remedies if ":" not in each}
         == {each.split(":")[0] for each in remedies}
-        == {*RULES, *LAUNCH_RULES, *([UNALIGNED] if "triton" in frontend.modules else [])}
+        == {*RULES, *LAUNCH_RULES, *([UNALIGNED] if name in ("triton", "gluon", "helion") else [])}
     )
 
 

@@ -133,11 +133,10 @@ def inspect_script(
 def _frontend_of(kernel: Any) -> Frontend:
     if isinstance(kernel, str | os.PathLike):
         return frontend_of_file(kernel) or source_frontend()
-    if frontend := frontend_of_kernel(kernel):
+    if (frontend := frontend_of_kernel(kernel)) and hasattr(kernel_compiler(frontend.name), "specialise"):
         return frontend
-    names = " or ".join(name for name, each in frontends().items() if each.user_kernels and each.modules)
     raise UsageError(
-        f"cannot inspect a {type(kernel).__name__}: pass a kernel of {names}, "
+        f"cannot inspect a {type(kernel).__name__}: pass a kernel, "
         "a function that launches some, CUDA source, or a script"
     )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol, cast
 
-from xbackend.errors import ToolError
+from xbackend.errors import ToolError, Unsupported
 from xbackend.frontends.stand_in import gpu_in_use
 from xbackend.model import given
 from xbackend.model.code.build import Build
@@ -101,6 +101,8 @@ class KernelCompiler(Protocol):
 def probe_compiler(name: str) -> ProbeCompiler:
     if name not in backends():
         raise ToolError(f"the {name} frontend is not installed for {sys.executable}; install it there")
+    if not backends()[name].probes:
+        raise Unsupported(f"a probe cannot be written in {name}; pass its kernels to inspect or compare")
     return cast(ProbeCompiler, _imported(name, backends()[name].probes))
 
 

@@ -2,26 +2,15 @@
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
 from cutlass import cute
 
-from xbackend.errors import UsageError
 from xbackend.frontends.cute import is_decorated
 from xbackend.frontends.cute.private import PRIVATE, decoration_of, original_code
-from xbackend.model.code.build import Build
 from xbackend.toolchain.user_code import is_users
-
-
-def specialise(
-    kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
-) -> list[Build]:
-    raise UsageError(
-        f"cannot inspect a {type(kernel).__name__}: pass the @cute.jit function that launches kernels"
-    )
 
 
 def fault_of(error: BaseException) -> tuple[str, str, int] | None:

@@ -89,6 +89,19 @@ def _no_graphs() -> None:
     )
 
 
+def _graph_class(real: Any) -> type:
+    """A class that cannot be used on the stand-in. Libraries derive from it while they are imported."""
+
+    def create(kind: type, *args: Any, **keywords: Any) -> Any:
+        if gpu_in_use():
+            _no_graphs()
+        return (
+            object.__new__(kind) if real.__new__ is object.__new__ else real.__new__(kind, *args, **keywords)
+        )
+
+    return type(real.__name__, (real,), {"__new__": create})
+
+
 def _always(answer: Callable[[], Any]) -> Callable[..., Any]:
     return lambda *args, **keywords: answer()
 
@@ -115,7 +128,7 @@ _CUDA = {
     **_each("get_device_name", lambda: _properties().name),
     **_each("get_device_capability", lambda: (_properties().major, _properties().minor)),
     **_each("mem_get_info", lambda: (_properties().total_memory,) * 2),
-    **_each("CUDAGraph graph make_graphed_callables", _no_graphs),
+    **_each("make_graphed_callables", _no_graphs),
     **_each("get_rng_state", torch.get_rng_state),
     "set_rng_state": lambda state, *device, **keywords: torch.set_rng_state(state),
     "manual_seed": torch.default_generator.manual_seed,
@@ -198,6 +211,7 @@ def _start_autocast(
 def answering_queries() -> Iterator[None]:
     cuda, bindings = torch.cuda, PRIVATE.get("bindings")
     classes = {name: _idle_class(vars(cuda)[name]) for name in _CUDA_CLASSES}
+    classes |= {name: _graph_class(vars(cuda)[name]) for name in ("CUDAGraph", "graph")}
     by_device = {
         name: _for_the_host(vars(torch)[name]) for name in ("is_autocast_enabled", "get_autocast_dtype")
     }

@@ -28,7 +28,7 @@ from xbackend.isa.formulas import WARP
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.occupancy import most_threads
-from xbackend.model.frontend import frontend_of_kernel
+from xbackend.model.frontend import Clues, frontend_of_kernel, recognised
 from xbackend.simulating.configuration import Configuration
 
 Amend = Callable[[Launched], Launched]
@@ -91,6 +91,13 @@ def load(compiled: Any) -> None:
     compiled.n_max_threads = most_threads(arch, used.registers)
 
 
+def _origin_of(compiled: Any) -> str:
+    """Triton, a dialect of it, or the frontend that generated it."""
+    if generator := recognised(Clues(compiled.name, library="")):
+        return generator
+    return (frontend_of_kernel(getattr(compiled.src, "fn", None)) or FRONTEND).name
+
+
 def launch(amend: Amend, compiled: Any, x: int, y: int, z: int, *rest: Any) -> None:
     # The stream, the function, two kinds of metadata and two hooks come before the arguments.
     _, _, _, about, on_entry, on_exit, *args = rest
@@ -114,9 +121,8 @@ def launch(amend: Amend, compiled: Any, x: int, y: int, z: int, *rest: Any) -> N
     ]
     parameters = parameters_of(compiled, args, scratch, memory)
     describe = functools.partial(_described, compiled)
-    origin = frontend_of_kernel(getattr(compiled.src, "fn", None)) or FRONTEND
     launched = Launched(
-        origin.name, compiled.name, compiled.asm["cubin"], configuration, parameters, describe
+        _origin_of(compiled), compiled.name, compiled.asm["cubin"], configuration, parameters, describe
     )
     lost = functools.partial(lost_vectors, compiled, unaligned_arguments(compiled, args))
     launched = replace(launched, find_lost_vectors=lost)
