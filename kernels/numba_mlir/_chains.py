@@ -11,12 +11,13 @@ from xbackend.suite import Launch, Named
 from ..probes._chains import arguments, step_scale, step_shift, variants_from
 from ..probes._clock import WARP
 from ._clock import clock
+from ._unrolling import with_consteval
 
 
 def _launch(link: Any, p: Named, t: Named, guarded: bool = True) -> Launch:
     count, depth = p.chains, p.depth
 
-    @cuda.jit(device=True, inline="never")
+    @with_consteval
     def one_trip(x: Any, scale: Any, shift: Any) -> None:
         for step in consteval(range(depth)):
             for chain in consteval(range(count)):

@@ -9,6 +9,8 @@ from numba_cuda_mlir.types import int32
 
 from xbackend.suite import Tensor
 
+from ._unrolling import with_consteval
+
 _UNPACK = {
     "float16": "{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }",
     "bfloat16": "shl.b32 %0, %2, 16; and.b32 %1, %2, 0xFFFF0000;",
@@ -32,7 +34,7 @@ def converters(dtype: str) -> tuple[Any, Any]:
     """The device functions `unpack(vector, floats)` and `store(words, index, floats)`."""
     is_wide, unpacking, packing = dtype == "float32", _UNPACK.get(dtype), _PACK.get(dtype)
 
-    @cuda.jit(device=True, inline="never")
+    @with_consteval
     def unpack(vector: Any, floats: Any) -> None:
         for k in consteval(range(4)):
             if consteval(is_wide):
@@ -43,7 +45,7 @@ def converters(dtype: str) -> tuple[Any, Any]:
                 )
                 floats[2 * k], floats[2 * k + 1] = pair
 
-    @cuda.jit(device=True, inline="never")
+    @with_consteval
     def store(words: Any, index: Any, floats: Any) -> None:
         own = cuda.local.array(4, int32, alignment=16)
         for k in consteval(range(4)):

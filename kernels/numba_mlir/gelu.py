@@ -9,6 +9,7 @@ from numba_cuda_mlir.types import float32, uint32, uint64
 from xbackend.suite import Launch, Named, block_size, cdiv
 
 from ._elements import converters, load_vector, words_of
+from ._unrolling import with_consteval
 
 # A bare literal is a float64, and would take the whole expression with it.
 HALF, ONE = numpy.float32(0.5), numpy.float32(1)
@@ -42,7 +43,7 @@ def tuned(p: Named, t: Named) -> Launch:
     threads, width, (unpack, store) = block_size(p, _THREADS), 16 // t.x.item_bytes, converters(p.dtype)
     aligned, tile = t.x.is_aligned(16), 2 * threads * width
 
-    @cuda.jit(device=True, inline="never")
+    @with_consteval
     def store_gelu(words: Any, index: Any, vector: Any) -> None:
         floats = cuda.local.array(width, float32)
         unpack(vector, floats)

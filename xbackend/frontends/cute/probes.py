@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -40,7 +41,7 @@ def _values(launch: Launch, numbers: Sequence[Any], grid: Sequence[int], stream:
         if isinstance(spec, Scalar):
             return _element_type(spec.dtype)(number)
         alignment = _VECTOR_BYTES if spec.is_aligned(_VECTOR_BYTES) else spec.item_bytes
-        return make_ptr(_element_type(spec.dtype), number, cute.AddressSpace.gmem, assumed_align=alignment)
+        return make_ptr(_element_type(spec.dtype), number, cutlass.AddressSpace.gmem, assumed_align=alignment)
 
     return tuple(map(converted, launch.args, numbers)), tuple(map(cutlass.Int32, grid)), CUstream(stream)
 
@@ -77,8 +78,11 @@ def _compile_variant(request: Request) -> tuple[Any, Build, list[int]]:
         for position, spec in enumerate(launch.args)
     ]
     values = _values(launch, [each.item() for each in marks], launch.grid_dimensions(1), 0)
-    with compiling_for(lambda: request.arch, request.option("line_info")):
-        options = f"--ptxas-options '-O{level}'" if level != 3 else ""
+    # Its default for signed division is about to change, and until then it warns.
+    options = "--divmod-semantics=legacy" + (f" --ptxas-options '-O{level}'" if level != 3 else "")
+    with compiling_for(lambda: request.arch, request.option("line_info")), warnings.catch_warnings():
+        # Only the host code sets that.
+        warnings.filterwarnings("ignore", "Skip auto `preferred_smem_carveout`")
         compiled = cute.compile(_host_function(launch), *values, options=options)
     launches: list[tuple[Build, Configuration, list[bytes]]] = []
     with standing_in(StandInGpu(request.arch, executes=False), only=["cute"]):

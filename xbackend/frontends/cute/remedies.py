@@ -24,7 +24,7 @@ REMEDIES = {
     "bank-conflict": "compose the shared layout with cute.make_swizzle, or pad its stride by one element",
     "bank-conflict: aligned": "pad the shared layout's stride by {size} bytes, "
     "or swizzle its {size}-byte pieces with cute.make_swizzle",
-    "generic-access": "pass cute.AddressSpace.gmem to make_ptr, and give from_dlpack a CUDA tensor",
+    "generic-access": "pass cutlass.AddressSpace.gmem to make_ptr, and give from_dlpack a CUDA tensor",
     "divergent-constant": "pass the table as a tensor, or copy it to shared memory first",
     "operand-layout": "make both operands K-major",
     "serialized-wgmma": "issue cute.gemm between warpgroup.fence() and warpgroup.commit_group(), "
