@@ -3,14 +3,9 @@
 #include <cfloat>
 
 #include "_elements.cuh"
+#include "_hopper.cuh"
 
 constexpr int kWarp = 32, kNaiveThreads = 256;
-
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
-// Never called there, but even a branch that a template discards must name things that exist.
-__device__ void __cluster_barrier_arrive_relaxed(), __cluster_barrier_arrive(), __cluster_barrier_wait();
-__device__ void* __cluster_map_shared_rank(const void*, unsigned);
-#endif
 
 // Each of the first LANES lanes gets their sum, or their maximum.
 template <int LANES>
@@ -58,7 +53,7 @@ __device__ float quick_exp(float x) {
 }
 
 // The sum of exp(x - top), where top is the largest x so far. One pass finds both.
-struct alignas(8) Exponentials {
+struct Exponentials {
   static constexpr float kNothing = -INFINITY;
   float top, sum;
 
@@ -119,6 +114,37 @@ __device__ uint4 packed(Values value) {
   return __builtin_bit_cast(uint4, vector);
 }
 
+template <class Total>
+struct alignas(8) Slot {
+  Total total;
+};
+
+// The barrier that counts the bytes which a block receives. A cluster's own barrier would wait for a fence
+// that reaches L2.
+__device__ inline unsigned arrivals() {
+  __shared__ long long barrier;
+  return shared_address(&barrier);
+}
+
+__device__ inline void expect_totals(int count) {
+  if (threadIdx.x == 0) {
+    make_barrier(arrivals(), 1);
+    arrive_expecting(arrivals(), 8 * count);
+    PTX("fence.mbarrier_init.release.cluster;" ::);
+  }
+  PTX("barrier.cluster.arrive.relaxed;" ::);
+}
+
+// Writes to this slot in the cluster's block `rank`.
+template <class Total>
+__device__ void send(Total total, Slot<Total>* slot, unsigned rank) {
+  long long bits = 0;
+  memcpy(&bits, &total, sizeof total);
+  PTX("{ .reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 barrier, %1, %2; "
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [to], %3, [barrier]; }"
+      ::"r"(shared_address(slot)), "r"(arrivals()), "r"(rank), "l"(bits));
+}
+
 // One row of x, shared by BLOCKS blocks of THREADS threads. A tile is VECTORS vectors for each thread.
 // `reduce` reads the tiles from last to first, and keeps the first in registers. `write` goes the other
 // way, so that it finds the others in L2 if it can. With an ALIGNMENT, rows do not all start at a vector,
@@ -136,7 +162,7 @@ class Row {
 
   template <class Total>
   __device__ Total reduce() {
-    if constexpr (BLOCKS > 1) __cluster_barrier_arrive_relaxed();
+    if constexpr (BLOCKS > 1) expect_totals(kWarps);
     Total total = Total::empty();
     narrow(Total::kNothing, loose_);
     if (has_loose()) loose_ = x_[loose_column()];
@@ -149,7 +175,7 @@ class Row {
     return merged(total);
   }
 
-  // Stores result(value, column) for each element.
+  // Stores result(value, column) for each element, in order within a vector.
   template <class Result>
   __device__ void write(T* y, Result result) {
     y += start;
@@ -166,8 +192,10 @@ class Row {
   }
 
  private:
-  static constexpr int kTeam = BLOCKS * THREADS, kTile = kTeam * VECTORS;
+  static constexpr int kTeam = BLOCKS * THREADS, kWarps = kTeam / kWarp, kTile = kTeam * VECTORS;
   static constexpr int kTiles = (COLUMNS / kWidth + kTile - 1) / kTile;
+  // What is used for the last time leaves L2 first. That pays only if other tiles wait there.
+  static constexpr bool kStreams = kTiles > 1;
   // Every row has at least this many vectors.
   static constexpr int kSure = (COLUMNS - ALIGNMENT) / kWidth;
   const T* const x_;
@@ -191,7 +219,7 @@ class Row {
     const uint4 nothing = packed<T>([](int) { return Total::kNothing; });
 #pragma unroll
     for (int v = 0; v < VECTORS; ++v) {
-      held_[v] = !has(tile, v) ? nothing : tile ? *vector(tile, v) : __ldcs(vector(tile, v));
+      held_[v] = !has(tile, v) ? nothing : tile || !kStreams ? *vector(tile, v) : __ldcs(vector(tile, v));
     }
 #pragma unroll
     for (const uint4& words : held_) total.template add<kWidth>([&](int i) { return element<T>(words, i); });
@@ -203,34 +231,34 @@ class Row {
     for (int v = 0; v < VECTORS; ++v) {
       const unsigned column = head_ + index(tile, v) * kWidth;
       const auto results = [&](int i) { return result(element_again<T>(held_[v], i), column + i); };
-      if (has(tile, v)) __stcs(reinterpret_cast<uint4*>(row + column), packed<T>(results));
+      uint4* const to = reinterpret_cast<uint4*>(row + column);
+      if (has(tile, v) && kStreams) __stcs(to, packed<T>(results));
+      if (has(tile, v) && !kStreams) *to = packed<T>(results);
     }
   }
 
   // Each warp gives its total to every block of the row, so one barrier is enough.
   template <class Total>
   __device__ Total merged(Total total) const {
-    constexpr int kWarps = kTeam / kWarp;
     total.template merge_lanes<kWarp>();
     if constexpr (kWarps > 1) {
-      __shared__ Total totals[kWarps];
+      __shared__ Slot<Total> slots[kWarps];
       const unsigned lane = threadIdx.x % kWarp;
       if constexpr (BLOCKS > 1) {
-        // A block's shared memory may be written only once that block has started.
-        __cluster_barrier_wait();
-        if (lane < BLOCKS) *static_cast<Total*>(__cluster_map_shared_rank(totals + member / kWarp, lane)) = total;
-        __cluster_barrier_arrive();
-        __cluster_barrier_wait();
+        // A block's barrier may be used only once that block has made it.
+        PTX("barrier.cluster.wait;" ::);
+        if (lane < BLOCKS) send(total, slots + member / kWarp, lane);
+        wait_for(arrivals(), 0);
       } else {
-        if (lane == 0) totals[member / kWarp] = total;
+        if (lane == 0) slots[member / kWarp].total = total;
         __syncthreads();
       }
       // Every lane must end with the total, so a few warps' totals repeat across the lanes.
       constexpr int kLanes = kWarps < kWarp && kWarp % kWarps == 0 ? kWarps : kWarp;
-      total = lane % kLanes < kWarps ? totals[lane % kLanes] : Total::empty();
+      total = lane % kLanes < kWarps ? slots[lane % kLanes].total : Total::empty();
 #pragma unroll
       for (int first = kWarp; first < kWarps; first += kWarp) {
-        if (first + lane < kWarps) total.merge(totals[first + lane]);
+        if (first + lane < kWarps) total.merge(slots[first + lane].total);
       }
       total.template merge_lanes<kLanes>();
     }

@@ -35,9 +35,10 @@ __global__ void __launch_bounds__(Row::kThreads, Row::kLeastBlocks)
     rms_norm_tuned(const T* __restrict__ x, const T* __restrict__ weight, T* __restrict__ y, float epsilon) {
   Row row(x);
   const float scale = rsqrtf(row.template reduce<Squares>().sum * (1.0f / Row::kColumns) + epsilon);
+  uint4 weights;
   row.write(y, [&](float value, unsigned column) {
     if (Row::kIsRagged) return value * scale * widen(weight[column]);
-    const uint4 weights = reinterpret_cast<const uint4*>(weight)[column / Row::kWidth];
+    if (column % Row::kWidth == 0) weights = __ldg(reinterpret_cast<const uint4*>(weight + column));
     return value * scale * element<T>(weights, column % Row::kWidth);
   });
 }

@@ -7,9 +7,10 @@ from typing import Any
 import numpy
 from numba import cuda
 from numba.cuda import libdevice
-from numba.cuda.types import float32, uint32, void
+from numba.cuda.types import float32, uint32
 
 from ..probes._row_tiles import NAIVE_THREADS, WARP, RowTile
+from ._hopper import arrive_expecting, make_barrier, statement, wait_for
 from ._intrinsics import inline_ptx, shared_vector_address
 
 # A bare literal is a float64, and would take the whole expression with it.
@@ -18,11 +19,18 @@ ZERO, ONE, MINUS_INFINITY = numpy.float32(0), numpy.float32(1), numpy.float32("-
 _LOWEST = numpy.finfo(numpy.float32).min
 _ALL_LANES = 0xFFFFFFFF
 
-announce_start = inline_ptx("barrier.cluster.arrive.relaxed;", void, volatile=True)
-_arrive = inline_ptx("barrier.cluster.arrive;", void, volatile=True)
-_wait = inline_ptx("barrier.cluster.wait;", void, volatile=True)
-_in_block = inline_ptx("mapa.shared::cluster.u32 $0, $1, $2;", uint32, uint32, uint32)
-_send = inline_ptx("st.shared::cluster.v2.f32 [$0], {$1, $2};", void, uint32, float32, float32, volatile=True)
+_publish_barrier = statement("fence.mbarrier_init.release.cluster;")
+_announce_start, _await_starts = (
+    statement("barrier.cluster.arrive.relaxed;"),
+    statement("barrier.cluster.wait;"),
+)
+# Takes a slot, its barrier, the rank of the block to write them in, and the total.
+_send = statement(
+    "{ .reg .b32 to, barrier; .reg .b64 bits; mov.b64 bits, {$3, $4}; "
+    "mapa.shared::cluster.u32 to, $0, $2; mapa.shared::cluster.u32 barrier, $1, $2; "
+    "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [to], bits, [barrier]; }",
+    *(uint32, uint32, uint32, float32, float32),
+)
 
 # fast_expf spends three more instructions on results that are too small to be normal.
 _power_of_two, _LOG2_E = (
@@ -110,8 +118,12 @@ def adder(reduction: Reduction, count: int) -> Callable[..., Any]:
     return add
 
 
-def merger(reduction: Reduction, tile: RowTile) -> Callable[..., Any]:
-    """A device function that gives each thread of a row the total of all."""
+def merger(reduction: Reduction, tile: RowTile) -> tuple[Any, Any]:
+    """The device functions `prepare(slots)`, and `merge(total, member, slots)` for the row's total.
+
+    `slots` is a shared array with two floats for each warp, and then a barrier that counts their bytes.
+    The cluster's own barrier would wait for a fence that reaches L2.
+    """
     rescaled, blocks = reduction.rescaled, tile.blocks
     warps = blocks * tile.threads // WARP
     # Every lane must end with the total, so a few warps' totals repeat across the lanes.
@@ -124,31 +136,40 @@ def merger(reduction: Reduction, tile: RowTile) -> Callable[..., Any]:
         return new_top, _warp_sum(rescaled(terms, top, new_top), lanes)
 
     @cuda.jit(device=True, forceinline=True)
-    def merge(total: Any, member: int) -> Any:
+    def prepare(slots: Any) -> None:
+        if blocks > 1:
+            if cuda.threadIdx.x == 0:
+                barrier = shared_vector_address(slots, 0) + 8 * warps
+                make_barrier(barrier, 1)
+                arrive_expecting(barrier, 8 * warps)
+                _publish_barrier()
+            _announce_start()
+
+    @cuda.jit(device=True, forceinline=True)
+    def merge(total: Any, member: int, slots: Any) -> Any:
         top, terms = merge_lanes(total[0], total[1], WARP)
         if warps == 1:
             return top, terms
         # Each warp gives its total to every block of the row, so one barrier is enough.
-        totals = cuda.shared.array((warps, 2), float32, alignment=16)
         warp, lane = member // WARP, member % WARP
         if blocks > 1:
-            # A block's shared memory may be written only once that block has started.
-            _wait()
+            first = shared_vector_address(slots, 0)
+            # A block's barrier may be used only once that block has made it.
+            _await_starts()
             if lane < blocks:
-                _send(_in_block(shared_vector_address(totals, 0) + 8 * warp, lane), top, terms)
-            _arrive()
-            _wait()
+                _send(first + 8 * warp, first + 8 * warps, lane, top, terms)
+            wait_for(first + 8 * warps, 0)
         else:
             if lane == 0:
-                totals[warp, 0], totals[warp, 1] = top, terms
+                slots[warp, 0], slots[warp, 1] = top, terms
             cuda.syncthreads()
         top, terms = NO_TOTAL
         for turn in range(rounds):
             other = turn * WARP + lane % lanes
             if other < warps:
-                new_top = _larger(top, totals[other, 0])
-                terms = rescaled(terms, top, new_top) + rescaled(totals[other, 1], totals[other, 0], new_top)
+                new_top = _larger(top, slots[other, 0])
+                terms = rescaled(terms, top, new_top) + rescaled(slots[other, 1], slots[other, 0], new_top)
                 top = new_top
         return merge_lanes(top, terms, lanes)
 
-    return merge
+    return prepare, merge

@@ -8,10 +8,17 @@ from numba.cuda.types import UniTuple, float32, int64, uint32, uint64, void
 
 from xbackend.suite import Launch, Named, Scalar, Tensor, cdiv
 
-from ..probes._row_tiles import NAIVE_THREADS, RowTile, block_tile, cluster_tile
+from ..probes._row_tiles import NAIVE_THREADS, WARP, RowTile, block_tile, cluster_tile
 from ._elements import NARROW, PACK_HIGH_LOW, WIDEN, stored
-from ._intrinsics import global_vector_address, inline_ptx, inline_ptx_tuple, load_vector, unrolled
-from ._reductions import NO_TOTAL, Reduction, adder, announce_start, merger
+from ._intrinsics import (
+    global_vector_address,
+    inline_ptx,
+    inline_ptx_tuple,
+    load_vector,
+    store_vector,
+    unrolled,
+)
+from ._reductions import NO_TOTAL, Reduction, adder, merger
 
 _keep_rolled = inline_ptx('.pragma "nounroll";', void, volatile=True)
 _load_last = inline_ptx_tuple(
@@ -74,7 +81,10 @@ def row_steps(p: Named, tile: RowTile, reduction: Reduction, results: Any) -> tu
         _word_maker(p.dtype),
     )
     element_again = element_reader(p.dtype, _half_again)
-    add_vector, add_one, merge = adder(reduction, width), adder(reduction, 1), merger(reduction, tile)
+    add_vector, add_one = adder(reduction, width), adder(reduction, 1)
+    (prepare, merge), slot_count = merger(reduction, tile), team // WARP + 1
+    # What is used for the last time leaves L2 first. That pays only if other tiles wait there.
+    streams = tiles > 1
     bits = int(nothing.view("uint32"))
     blank = bits if p.dtype == "float32" else bits | bits >> 16
 
@@ -117,15 +127,19 @@ def row_steps(p: Named, tile: RowTile, reduction: Reduction, results: Any) -> tu
             for i in range(width):
                 values[i] = element_again(held[v], i)
             results(values, width, uint32(head + index * width), given)
-            address = global_vector_address(y, (start + head) // uint64(width) + index)
-            _store_last(address, word(values, 0), word(values, 1), word(values, 2), word(values, 3))
+            at = (start + head) // uint64(width) + index
+            words = word(values, 0), word(values, 1), word(values, 2), word(values, 3)
+            if streams:
+                _store_last(global_vector_address(y, at), words[0], words[1], words[2], words[3])
+            else:
+                store_vector(y, at, words)
 
     load_tile, add_tile, store_tile = (unrolled(vectors, each) for each in (load, add, store))
 
     @cuda.jit(device=True, forceinline=True)
     def reduce(x: Any, held: Any) -> Any:
-        if blocks > 1:
-            announce_start()
+        slots = cuda.shared.array((slot_count, 2), float32, alignment=16)
+        prepare(slots)
         member, start, _, _ = place()
         total, loose = cuda.local.array(2, float32), nothing
         total[0], total[1] = NO_TOTAL
@@ -137,11 +151,11 @@ def row_steps(p: Named, tile: RowTile, reduction: Reduction, results: Any) -> tu
             load_tile(x, held, number, False)
             add_tile(total, held)
             number = uint32(number - 1)
-        load_tile(x, held, 0, True)
+        load_tile(x, held, 0, streams)
         add_tile(total, held)
         if alignment:
             add_one(total, (loose,))
-        return merge(total, member), loose
+        return merge(total, member, slots), loose
 
     @cuda.jit(device=True, forceinline=True)
     def write(x: Any, y: Any, held: Any, loose: Any, given: Any) -> None:

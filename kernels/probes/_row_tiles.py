@@ -45,11 +45,13 @@ def _vectors(x: Tensor) -> int:
 
 
 def block_tile(p: Named, x: Tensor) -> RowTile:
-    """A long row gets the largest block, so that few rows are in L2 at once."""
-    threads = block_size(p, _power_of_two(cdiv(_vectors(x), 4), WARP, _MOST_THREADS))
+    """Two vectors a thread. A long row gets the largest block, so that few rows are in L2 at once."""
+    threads = block_size(p, _power_of_two(cdiv(_vectors(x), 2), WARP, _MOST_THREADS))
     return RowTile(x, threads, min(cdiv(_vectors(x), threads), 2 * x.item_bytes))
 
 
 def cluster_tile(p: Named, x: Tensor) -> RowTile:
+    """Up to eight vectors a thread, in small blocks, so that several rows take turns on a multiprocessor."""
     threads = block_size(p, _power_of_two(cdiv(_vectors(x), _MOST_BLOCKS * 8), 256, _MOST_THREADS))
-    return RowTile(x, threads, min(cdiv(_vectors(x), _MOST_BLOCKS * threads), 8), _MOST_BLOCKS)
+    blocks = _power_of_two(cdiv(_vectors(x), threads * 8), 2, _MOST_BLOCKS)
+    return RowTile(x, threads, min(cdiv(_vectors(x), blocks * threads), 8), blocks)

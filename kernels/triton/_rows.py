@@ -85,7 +85,9 @@ def reduce_row(
         values = tl.load(x + first + i, i < count, NOTHING, eviction_policy="evict_last")
         total = add(total, values.to(tl.float32))
     i = tl.arange(0, TILE)
-    held = tl.load(x + first + i, i < count, NOTHING, eviction_policy="evict_first").to(tl.float32)
+    # What is used for the last time leaves L2 first. That pays only if other tiles wait there.
+    policy: tl.constexpr = "evict_first" if COLUMNS > TILE else ""
+    held = tl.load(x + first + i, i < count, NOTHING, eviction_policy=policy).to(tl.float32)
     total = add(total, held)
     if ALIGNMENT:
         total = add(total, loose)
@@ -107,7 +109,8 @@ def write_row(
     head, first, count = _layout(COLUMNS, ALIGNMENT)
     held, loose = kept
     i = tl.arange(0, TILE)
-    tl.store(y + first + i, result(held, head + i, i < count, given), i < count, cache_modifier=".cs")
+    modifier: tl.constexpr = ".cs" if COLUMNS > TILE else ""
+    tl.store(y + first + i, result(held, head + i, i < count, given), i < count, cache_modifier=modifier)
     if ALIGNMENT:
         columns = _loose_columns(head, count, ALIGNMENT)
         inside = columns < COLUMNS

@@ -1,5 +1,6 @@
 """softmax, rms_norm and cross_entropy: their references, their kernels' results, and their benchmark."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -112,7 +113,9 @@ def test_the_kernels_are_right_in_the_simulator(key, tmp_path):
     builds = probe_compiler(key.backend).compile(request)
     check = SimulatedBench(SUITE.probe(key.probe), key).check(request, builds)
     assert 0 < check.relative_l2_error < check.relative_tolerance
-    assert key.variant == "naive" or ".v4." in builds[0].ptx
+    accesses = set(re.findall(r"(?:ld|st)\.global\S*", builds[0].ptx))
+    if key.parameters["columns"] % 8 == 0:
+        assert accesses and all(".v4." in each for each in accesses)
 
 
 def missed(columns, **times):
