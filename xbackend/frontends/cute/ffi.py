@@ -5,11 +5,9 @@ Their own entry point checks and converts the arguments. It wants CUDA tensors, 
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
-
-import tvm_ffi
 
 from xbackend.frontends.cute.host_code import HostCode
 from xbackend.frontends.cute.private import FFI_PRIVATE
@@ -36,11 +34,14 @@ def _as_cuda_tensor(from_dlpack: Any, tensor: Any, **keywords: Any) -> Any:
 def _converted(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return tuple(map(_converted, value))
-    return tvm_ffi.from_dlpack(value) if _is_torchs(value) else value
+    return FFI_PRIVATE.get("from_dlpack")(value) if _is_torchs(value) else value
 
 
-@contextmanager
-def following_calls(load: Callable[[Any], HostCode]) -> Iterator[None]:
+def converting_tensors() -> AbstractContextManager[None]:
+    return FFI_PRIVATE.wrapped("from_dlpack", _as_cuda_tensor)
+
+
+def following_calls(load: Callable[[Any], HostCode]) -> AbstractContextManager[None]:
     """Functions that are compiled meanwhile run on whichever stand-in is in use, or else on the GPU."""
 
     def entry_point(create: Any, compiled: Any) -> Any:
@@ -57,5 +58,4 @@ def following_calls(load: Callable[[Any], HostCode]) -> Iterator[None]:
 
         return call
 
-    with FFI_PRIVATE.wrapped("entry_point", entry_point), FFI_PRIVATE.wrapped("from_dlpack", _as_cuda_tensor):
-        yield
+    return FFI_PRIVATE.wrapped("entry_point", entry_point)

@@ -43,10 +43,10 @@ PRIVATE = PrivateNames(
     _unsupported,
 )
 # These can be imported only beside apache-tvm-ffi.
+FFI_MODULE = "cutlass.cutlass_dsl.tvm_ffi_provider"
 FFI_PRIVATE = PrivateNames(
     {
-        "entry_point": "cutlass.cutlass_dsl.tvm_ffi_provider:"
-        "TVMFFIJitCompiledFunctionWithKwargs._create_tvm_ffi_function",
+        "entry_point": f"{FFI_MODULE}:TVMFFIJitCompiledFunctionWithKwargs._create_tvm_ffi_function",
         "function_at": "tvm_ffi:Function.__from_mlir_packed_safe_call__",
         "from_dlpack": "tvm_ffi:from_dlpack",
     },

@@ -13,8 +13,9 @@ import cutlass.cute
 from xbackend.errors import Unsupported
 from xbackend.frontends.absent_device import device_properties
 from xbackend.frontends.cute.compiling import compiling_for
+from xbackend.frontends.cute.ffi import converting_tensors, following_calls
 from xbackend.frontends.cute.host_code import HostCode
-from xbackend.frontends.cute.private import PRIVATE
+from xbackend.frontends.cute.private import FFI_MODULE, PRIVATE
 from xbackend.frontends.host_memory import Buffer, expose
 from xbackend.frontends.on_import import once_imported
 from xbackend.frontends.stand_in import NO_CLOCK, Launched, current_gpu
@@ -112,12 +113,6 @@ def _skip_benchmark(benchmark: Any, *args: Any, **keywords: Any) -> float:
 @contextmanager
 def standing_in() -> Iterator[None]:
     with ExitStack() as stack:
-
-        def follow_ffi() -> None:
-            from xbackend.frontends.cute.ffi import following_calls
-
-            stack.enter_context(following_calls(_loaded))
-
         for patch in (
             compiling_for(lambda: current_gpu().arch),
             *_as_if_on_gpu(),
@@ -130,7 +125,8 @@ def standing_in() -> Iterator[None]:
             PRIVATE.wrapped("call_kernel", _call_kernel),
             PRIVATE.wrapped("benchmark", _skip_benchmark),
             PRIVATE.wrapped("older_benchmark", _skip_benchmark),
-            once_imported("tvm_ffi", follow_ffi),
+            once_imported("tvm_ffi", lambda: stack.enter_context(converting_tensors())),
+            once_imported(FFI_MODULE, lambda: stack.enter_context(following_calls(_loaded))),
         ):
             stack.enter_context(patch)
         yield
