@@ -46,6 +46,26 @@ def test_it_tries_lengths_architectures_and_options_one_at_a_time():
     assert len(tried(design=all_combinations, depth=[8, 16], fast_math=[True])) == 2 * 2 * len(TARGETS)
 
 
+def test_it_takes_the_installed_frontends_and_torch_compile_at_home(monkeypatch):
+    planned = []
+
+    def only_plan(wanted, options, design, to_simulate):
+        keys = plan(Suite.open(), wanted, [Environment({})], design)
+        simulated = to_simulate(keys)
+        planned.extend((key, key in simulated) for key in keys)
+        return ROOT, ()
+
+    monkeypatch.setattr(sys.modules["xbackend.api.decide"], "sweep", only_plan)
+    xbackend.decide("softmax", settings={"fast_math": True})
+    assert {key.backend for key, _ in planned} == {*FRONTENDS, "gluon", "inductor"}
+    assert {key.arch for key, _ in planned if key.backend == "inductor"} == {"sm_90"}
+    # The centre of `cluster` is a long row, and it has rivals there.
+    long = {key.variant for key, is_simulated in planned if is_simulated and key.parameters["columns"] > 4096}
+    assert long == {"naive", "tuned", "cluster", "compiled"}
+    with pytest.raises(UsageError, match="naive, tuned, cluster"):
+        xbackend.decide("softmax", variants="compiled")
+
+
 def test_a_variant_is_tried_around_the_parameters_that_it_applies_to():
     for variant in Suite.open().probe("matmul").variants:
         assert {key.arch for key in tried("matmul", variants=[variant.name])} == set(TARGETS)

@@ -140,4 +140,5 @@ def test_decide_tells_what_each_frontend_took(tmp_path):
     assert (cuda.tuned.inline_ptx, triton.plain.inline_ptx, numba.tuned.inline_ptx) == ((), (), ())
     assert "red" in triton.tuned.inline_ptx and cuda.plain.compile_s > 0
     assert str(decision).index("lines of source") < str(decision).index("transform risk")
+    assert decision.forms[1].instructions_to_read == decision.run.records[1].main_artifact.shape.instructions
     assert xbackend.load(tmp_path).source_lines.min() == 5

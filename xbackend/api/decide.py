@@ -15,6 +15,7 @@ from xbackend.api.sweep import (
     RunOptions,
     Settings,
     backend_names,
+    names,
     select,
     sweep,
 )
@@ -26,7 +27,7 @@ from xbackend.model.runs.decision import Choice, Form
 from xbackend.model.runs.key import format_settings
 from xbackend.model.typed import spelled_as
 from xbackend.pipeline.execute import Progress
-from xbackend.pipeline.plan import MOST_CELLS, has_rows
+from xbackend.pipeline.plan import MOST_CELLS
 from xbackend.pipeline.trials import all_combinations, one_axis_at_a_time
 from xbackend.report.runs.side_by_side import SideBySide, side_by_side
 from xbackend.report.terminal.decision import render_decision
@@ -84,7 +85,9 @@ def decide(
     opened = Suite.open(suite)
     probe = spelled_as(probe, opened.probe_names())
     # This refuses a group's name, which the plan would take.
-    opened.probe(probe)
+    forms_named = [each.name for each in opened.probe(probe).variants]
+    if (given := names(variants)) and not any(spelled_as(each, forms_named) in forms_named for each in given):
+        raise unknown_choice("variant", given[0], forms_named)
     named = backend_names(backends)
     for backend in named:
         if not is_frontend(backend):
@@ -95,10 +98,7 @@ def decide(
                 f"decide starts from the default options, and {' or '.join(steering(os.environ))} sets "
                 f"{format_settings(forced)} for {backend}; unset that, and use --set"
             )
-    usual = [
-        name for name in manifests() if has_rows(opened, probe, name) and (is_frontend(name) or not variants)
-    ]
-    wanted = select([probe], named or usual, variants, archs, settings, True, max_cells, gpu)
+    wanted = select([probe], named, variants, archs, settings, True, max_cells, gpu)
     options = RunOptions(
         suite, out, gpu, jobs, timeout, progress, resume, pythons, scheduler, simulate=simulate, predict=True
     )

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from xbackend.analysis.grades.sweeps import Sweep
+from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.shape import Shape
 from xbackend.model.code.verdict import Grade, Verdict
 from xbackend.model.frontend import in_column_order, is_frontend
@@ -89,7 +90,7 @@ def _form(records: Sequence[Record], compilers: str, every: Sequence[Record]) ->
         registers=(min(registers), max(registers)) if registers else None,
         spill_bytes=max((each.resources.spill_store_bytes or 0 for each in artifacts), default=0),
         sensitive_to=sweep.axes_that_change(kept),
-        instructions_to_read=max((_instructions_to_read(each.shape) for each in artifacts), default=0),
+        instructions_to_read=max((_instructions_to_read(each) for each in artifacts), default=0),
         loops_to_read=max((len(each.shape.loops) for each in artifacts), default=0),
         breaks=tuple(_breaks(ordered, sweep)),
         unrolling=tuple(_unrolling(ordered, sweep)),
@@ -102,7 +103,10 @@ def _form(records: Sequence[Record], compilers: str, every: Sequence[Record]) ->
     )
 
 
-def _instructions_to_read(shape: Shape) -> int:
+def _instructions_to_read(kernel: Kernel) -> int:
+    shape = kernel.shape
+    if kernel.intent and not kernel.intent.loops:
+        return shape.instructions
     outermost = min((loop.nesting for loop in shape.loops), default=0)
     return sum(loop.instructions for loop in shape.loops if loop.nesting == outermost) or shape.instructions
 

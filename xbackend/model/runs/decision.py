@@ -60,7 +60,7 @@ class Form:
     spill_bytes: int
     # Transform risk: the axes along which the shape comes or goes.
     sensitive_to: tuple[str, ...]
-    # The cost of validating: the most instructions in loops (or in all, without one), and the most loops.
+    # The cost of validating: the most instructions (in loops, if the intent is loops), and the most loops.
     instructions_to_read: int
     loops_to_read: int
     breaks: tuple[Break, ...]
