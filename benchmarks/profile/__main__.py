@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.profile.results import MODELS
-from benchmarks.profile.running import measure, predict
+from benchmarks.profile.running import TRIED_FINDINGS, measure, predict
 from benchmarks.profile.scores import compare
 from xbackend.api.machine import required_gpu
 from xbackend.errors import XbackendError
@@ -24,6 +24,7 @@ def main() -> int:
     add("steps", nargs="+", choices=["measure", "predict", "compare"])
     add("folder", type=Path, metavar="DIR")
     add("--model", action="append", choices=MODELS, help="only these")
+    add("--findings", type=int, default=TRIED_FINDINGS, help="measure: try so many of each model's findings")
     add("--seconds", type=float, default=math.inf, help="measure, predict: stop each after this long")
     given = parser.parse_args()
     models = given.model or MODELS
@@ -31,7 +32,7 @@ def main() -> int:
     if "measure" in given.steps:
         required_gpu("measuring")
         tracer_library()
-        measure(given.folder, models, given.seconds)
+        measure(given.folder, models, given.seconds, given.findings)
     if "predict" in given.steps:
         predict(given.folder, models, given.seconds)
     return compare(given.folder, models) if "compare" in given.steps else 0

@@ -22,7 +22,7 @@ from xbackend.recording.stand_in.record import record_on_stand_in
 from xbackend.toolchain.cards import card_for_device, card_named
 
 SCRIPT = Path(__file__).with_name("train.py")
-_WARM_UP_STEPS, _TIMED_STEPS, _PROFILED_STEPS = 4, 20, 5
+_WARM_UP_STEPS, _TIMED_STEPS, _PROFILED_STEPS = 3, 12, 3
 _ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 
 
@@ -58,7 +58,7 @@ def run_plain(run: BenchmarkRun, args: list[str]) -> None:
 
             times_us = steps_us(_WARM_UP_STEPS + _TIMED_STEPS)[_WARM_UP_STEPS:]
             with profile(activities=[ProfilerActivity.CUDA]) as light:
-                steps_us(_PROFILED_STEPS - 1)
+                steps_us(2 * _PROFILED_STEPS - 1)
             run.save_plain(PlainSteps(statistics.median(times_us), _kernels_us(light), tuple(times_us)))
             if not run.switches and run.model in TRACED_MODELS:
                 with profile(record_shapes=True, with_stack=True) as full:
@@ -67,11 +67,13 @@ def run_plain(run: BenchmarkRun, args: list[str]) -> None:
 
 
 def _kernels_us(profiler: Any) -> dict[str, float]:
+    """From the later half of its steps. The GPU's clock is higher for a while after the profiler's start."""
     with tempfile.TemporaryDirectory() as folder:
         profiler.export_chrome_trace(str(file := Path(folder, "trace.json")))
         events = json.loads(file.read_bytes())["traceEvents"]
     kernels_us: dict[str, float] = defaultdict(float)
-    for each in (each for each in events if each.get("cat") in _ON_THE_GPU):
+    ran = sorted((each for each in events if each.get("cat") in _ON_THE_GPU), key=lambda each: each["ts"])
+    for each in ran[len(ran) // 2 :]:
         kernels_us[each["name"]] += each["dur"] / _PROFILED_STEPS
     return dict(kernels_us)
 

@@ -15,7 +15,7 @@ from xbackend.model.steps.timeline import Timeline
 
 MODELS = ("gpt2", "bert", "vit", "resnet50", "llama")
 # Those whose eager steps torch.profiler also records with shapes and stacks, which takes seconds.
-TRACED_MODELS = ("gpt2", "resnet50")
+TRACED_MODELS = ("gpt2",)
 # `xbackend profile` on the GPU and on the stand-in, and the script with no xbackend.
 MEASURED, PREDICTED, PLAIN = "measured", "predicted", "plain"
 

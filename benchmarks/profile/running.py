@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.profile.changes import switches_for
@@ -20,9 +21,9 @@ _COMPILE_THREADS = "4"
 _ROOT = Path(__file__).parents[2]
 
 
-def measure(folder: Path, models: Sequence[str], seconds: float) -> None:
+def measure(folder: Path, models: Sequence[str], seconds: float, findings: int) -> None:
     deadline = time.monotonic() + seconds
-    for runs in _rounds(folder, models):
+    for runs in _rounds(folder, models, findings):
         _run_together(runs, deadline)
 
 
@@ -33,7 +34,7 @@ def predict(folder: Path, models: Sequence[str], seconds: float) -> None:
             _run_together([BenchmarkRun(folder, PREDICTED, model, switches)], deadline)
 
 
-def _rounds(folder: Path, models: Sequence[str]) -> Iterator[list[BenchmarkRun]]:
+def _rounds(folder: Path, models: Sequence[str], findings: int) -> Iterator[list[BenchmarkRun]]:
     def changed(rank: int) -> list[BenchmarkRun]:
         profiles = {model: BenchmarkRun(folder, MEASURED, model).profile() for model in models}
         chosen = {model: each.findings[rank : rank + 1] for model, each in profiles.items() if each}
@@ -43,10 +44,13 @@ def _rounds(folder: Path, models: Sequence[str]) -> Iterator[list[BenchmarkRun]]
     def both(switches: tuple[str, ...]) -> list[BenchmarkRun]:
         return [BenchmarkRun(folder, kind, model, switches) for model in models for kind in (MEASURED, PLAIN)]
 
-    yield both(())
-    # The changed scripts warm up while the others compile.
-    yield [*both(COMPILED), *changed(0)]
-    yield from map(changed, range(1, TRIED_FINDINGS))
+    # A run that has failed, as for want of memory, gets a second try.
+    for _ in range(2):
+        yield both(())
+        # The changed scripts warm up while the others compile. One is also profiled, for `diff`.
+        first = changed(0)
+        yield [*both(COMPILED), *first, *(replace(each, kind=MEASURED) for each in first[:1])]
+    yield from map(changed, range(1, findings))
 
 
 def _run_together(runs: Sequence[BenchmarkRun], deadline: float) -> None:

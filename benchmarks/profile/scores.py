@@ -11,6 +11,7 @@ from benchmarks.profile.results import MEASURED, PLAIN, PREDICTED, BenchmarkRun,
 from benchmarks.profile.running import COMPILED, TRIED_FINDINGS
 from xbackend.model.code.names import short_name
 from xbackend.model.steps.profile import NO_OPERATION, ProfileFindings
+from xbackend.toolchain.demangle import demangle
 
 _ATTRIBUTED, _KERNEL_ERROR, _SLOWDOWN, _SAVING_FACTOR, _STAND_IN_ERROR = 0.98, 0.02, 0.10, 1.5, 0.25
 
@@ -77,7 +78,9 @@ def _attribution(profile: ProfileFindings, is_eager: bool) -> Iterator[TargetSco
 
 def _against_plain(profile: ProfileFindings, plain: PlainSteps) -> Iterator[TargetScore]:
     ours = _by_short_name((each.name, each.time_us) for group in profile.calls for each in group.kernels)
-    theirs = _by_short_name(plain.kernels_us.items())
+    # torch leaves the longest names mangled.
+    readable = demangle(plain.kernels_us)
+    theirs = _by_short_name((readable[name], time_us) for name, time_us in plain.kernels_us.items())
     apart = sum(abs(ours[name] - theirs[name]) for name in {*ours, *theirs}) / plain.device_us
     figure = f"{apart:.2%} kernel by kernel, {_device_us(profile) / plain.device_us - 1:+.2%} in all"
     yield TargetScore("against torch.profiler", figure, apart <= _KERNEL_ERROR)

@@ -5,18 +5,18 @@ It needs transformers, and torchvision for ResNet-50.
 """
 
 import argparse
-import fcntl
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
 MODELS = ("gpt2", "bert", "vit", "resnet50", "llama")
-_BATCHES = {"gpt2": 8, "bert": 32, "vit": 64, "resnet50": 128, "llama": 4}
-_LENGTHS = {"gpt2": 512, "bert": 256, "llama": 1024}
+# Large enough that an H100, and not its host, sets the pace.
+_BATCHES = {"gpt2": 12, "bert": 96, "vit": 160, "resnet50": 256, "llama": 8}
+_LENGTHS = {"gpt2": 1024, "bert": 256, "llama": 1024}
 _CLASSES = 1000
 
 
@@ -26,6 +26,7 @@ def parse(args: Sequence[str] | None = None) -> argparse.Namespace:
     add("model", choices=MODELS)
     add("--steps", type=int, default=100)
     add("--batch", type=int)
+    add("--length", type=int, help="a language model's tokens in each sequence")
     add("--layers", type=int, help="a transformer with fewer layers")
     add("--compile", nargs="?", const="default", metavar="MODE", help="torch.compile the model")
     add("--compile-class", metavar="NAME", help="torch.compile each module of this class")
@@ -50,7 +51,9 @@ def language_model(options: argparse.Namespace, batch: int) -> tuple[Any, dict[s
         sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 8}
         config = transformers.LlamaConfig(**sizes, num_attention_heads=16, num_key_value_heads=4)
         build = transformers.LlamaForCausalLM
-    tokens = torch.randint(config.vocab_size, (batch, _LENGTHS[options.model]), device="cuda")
+    tokens = torch.randint(
+        config.vocab_size, (batch, options.length or _LENGTHS[options.model]), device="cuda"
+    )
     if options.pad_vocabulary:
         config.vocab_size += -config.vocab_size % 64
     config.use_cache = False
@@ -104,17 +107,19 @@ def training_step(options: argparse.Namespace) -> Callable[[], None]:
                 loss = torch.nn.functional.cross_entropy(getattr(scores, "logits", scores), labels)
         loss.backward()
 
-    if options.cuda_graph:
-        graph = captured(passes, optimizer)
-
     def step() -> None:
-        graph.replay() if options.cuda_graph else passes()
+        passes()
         optimizer.step()
-        # A replay writes its gradients over the last ones.
-        if not options.cuda_graph:
-            optimizer.zero_grad()
+        optimizer.zero_grad()
 
-    return step
+    graph = cache(lambda: captured(passes, optimizer))
+
+    def replayed_step() -> None:
+        # A replay writes its gradients over the last ones.
+        graph().replay()
+        optimizer.step()
+
+    return replayed_step if options.cuda_graph else step
 
 
 def captured(passes: Callable[[], None], optimizer: torch.optim.Optimizer) -> torch.cuda.CUDAGraph:
@@ -128,35 +133,16 @@ def captured(passes: Callable[[], None], optimizer: torch.optim.Optimizer) -> to
 
 
 @contextmanager
-def locked(file: Path, how: int) -> Iterator[None]:
-    with file.open("a") as lock:
-        fcntl.flock(lock, how)
-        yield
-        # A process that was forked meanwhile would keep the lock of a file that is only closed.
-        fcntl.flock(lock, fcntl.LOCK_UN)
-
-
-@contextmanager
 def warmed_up(options: argparse.Namespace) -> Iterator[Callable[[], None]]:
-    """The step, after its first call.
-
-    With `--turns`, scripts start and compile side by side, and then have the machine one after another.
-    Two with the same options warm up in turn, so that the second finds the first one's kernels in the cache.
-    """
+    """The step, after its first call."""
     if not options.turns:
         (step := training_step(options))()
         yield step
         return
-    twin = hashlib.sha256(repr(options).encode()).hexdigest()[:16]
-    with locked(Path(options.turns, "gpu.lock"), fcntl.LOCK_SH):
-        step = training_step(options)
-        with locked(Path(options.turns, f"{twin}.lock"), fcntl.LOCK_EX):
-            step()
-            torch.cuda.synchronize()
-            torch.cuda.empty_cache()
-    with locked(Path(options.turns, "gpu.lock"), fcntl.LOCK_EX):
+    from benchmarks.profile.turns import in_turn
+
+    with in_turn(Path(options.turns), options, lambda: training_step(options)) as step:
         yield step
-        torch.cuda.empty_cache()
 
 
 def main() -> None:

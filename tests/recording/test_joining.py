@@ -10,7 +10,7 @@ from xbackend.model.steps.timeline import Call, Caller, Cause, Interruption
 from xbackend.profiling.trace import KERNEL, MEMCPY, MEMSET, Activity, HostWait, Placement
 from xbackend.recording.alignment import LaunchIdentity, aligned, common_subsequence
 from xbackend.recording.attribution import Attribution
-from xbackend.recording.joining import in_launch_order, joined_steps, recorded_steps
+from xbackend.recording.joining import host_times_us, in_launch_order, joined_steps, recorded_steps
 from xbackend.recording.log import LoggedStep, MarkedCall, MarkedInterruption, StepLog
 
 
@@ -152,3 +152,8 @@ def test_a_replay_takes_the_calls_of_its_own_capture():
     names = [each.removeprefix("aten::") for each in operations(step)]
     assert names == [*("mm", "mm", "clone", "relu") * 2, "mask", "mm_backward"]
     assert step.events[1].call is not step.events[5].call and all(each.is_in_graph for each in step.events)
+
+
+def test_the_hosts_time_leaves_out_its_waits_and_a_full_queue():
+    calls = {1: (0, 4000), 2: (10_000, 14_000), 4: (90_000, 94_000), 5: (100_000, 900_000)}
+    assert host_times_us(calls, [HostWait(3, 70_000, True)]) == {2: 10, 4: 10, 5: 10}

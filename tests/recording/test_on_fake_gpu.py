@@ -117,6 +117,15 @@ def test_a_listed_script_runs_to_its_end_and_its_kernels_have_their_operations(f
     ]
 
 
+def test_a_listed_script_that_never_waits_has_its_operations(fake, tmp_path):
+    source = (HERE / "fake_gpu_script.py").read_text().replace("    read(torch.ones(1))\n", "")
+    (script := tmp_path / "script.py").write_text(source)
+    gemm, _ = list_script(
+        ScriptProgram(script, (str(fake), str(nvcc(tmp_path, STRIDED)), "1")), "sm_90"
+    ).kernels
+    assert [each.operation for each in gemm.launched_by] == ["fake::project_backward", "fake::project"]
+
+
 def test_a_listed_script_may_end_abruptly(fake, tmp_path):
     (script := tmp_path / "script.py").write_text(
         f"import ctypes, os\ngpu = ctypes.CDLL({str(fake)!r})\n"

@@ -8,7 +8,13 @@ from dataclasses import replace
 from xbackend.analysis.steps.kinds import Kind, kind_of, stem_of
 from xbackend.analysis.steps.products import misaligned_sizes
 from xbackend.analysis.steps.tensors import bytes_of, item_bytes, results_of, tensors_in
-from xbackend.analysis.steps.usual_times import copy_us, streaming_us, usual_us
+from xbackend.analysis.steps.usual_times import (
+    channels_last_norm_us,
+    copy_us,
+    issuing_us,
+    streaming_us,
+    usual_us,
+)
 from xbackend.analysis.steps.work import CallWork, work_of
 from xbackend.model.card import Card
 from xbackend.model.steps.timeline import (
@@ -88,8 +94,10 @@ def _time_us(call: Call, work: CallWork, card: Card) -> float:
     if _is_tensor_convolution(work):
         weight = given[1 + call.name.endswith("_backward")]
         return usual_us(work, card, peak_factor=_FEW_CHANNELS_PEAK if weight.shape[1] < 8 else 1.0)
-    if work.kind is Kind.BATCH_NORM and "cudnn" not in call.name and _has_channels_first(given[0]):
-        return _batch_norm_us(call, card)
+    if work.kind is Kind.BATCH_NORM and "cudnn" not in call.name:
+        if _has_channels_first(given[0]):
+            return _batch_norm_us(call, card)
+        return channels_last_norm_us(given[0], card) / (1 if _needs_sums(call) else 2)
     if work.kind is Kind.REDUCTION and _sums_columns(call):
         return usual_us(work, card) + _SECOND_STAGE_US
     if stem_of(call.name) == "cat" and all(map(_is_contiguous, given)):
@@ -97,13 +105,7 @@ def _time_us(call: Call, work: CallWork, card: Card) -> float:
     is_scalar = work.kind is Kind.SOFTMAX or _is_awkward(call) or _converts_each_element(call)
     elements = max((each.elements for each in (*given, *(call.outputs or ()))), default=0)
     rate = _ELEMENTS_A_CYCLE.get(work.kind) if is_scalar else None
-    return max(usual_us(work, card), _issuing_us(elements, rate, card) if rate else 0.0)
-
-
-def _issuing_us(elements: int, rate: float, card: Card) -> float:
-    return streaming_us(0, card) + elements / (
-        rate * card.values.multiprocessors * card.values.clock_ghz * 1e3
-    )
+    return max(usual_us(work, card), issuing_us(elements, rate, card) if rate else 0.0)
 
 
 def _has_channels_first(image: TensorFacts) -> bool:
@@ -118,13 +120,17 @@ def _batch_norm_us(call: Call, card: Card) -> float:
     values, image = card.values, tensors_in(call.inputs)[0]
     load_us = _BUSY_LATENCY * (values.l2_latency / values.clock_ghz + values.dram_latency_ns) / 1e3
     spread_us = max(
-        _issuing_us(image.elements, _SCALAR_ELEMENTS_A_CYCLE, card), streaming_us(2 * bytes_of(image), card)
+        issuing_us(image.elements, _SCALAR_ELEMENTS_A_CYCLE, card), streaming_us(2 * bytes_of(image), card)
     )
     walk_us = max(spread_us, load_us * image.elements / max(1, image.shape[1]) / _CHANNEL_THREADS)
     if call.name.endswith("_backward"):
         return 2 * walk_us
-    is_training = any(each is True for each in call.inputs or ())
-    return spread_us + walk_us if is_training else spread_us
+    return spread_us + walk_us if _needs_sums(call) else spread_us
+
+
+def _needs_sums(call: Call) -> bool:
+    """Whether a batch norm is training. Otherwise its statistics are given."""
+    return call.name.endswith("_backward") or any(each is True for each in call.inputs or ())
 
 
 def _sums_columns(call: Call) -> bool:

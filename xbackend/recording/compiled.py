@@ -29,6 +29,7 @@ class CompiledCode:
     def __init__(self, notebook: Notebook) -> None:
         self._notebook, self._labels = notebook, Labels()
         self._reasons: list[str] = []
+        self._launches = ExitStack()
         self._compiling: _Compiled = ("", "")
         # For each break: its place, and the functions that end at it.
         self._breaks: dict[tuple[str, str | None], tuple[Caller, set[_Compiled]]] = {}
@@ -41,12 +42,19 @@ class CompiledCode:
             "compile_graph": self._compile_graph,
             "recompile_reasons": self._recompile_reasons,
             "graph_break": self._graph_break,
-            "run_generated": self._run_generated,
             "generate_node": label_node,
             "cache_key": with_places_in_key,
         }
         for name, wrapper in wrappers.items():
             stack.enter_context(wrapped_once_loaded(name, wrapper))
+        stack.callback(self._launches.close)
+        self.watch_launches(True)
+
+    def watch_launches(self, is_on: bool) -> None:
+        """Even a wrapper that only passes each launch on would slow a timed step."""
+        self._launches.close()
+        if is_on:
+            self._launches.enter_context(wrapped_once_loaded("run_generated", self._run_generated))
 
     def caller_of(self, asker: Asker) -> Caller:
         """The place that generated code came from, or the asker's own if no such code is running."""

@@ -58,12 +58,17 @@ class GpuObserver(DeviceObserver):
         if self._controls:
             self._controls.lighten(not is_on)
 
+    def deliver_records(self) -> None:
+        """Wait for the GPU, if the program has used it, and have all its records written down."""
+        if self._controls and self._controls.now_ns():
+            _wait_for_the_gpu()
+            self._controls.flush()
+
     def answer(self, log: StepLog, error: BaseException | None) -> TracedLog:
         own = f"{os.getpid()}-"
         if not (self._controls and self._controls.now_ns()):
             return TracedLog(log, next(self.folder.glob(f"{own}*"), None))
-        _wait_for_the_gpu()
-        self._controls.flush()
+        self.deliver_records()
         if self._own_trace:
             # A worker's folder goes with the worker.
             shutil.copytree(self._own_trace, self.folder / f"{own}worker")

@@ -1,7 +1,6 @@
 """Join the recorder's log and the tracer's records into steps."""
 
 import bisect
-import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +15,8 @@ from xbackend.toolchain.demangle import demangle
 _NOT_THE_PROGRAMS = (Cause.COMPILING, Cause.AUTOTUNING)
 # Only the recorder sees these, so a timed step takes them from its description.
 _DESCRIBED_ONLY = (Cause.WAIT, Cause.GRAPH_BREAK)
-# The driver takes at most this many times its median for a launch that does not wait.
-_LONGEST_LAUNCH = 5
+# The driver takes at most this many times its usual time for a launch that does not wait.
+_LONGEST_LAUNCH = 2
 
 
 @dataclass(frozen=True)
@@ -162,15 +161,19 @@ def host_times_us(calls: Mapping[int, tuple[int, int]], waits: Sequence[HostWait
     """For each launch's correlation id, what the host took since the launch before, without waiting."""
     numbers = sorted(calls)
     # A launch waits inside the driver while the GPU's queue is full.
-    longest_ns = _LONGEST_LAUNCH * statistics.median([end - start for start, end in calls.values()] or [0])
+    lengths_ns = sorted(end - start for start, end in calls.values())
+    usual_ns = lengths_ns[len(calls) // 4] if calls else 0
     held_ns: Counter[int] = Counter()
     for each in (each for each in waits if each.is_synchronisation):
         held_ns[bisect.bisect_right(numbers, each.correlation)] += each.time_ns
     times_us = {}
     for position, (before, number) in enumerate(pairwise(numbers), 1):
         start, end = calls[number]
+        own_ns = end - start
         between_ns = max(0, start - calls[before][1] - held_ns[position])
-        times_us[number] = (between_ns + min(end - start, longest_ns)) / 1000
+        times_us[number] = (
+            between_ns + (own_ns if own_ns <= _LONGEST_LAUNCH * usual_ns else usual_ns)
+        ) / 1000
     return times_us
 
 

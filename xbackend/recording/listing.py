@@ -4,9 +4,11 @@ import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from xbackend.analysis.steps.places import module_path
 from xbackend.analysis.steps.tensors import shapes_text
@@ -25,6 +27,11 @@ class ListingObserver(GpuObserver):
     @property
     def stops(self) -> bool:
         return False
+
+    def start(self, stack: ExitStack, tracer: Any) -> None:
+        super().start(stack, tracer)
+        # A record tells its launch only if it is delivered while steps are followed.
+        stack.callback(self.deliver_records)
 
     def describe(self, is_on: bool) -> None:
         """Every launch is written down, since that tells its code."""
@@ -52,7 +59,7 @@ def _launching_calls(
     """For each kernel's `identity_of`, its calls in the recorded steps, the costliest first."""
     times: dict[tuple[str, str], dict[LaunchingCall, float]] = defaultdict(lambda: defaultdict(float))
     code_of = cache(trace.code_of_function)
-    recorded = [each for each in activities if each.placement.correlation <= log.steps[-1].last]
+    recorded = [each for each in activities if 0 < each.placement.correlation <= log.steps[-1].last]
     for launch in (each for step in joined_trace(log, trace, recorded)[0] for each in step.launches):
         ran, call = launch.activity, launch.call
         if call and ran.kind == KERNEL and ran.function:

@@ -172,6 +172,7 @@ class Session:
     def _describe(self, is_on: bool) -> None:
         self.notebook.is_describing, self._has_switched = is_on, True
         self._observer.describe(is_on)
+        self._compiled.watch_launches(is_on)
         self._push() if is_on else self._pop()
 
     def _push(self) -> None:

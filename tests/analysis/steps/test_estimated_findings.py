@@ -72,3 +72,20 @@ def test_idle_time_is_not_priced_beside_operations_that_have_no_time():
 def test_an_estimated_upload_is_slow_unless_it_is_pinned(is_pinned, rules):
     upload = Call("aten::_to_copy", (replace(X, is_on_host=True, is_pinned=is_pinned),), (X,))
     assert list(savings(estimated([upload]))) == rules
+
+
+def test_a_batch_norm_with_few_channels_first_is_slow_however_fast_memory_is():
+    def time_us(channels, points, strides=None):
+        image = tensor(128, channels, points, points, strides=strides)
+        call = Call("aten::native_batch_norm_backward", (image, image), (image,))
+        return sum(each.time_us for each in estimated_events(call, CARD))
+
+    # Measured on an H200: 2,856 and 898 us for as many elements.
+    assert (time_us(64, 112), time_us(256, 56)) == pytest.approx((2856, 898), rel=0.25)
+    assert time_us(64, 112, (802816, 1, 7168, 64)) < 600
+
+
+def test_only_a_narrowing_cast_runs_at_the_pace_of_memory():
+    wide = replace(X, dtype="float32")
+    down, up = (estimated_events(Call("aten::_to_copy", (a,), (b,)), CARD) for a, b in ((wide, X), (X, wide)))
+    assert up[0].time_us > 1.3 * down[0].time_us

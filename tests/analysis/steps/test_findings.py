@@ -238,3 +238,36 @@ def test_the_gradient_of_a_cross_entropy_is_a_run(profiled):
     profile = profiled(body)
     assert profile.calls[1].bytes == 1 << 26
     assert savings(profile) == {"unfused": pytest.approx(133 - 54, abs=3)}
+
+
+def test_channels_last_also_speeds_up_torchs_own_batch_norm(profiled):
+    image, weight = tensor(128, 64, 56, 56), tensor(64, 64, 3, 3)
+
+    def body(norm):
+        def run(trace):
+            with trace.operation("aten::cudnn_convolution", image, weight, [1, 1], [1, 1], [1, 1], 1):
+                trace.kernel("nchwToNhwcKernel", 90)
+                trace.kernel("sm90_xmma_fprop_implicit_gemm", 66)
+            trace.run(norm, image, time_us=445)
+
+        return run
+
+    assert savings(profiled(body("aten::native_batch_norm"))) == {
+        "layout-change": pytest.approx(420, rel=0.05)
+    }
+    assert savings(profiled(body("aten::cudnn_batch_norm"))) == {"layout-change": 90}
+
+
+@pytest.mark.parametrize(("fused", "is_found"), [("_softmax_where", True), ("_log_softmax", False)])
+def test_attention_that_inductor_compiled_in_pieces_is_found(profiled, fused, is_found):
+    heads, scores = tensor(96, 1024, 64), tensor(96, 1024, 1024)
+
+    def body(trace):
+        trace.run("aten::bmm", heads, tensor(96, 64, 1024), time_us=90)
+        trace.run(f"triton_per_fused_{fused}_3", scores, scores, time_us=140)
+        trace.run("triton_poi_fused_clone_4", heads, heads, time_us=10)
+        trace.run("aten::bmm", scores, heads, time_us=90)
+
+    assert [(each.rule, each.time_us) for each in profiled(body).findings] == is_found * [
+        ("unfused-attention", 330)
+    ]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.analysis.steps.helpers import CARD, NARROW, X, savings
 from tests.traces import tensor
-from xbackend.analysis.steps.pace import NO_LAUNCHES, SAME_LAUNCHES, pace_of
+from xbackend.analysis.steps.pace import NO_LAUNCHES, SAME_LAUNCHES, TRACING_US, pace_of
 from xbackend.analysis.steps.profile import profile_of
 from xbackend.analysis.steps.timed_calls import timed_calls
 from xbackend.model.steps.timeline import (
@@ -55,7 +55,8 @@ def test_a_saving_is_that_of_the_step_played_with_the_change(seed):
     pick = random.Random(seed)
     events = [launch(pick.choice((2, 5, 60)), pick.uniform(5, 10 + 2 * seed)) for _ in range(200)]
     waits, chosen = pick.sample(range(100), seed % 3), range(120, 120 + pick.randrange(1, 60))
-    step = played(events, waits)[-1]
+    step = played([replace(each, host_us=each.host_us + TRACING_US) for each in events], waits)[-1]
+    before = played(events, waits)[-1]
     calls = timed_calls(step)[chosen.start : chosen.stop]
     halved = [replace(e, time_us=e.time_us / 2) if at in chosen else e for at, e in enumerate(events)]
     for host, kept_share, changed in (
@@ -64,17 +65,20 @@ def test_a_saving_is_that_of_the_step_played_with_the_change(seed):
     ):
         after = played(changed, waits)[-1]
         saves_us = pace_of(step).saving_us(calls, (1 - kept_share) * sum(e.time_us for e in calls), host)
-        assert saves_us == pytest.approx(step.end_us - step.start_us - after.end_us + after.start_us, abs=80)
+        assert saves_us == pytest.approx(
+            before.end_us - before.start_us - after.end_us + after.start_us, abs=80
+        )
 
 
 @pytest.mark.parametrize(("host_us", "saves_us"), [(5, 2150), (30, 1100), (60, 0)])
 def test_a_faster_matmul_saves_only_until_the_host_sets_the_pace(host_us, saves_us):
+    host_us += TRACING_US
     head = Call("aten::mm", (tensor(8192, 768), tensor(768, 50257)))
     events = [launch(3100, host_us, head, NARROW), *(launch(9, host_us) for _ in range(100))]
     (found,) = (each for each in profiled(played(events)).findings if each.rule == "misaligned-matmul")
     assert found.saves_us == pytest.approx(saves_us, rel=0.05)
     assert found.saves_kernels_us == pytest.approx(2150, rel=0.05)
-    assert ("wait for the host" in found.message) == (host_us > 5)
+    assert ("wait for the host" in found.message) == (saves_us < 2000)
 
 
 @pytest.mark.parametrize(("stalled_steps", "rules"), [(1, []), (5, ["host-work"])])
@@ -107,3 +111,9 @@ def test_compiling_a_class_is_priced_with_the_runs_in_its_submodules(inner_calls
         alone.saves_us + is_whole * both["net.block.act"].saves_us, abs=1
     )
     assert ("to Block," in both["net.block"].change) == is_whole
+
+
+@pytest.mark.parametrize(("untraced_us", "idle_us"), [(10, 0), (20, 1000)])
+def test_the_tracers_own_time_is_no_finding(untraced_us, idle_us):
+    steps = played([launch(8.7, untraced_us + TRACING_US) for _ in range(100)])
+    assert savings(profiled(steps)).get("launch-bound", 0) == pytest.approx(idle_us, abs=80)

@@ -17,6 +17,8 @@ from xbackend.model.steps.timeline import Cause, RecordedStep
 _Times = NDArray[np.float64]
 # Between two kernels that are both queued.
 _GAP_US = 1.3
+# What CUPTI and the tracer add to each launch. `benchmarks.profile.launch_cost` measures it.
+TRACING_US = 2.0
 # No call takes the host longer than this many usual launches.
 _LONGEST_CALL = 20
 
@@ -34,7 +36,7 @@ SAME_LAUNCHES, NO_LAUNCHES = HostChange(), HostChange(0.0)
 
 @dataclass(frozen=True)
 class HostPace:
-    # For each launch, the host's time and the GPU's.
+    # For each launch, the host's time without the tracer, and the GPU's.
     host_us: _Times
     device_us: _Times
     # The positions of the launches before which the host waits for the GPU.
@@ -46,6 +48,12 @@ class HostPace:
     def launch_us(self) -> float:
         """What the host usually takes for a launch."""
         return float(np.median(self.host_us[self.host_us > 0]))
+
+    @property
+    def tracing_us(self) -> float:
+        """By how much the tracer lengthens the step."""
+        traced_us = self.host_us + TRACING_US * (self.host_us > 0)
+        return self._step_us(traced_us, self.device_us) - self._step_us(self.host_us, self.device_us)
 
     def saving_us(self, calls: Sequence[TimedCall], kernels_us: float, host: HostChange) -> float:
         """The step's saving if these calls take `kernels_us` less on the GPU."""
@@ -71,11 +79,11 @@ class HostPace:
 
 def pace_of(step: RecordedStep) -> HostPace | None:
     """None unless the host's times were measured."""
-    if not any(each.host_us for each in step.events):
+    if not any((each.host_us or 0.0) > TRACING_US for each in step.events):
         return None
     waits = (each for each in step.interruptions if each.cause is Cause.WAIT and each.time_us)
     return HostPace(
-        np.array([each.host_us or 0.0 for each in step.events], float),
+        np.array([max(0.0, (each.host_us or 0.0) - TRACING_US) for each in step.events], float),
         np.array([each.time_us + _GAP_US for each in step.events], float),
         tuple(sorted({each.position % len(step.events) for each in waits})),
         {id(each): position for position, each in enumerate(step.events)},

@@ -15,11 +15,14 @@ from xbackend.model.card import Card
 from xbackend.model.overlap import covered
 from xbackend.model.steps.profile import ProfileFindings, StepTime
 from xbackend.model.steps.timeline import Basis, Cause, RecordedStep, Timeline
+from xbackend.model.words import time_text
 
 # A first step that takes this many times as long as the later ones is a warm-up.
 _WARM_UP_RATIO = 1.3
 # Steps whose launches differ by more than this factor do not do the same work.
 _ALIKE_RATIO = 1.1
+# Idle times whose quartiles lie this share of a step apart get a note.
+_UNSTEADY_SHARE, _FEWEST_FOR_QUARTILES = 0.1, 6
 
 
 def profile_of(timeline: Timeline, card: Card | None, title: str) -> ProfileFindings:
@@ -96,5 +99,17 @@ def _notes_on(usual: Sequence[StepTime], typical: StepTime) -> list[str]:
         return [f"no step is a usual one, so the one shown includes its {typical.set_apart}; run more steps"]
     fewest, most = (pick(each.launches for each in usual) for pick in (min, max))
     if most <= _ALIKE_RATIO * fewest:
-        return []
+        return _on_unsteady_host(usual, typical)
     return [f"the steps differ, with {fewest:,} to {most:,} launches; the one shown has {typical.launches:,}"]
+
+
+def _on_unsteady_host(usual: Sequence[StepTime], typical: StepTime) -> list[str]:
+    if len(usual) < _FEWEST_FOR_QUARTILES:
+        return []
+    low_us, _, high_us = statistics.quantiles(each.time_us - each.busy_us for each in usual)
+    if high_us - low_us < _UNSTEADY_SHARE * typical.time_us:
+        return []
+    return [
+        f"the host's pace is unsteady: half of the steps idle for less than {time_text(low_us)} or more than "
+        f"{time_text(high_us)}, so savings are as uncertain"
+    ]

@@ -5,9 +5,11 @@ import math
 from xbackend.analysis.steps.kinds import Kind
 from xbackend.analysis.steps.products import Product
 from xbackend.analysis.steps.roofs import peak_gflops
+from xbackend.analysis.steps.tensors import bytes_of
 from xbackend.analysis.steps.work import FP32, FP64, CallWork
 from xbackend.model.arch import arch_number
 from xbackend.model.card import Card
+from xbackend.model.steps.timeline import TensorFacts
 
 # The shares of the published peak that large calls reach: on tensor cores, and without them.
 PEAK_SHARES = {Kind.PRODUCT: (0.68, 0.75), Kind.CONVOLUTION: (0.55, 0.45), Kind.ATTENTION: (0.36, 0.45)}
@@ -35,6 +37,8 @@ _STARTS_US = {
     Kind.CONVOLUTION: 3.8,
     Kind.ATTENTION: 7.0,
 }
+# The elements that a multiprocessor gets through in a cycle, in a batch norm with channels last.
+_CHANNELS_LAST_RATE = 1.8
 _COPY_START_US, _PCIE_5_GB_S, _FIRST_WITH_PCIE_5 = 2.0, 50.0, 90
 # The band's least width. Nothing is known of the kernel that the library picks.
 _LEAST_ERROR = 0.5
@@ -50,6 +54,18 @@ def streaming_us(size_bytes: float, card: Card, pace: float = 1.0) -> float:
     values = card.values
     bytes_a_us = values.dram_gb_s * values.dram_mixed_share * pace * 1e3
     return values.launch_us + _STREAMING_START_US + size_bytes / bytes_a_us
+
+
+def issuing_us(elements: int, rate: float, card: Card) -> float:
+    """The time of a kernel of which each multiprocessor gets through `rate` elements in a cycle."""
+    values = card.values
+    return streaming_us(0, card) + elements / (rate * values.multiprocessors * values.clock_ghz * 1e3)
+
+
+def channels_last_norm_us(image: TensorFacts, card: Card) -> float:
+    """Either pass of torch's own batch norm: a kernel for the sums, and one for the result."""
+    pass_us = issuing_us(image.elements, _CHANNELS_LAST_RATE, card)
+    return 2 * max(pass_us, streaming_us(2 * bytes_of(image), card))
 
 
 def usual_us(work: CallWork, card: Card, memory_factor: float = 1.0, peak_factor: float = 1.0) -> float:

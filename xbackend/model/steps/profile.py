@@ -8,6 +8,7 @@ from xbackend.model.steps.timeline import Basis, Caller, Phase
 
 # The operation of events that no recorded call launched.
 NO_OPERATION = "(no operation)"
+_HELD_UP_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ class StepFinding:
     is_idle_time: bool = False
     # What its kernels would save, where `saves_us` also follows from the host's measured pace.
     saves_kernels_us: float | None = None
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether the step would keep much less than its kernels save, since the GPU waits for the host."""
+        return (self.saves_us or 0.0) < _HELD_UP_SHARE * (self.saves_kernels_us or 0.0)
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,9 @@ class ProfileView:
         return f"Set apart: {said}." if said else ""
 
     def is_minor(self, finding: StepFinding) -> bool:
-        return finding.saves_us is not None and finding.saves_us < MINOR_SAVING * self.found.step_us
+        """One that saves little only while the host is slow is not."""
+        most_us = max(finding.saves_us or 0.0, finding.saves_kernels_us or 0.0)
+        return finding.saves_us is not None and most_us < MINOR_SAVING * self.found.step_us
 
     @property
     def major_findings(self) -> list[StepFinding]:
@@ -140,7 +142,10 @@ class ProfileView:
         if finding.saves_us is None:
             return "not priced"
         idle = " idle" if finding.is_idle_time else ""
-        return f"{duration(finding.saves_us, Basis.PREDICTED)}{idle} ({self.share(finding.saves_us)})"
+        saving = f"{duration(finding.saves_us, Basis.PREDICTED)}{idle} ({self.share(finding.saves_us)})"
+        if finding.is_held_up:
+            return f"{saving}, {duration(finding.saves_kernels_us or 0.0, Basis.PREDICTED)} of kernels"
+        return saving
 
     def place(self, work: StepFinding | CallRow) -> str:
         return place_of(work, self.short_source)

@@ -29,22 +29,24 @@ def unfused_attention(facts: StepFacts) -> Iterator[StepFinding]:
     own: list[TimedCall] = []
     saves_us = 0.0
     for position, softmax in enumerate(calls):
-        if not (wanted := _PRODUCTS.get(stem_of(softmax.call.name))):
+        if not (wanted := _products_beside(softmax)):
             continue
-        scores = tensor_at(softmax.call, 0)
+        scores = _scores_of(softmax)
         before = _side(calls[max(0, position - _REACH) : position][::-1], scores, wanted)
         after = _side(calls[position + 1 : position + 1 + _REACH], scores, wanted)
         if not (before and after):
             continue
         parts = [each for each in (*before[::-1], softmax, *after) if each not in facts.claimed]
+        if not parts:
+            continue
         fused_us = _fused_us(parts, scores, wanted > 1, facts.card)
         if fused_us < time_of(parts):
             facts.claimed.update(parts)
             own += parts
             saves_us += time_of(parts) - fused_us
     if own:
-        slowest = max((each for each in own if stem_of(each.call.name) in _PRODUCTS), key=lambda e: e.time_us)
-        scores = tensor_at(slowest.call, 0)
+        slowest = max(filter(_products_beside, own), key=lambda e: e.time_us)
+        scores = _scores_of(slowest)
         sizes = f"{'x'.join(map(str, scores.shape))} " if scores else ""
         yield facts.finding(
             "unfused-attention",
@@ -54,8 +56,27 @@ def unfused_attention(facts: StepFacts) -> Iterator[StepFinding]:
             "through memory",
             'call F.scaled_dot_product_attention; for a Hugging Face model, attn_implementation="sdpa". If '
             "you call it already, its type, mask or head size rules out the fused kernels",
-            host=HostChange(sum(stem_of(each.call.name) in _PRODUCTS for each in own) * 2 / len(own)),
+            host=HostChange(sum(bool(_products_beside(each)) for each in own) * 2 / len(own)),
         )
+
+
+def _is_generated(each: TimedCall) -> bool:
+    return each.call.name.startswith("triton_") and "_fused" in each.call.name
+
+
+def _products_beside(each: TimedCall) -> int:
+    """0 unless it is a softmax. A kernel of Inductor's is named after the operations in it."""
+    name = each.call.name
+    if not _is_generated(each):
+        return _PRODUCTS.get(stem_of(name), 0)
+    if "softmax" not in name or "log_softmax" in name or name.startswith("triton_tem"):
+        return 0
+    return 2 if "softmax_backward" in name else 1
+
+
+def _scores_of(softmax: TimedCall) -> TensorFacts | None:
+    """A generated kernel's arguments do not tell, since they may be padded or reshaped."""
+    return None if _is_generated(softmax) else tensor_at(softmax.call, 0)
 
 
 def _side(calls: Sequence[TimedCall], scores: TensorFacts | None, wanted: int) -> list[TimedCall]:
@@ -67,7 +88,7 @@ def _side(calls: Sequence[TimedCall], scores: TensorFacts | None, wanted: int) -
         if each.kind is Kind.PRODUCT and touches and (scores or "bmm" in each.call.name):
             found.append(each)
             products, reached = products + 1, len(found)
-        elif each.kind not in FUSIBLE:
+        elif each.kind not in FUSIBLE and not _is_generated(each):
             break
         elif touches:
             found.append(each)

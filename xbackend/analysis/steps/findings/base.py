@@ -11,10 +11,7 @@ from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.model.card import Card
 from xbackend.model.steps.profile import StepFinding
 from xbackend.model.steps.timeline import Caller, RecordedStep, Timeline
-from xbackend.model.words import time_text
 
-# A step that keeps less than this share of what its kernels save is said to be held up by the host.
-_HELD_UP = 0.75
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -53,11 +50,9 @@ class StepFacts:
         kernels_us = None
         if self.pace and host and not is_idle_time and saves_us > 0:
             kernels_us, saves_us = round(saves_us, 1), self.pace.saving_us(calls, saves_us, host)
-            if saves_us < _HELD_UP * kernels_us:
-                message += f". The GPU would save ~{time_text(kernels_us)}, but then wait for the host"
         caller = at or main_caller(calls)
         path = module_path(caller.modules)
-        return StepFinding(
+        found = StepFinding(
             rule=rule,
             saves_us=round(max(0.0, saves_us), 1),
             message=message,
@@ -71,6 +66,8 @@ class StepFacts:
             is_idle_time=is_idle_time,
             saves_kernels_us=kernels_us,
         )
+        held_up = ". The step saves less than the kernels do, since the GPU would then wait for the host"
+        return replace(found, message=message + held_up) if found.is_held_up else found
 
 
 def main_caller(calls: Iterable[TimedCall], by_count: bool = False) -> Caller:

@@ -7,8 +7,10 @@ from itertools import pairwise
 from xbackend.analysis.steps.findings.base import StepFacts, grouped, line_of, time_of
 from xbackend.analysis.steps.kinds import ARITHMETIC, Kind
 from xbackend.analysis.steps.pace import NO_LAUNCHES
-from xbackend.analysis.steps.tensors import results_of, tensors_in
+from xbackend.analysis.steps.tensors import results_of, tensor_at, tensors_in
 from xbackend.analysis.steps.timed_calls import TimedCall
+from xbackend.analysis.steps.usual_times import channels_last_norm_us
+from xbackend.model.card import Card
 from xbackend.model.steps.profile import StepFinding
 from xbackend.model.steps.timeline import Call, Caller, TensorFacts
 from xbackend.model.words import count, time_text
@@ -81,7 +83,8 @@ def lone_casts(facts: StepFacts) -> Iterator[StepFinding]:
             time_of(own),
             f"{time_text(time_of(own))} go to {count(len(own), 'cast')} between {_types(own)} around matmuls "
             "or convolutions, as autocast makes of their weights, inputs and gradients",
-            "keep the model in the narrow type, as with model.bfloat16(), if its accuracy allows that",
+            "keep the model in the narrow type, as with model.bfloat16(), if its accuracy allows that; "
+            "its other work then shrinks too, which is not priced here",
             host=NO_LAUNCHES,
         )
     for own in grouped(casts[False], lambda each: line_of(each.call.caller)).values():
@@ -119,11 +122,24 @@ def converting_us(each: TimedCall) -> float:
 def image_layouts(facts: StepFacts) -> Iterator[StepFinding]:
     times = {each: converting_us(each) for each in facts.calls if each.kind is Kind.CONVOLUTION}
     if own := [each for each, time_us in times.items() if time_us]:
+        norms = {each: saves_us for each in facts.calls if (saves_us := _norm_saving(each, facts.card)) > 0}
+        slow = f", and {time_text(time_of(norms))} go to batch norms that are slow with channels first"
         yield facts.finding(
             "layout-change",
-            own,
-            sum(times.values()),
+            [*own, *norms],
+            sum(times.values()) + sum(norms.values()),
             f"cuDNN spends {time_text(sum(times.values()))} converting images to channels-last and back, "
-            f"around {count(len(own), 'convolution')}",
+            f"around {count(len(own), 'convolution')}{slow if norms else ''}",
             "move the model and its input with .to(memory_format=torch.channels_last)",
         )
+
+
+def _norm_saving(each: TimedCall, card: Card | None) -> float:
+    """With channels first, torch's own batch norm gives each channel only one block."""
+    image = tensor_at(each.call, 0)
+    if not (card and image and each.kind is Kind.BATCH_NORM and len(image.shape) > 3):
+        return 0.0
+    is_other = any(
+        word in name for word in ("cudnn", "channels_last") for name in (each.call.name, *each.kernels)
+    )
+    return 0.0 if is_other else each.time_us - channels_last_norm_us(image, card)

@@ -11,7 +11,7 @@ from xbackend.analysis.steps.findings.base import (
     main_caller,
     time_of,
 )
-from xbackend.analysis.steps.findings.copies import converting_us
+from xbackend.analysis.steps.findings.classes import GENERATED_PACE, instance_of, other_savings
 from xbackend.analysis.steps.kinds import FUSIBLE, Kind, stem_of
 from xbackend.analysis.steps.pace import HostChange
 from xbackend.analysis.steps.places import common_modules
@@ -19,22 +19,20 @@ from xbackend.analysis.steps.tensors import bytes_of, results_of, tensors_in
 from xbackend.analysis.steps.timed_calls import TimedCall
 from xbackend.analysis.steps.usual_times import streaming_us
 from xbackend.model.steps.profile import StepFinding
-from xbackend.model.steps.timeline import ModuleName, Phase, TensorFacts
+from xbackend.model.steps.timeline import Phase, TensorFacts
 from xbackend.model.words import count, time_text
 
 Run = list[TimedCall]
 # Each run, with what fusing it saves.
 _PricedRuns = Sequence[tuple[Run, float]]
 
-# The share of DRAM's pace that a generated kernel reaches.
-_FUSED_PACE = 0.85
 # So many calls in one module or function are a run of their own, whatever comes before and after.
 _OWN_RUN = 3
 # Nearly every model has a few such runs, which are not worth a compiler.
 _LEAST_SHARE = 0.01
 _NAMES_SHOWN, _MENTIONED_SHARE = 6, 0.1
 # Entering a compiled graph, with its guards and wrappers, takes the host as long as this many launches.
-_LAUNCHES_A_GRAPH = 6
+_LAUNCHES_A_GRAPH = 10
 # Without shapes, the tensors that a call reads and writes on average, and those of a fused kernel.
 _PASSES_OF_ONE, _FUSED_PASSES = 2.4, 3.0
 
@@ -52,14 +50,13 @@ def unfused_runs(facts: StepFacts) -> Iterator[StepFinding]:
         if sum(saving for _, saving in pairs) >= least_us:
             facts.claimed.update(each for run, _ in pairs for each in run)
             others = (pair for other, own in owned.items() if other != owner for pair in own)
-            yield _finding(owner, pairs, [pair for pair in others if _is_within(pair[0][0], owner)], facts)
+            yield _finding(owner, pairs, [pair for pair in others if instance_of(pair[0][0], owner)], facts)
 
 
 def _finding(owner: str, pairs: _PricedRuns, nested: _PricedRuns, facts: StepFacts) -> StepFinding:
-    """Compiling a class also fuses the runs in its submodules, and keeps its images in one layout.
+    """Compiling a class also changes the other work in it, which is a part of the price.
 
-    Where that would save more than its own runs do, or the class is the whole model, those
-    lines alone are to be compiled.
+    If the runs in its submodules save more than its own, or it is the whole model, then it is not named.
     """
     runs, saves_us = [run for run, _ in pairs], sum(saving for _, saving in pairs)
     own = [each for run in runs for each in run]
@@ -70,19 +67,18 @@ def _finding(owner: str, pairs: _PricedRuns, nested: _PricedRuns, facts: StepFac
         f"{time_text(time_of(own))} go to {len(own):,} memory-bound operations in "
         f"{count(len(runs), 'run')} ({listed}), which pass their results through memory"
     )
-    converting = [each for each in facts.calls if converting_us(each) and _is_within(each, owner)]
-    more_us = sum(saving for _, saving in nested) + sum(map(converting_us, converting))
-    graphs = len(
-        {(_instance(run[0], owner), run[0].call.phase) for run in runs} if _is_within(own[0], owner) else runs
-    )
-    if more_us > saves_us or (more_us and len(_instance(own[0], owner)) == 1):
-        owner, graphs = "", len(runs)
-    elif more_us:
-        runs, saves_us = runs + [run for run, _ in nested], saves_us + more_us
-        own = [*(each for run in runs for each in run), *converting]
+    nested_us, is_model = sum(saving for _, saving in nested), len(instance_of(own[0], owner)) == 1
+    if nested_us > saves_us or (is_model and nested):
+        owner = ""
+    layers, graphs = len({instance_of(each, owner) for each in own} - {()}), len(runs)
+    if layers and not is_model:
+        runs += [run for run, _ in nested]
+        own = [each for run in runs for each in run]
+        others = other_savings(owner, set(own), facts)
+        more_us, graphs = nested_us + sum(others.values()), layers * len({each.call.phase for each in own})
         if more_us > _MENTIONED_SHARE * saves_us:
             message += f". Of the saving, ~{time_text(more_us)} are other work inside {owner}"
-    layers = len({_instance(each, owner) for each in own} - {()})
+        saves_us, runs, own = saves_us + more_us, [*runs, *([each] for each in others)], [*own, *others]
     target = f"{owner} (all {layers:,})" if layers > 1 else owner or "a function of just these operations"
     return facts.finding(
         "unfused",
@@ -91,19 +87,8 @@ def _finding(owner: str, pairs: _PricedRuns, nested: _PricedRuns, facts: StepFac
         message,
         f"apply torch.compile to {target}, or call one fused operation for them",
         at=caller_around(example),
-        host=HostChange(min(1.0, len(runs) / len(own)), _LAUNCHES_A_GRAPH * graphs),
+        host=HostChange(len(runs) / len(own), _LAUNCHES_A_GRAPH * graphs),
     )
-
-
-def _instance(each: TimedCall, class_name: str) -> tuple[ModuleName, ...]:
-    """The path of the outermost module of this class around the call. Empty if there is none."""
-    modules = each.call.caller.modules
-    depths = (depth for depth, module in enumerate(modules, 1) if module.class_name == class_name)
-    return modules[: next(depths, 0)]
-
-
-def _is_within(each: TimedCall, class_name: str) -> bool:
-    return bool(_instance(each, class_name))
 
 
 def _owner(run: Run) -> str:
@@ -192,7 +177,7 @@ def _fused_us(run: Run, readers: Mapping[int, Sequence[TimedCall]], facts: StepF
     size += sum(each.read_bytes for each in works if each.kind is Kind.BATCH_NORM)
     unknown_us = time_of(each for each in run if not each.work)
     if facts.card:
-        return unknown_us + streaming_us(size, facts.card, _FUSED_PACE)
+        return unknown_us + streaming_us(size, facts.card, GENERATED_PACE)
     return unknown_us + (time_of(run) - unknown_us) * size / sum(each.bytes for each in works)
 
 

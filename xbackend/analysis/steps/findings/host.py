@@ -27,11 +27,16 @@ _QUEUED = 4
 _LATE_LAUNCHES, _LONGEST_LAUNCH_US = 6, 500.0
 # A smaller copy costs its wait, and not its bytes.
 _LARGE_COPY_BYTES = 1 << 16
-# A stretch with this share of all launch-bound time is named alone.
-_MAIN_SHARE = 0.25
+# A stretch with this share of all launch-bound time is named alone. Where the host's pace is known, so is
+# that the stretches have one cause.
+_MAIN_SHARE, _NEARLY_ALL = 0.25, 0.8
 # Most timed steps end in a synchronize, which costs next to nothing.
 _LEAST_SYNCHRONIZE_SHARE = 0.01
 _READ_LATER = "keep the value on the GPU, and read it only every so many steps"
+_MOVE_WORK = "move that work out of the step or into another process; a Python profiler names it"
+_ENTER_LESS = (
+    "give each step more work, so that the GPU is still busy with the last one, or replay a CUDA graph"
+)
 # By the waiting operation: what users call it, and what to do.
 _WAITS = {
     "_local_scalar_dense": ("reading a value with .item(), float() or an if", _READ_LATER),
@@ -217,7 +222,11 @@ def _slow_host(facts: StepFacts, idle: _Idle, priced: _PricedWaits) -> Iterator[
         if causes != {Cause.WAIT} or unexplained[position] <= _LONGEST_LAUNCH_US:
             free[position] = 0.0
     long = [position for position, gap in enumerate(free) if gap > _LONGEST_LAUNCH_US]
+    strays_us = 0.0
     for position, gap in zip(long, recurring_gaps(facts.step, facts.timeline.steps, long), strict=True):
+        # Where the host sets the pace, its stray stalls are a part of that pace.
+        is_stray = gap <= _LONGEST_LAUNCH_US
+        strays_us += free[position] - gap if is_stray else 0.0
         free[position] = gap
     slowed = "" if facts.timeline.has_exact_lines else " (the profiler slows the host too)"
     stretches = list(_stretches([gap if gap <= _LONGEST_LAUNCH_US else 0.0 for gap in free]))
@@ -225,7 +234,9 @@ def _slow_host(facts: StepFacts, idle: _Idle, priced: _PricedWaits) -> Iterator[
 
     def module_of(stretch: Sequence[int]) -> str:
         """Where a large stretch lies. The small ones are taken together."""
-        is_large = sum(free[each] for each in stretch) >= _MAIN_SHARE * total_us
+        is_large = (
+            sum(free[each] for each in stretch) >= (_NEARLY_ALL if facts.pace else _MAIN_SHARE) * total_us
+        )
         return (
             module_path(common_modules([idle.calls[e].call.caller for e in stretch[:-1]])) if is_large else ""
         )
@@ -235,6 +246,8 @@ def _slow_host(facts: StepFacts, idle: _Idle, priced: _PricedWaits) -> Iterator[
         # A stretch ends with the launch that lets the host get ahead, which is no part of the fault.
         short = [each for stretch in together for each in stretch[:-1]]
         own, idle_us = list(dict.fromkeys(idle.calls[each] for each in short)), sum(free[e] for e in late)
+        if facts.pace:
+            idle_us += (strays_us - facts.pace.tracing_us) * idle_us / total_us
         mean_us = sum(idle.events[each].time_us for each in short) / len(short)
         yield facts.finding(
             "launch-bound",
@@ -251,13 +264,18 @@ def _slow_host(facts: StepFacts, idle: _Idle, priced: _PricedWaits) -> Iterator[
     for late in grouped(long, lambda position: idle.calls[position].call.caller.source).values():
         following: Call = idle.calls[max(late, key=free.__getitem__)].call
         idle_us = sum(free[each] for each in late)
+        work, change = f"does other work, as before this {following.name}", _MOVE_WORK
+        if following.is_compiled and not idle.calls[max(late, key=free.__getitem__) - 1].call.is_compiled:
+            work, change = (
+                "does other work, and then checks a compiled graph's guards and arguments",
+                _ENTER_LESS,
+            )
         yield facts.finding(
             "host-work",
             (),
             idle_us,
-            f"the GPU idles for {time_text(idle_us)} while the host does other work, as before this "
-            f"{following.name}{slowed}",
-            "move that work out of the step or into another process; a Python profiler names it",
+            f"the GPU idles for {time_text(idle_us)} while the host {work}{slowed}",
+            change,
             at=following.caller,
             is_idle_time=True,
         )
