@@ -125,6 +125,24 @@ __device__ void use_shared(char* data, int trips) {
 KERNEL(shared_loads) { use_shared<false>(data, trips); }
 KERNEL(shared_atomics) { use_shared<true>(data, trips); }
 
+// Each load writes four registers, among arithmetic that takes every issue slot.
+KERNEL(loads_among_fp32) {
+  __shared__ __align__(16) float words[128];
+  if (threadIdx.x < 128) words[threadIdx.x] = 1;
+  __syncthreads();
+  float sums[16], sum = 0;
+  EACH(k, 16) sums[k] = noise(k);
+  TRIPS EACH(load, 8) {
+    float got[4];
+    asm volatile("ld.volatile.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(got[0]), "=f"(got[1]), "=f"(got[2]), "=f"(got[3])
+                 : "r"(unsigned(__cvta_generic_to_shared(words + 4 * load))));
+    EACH(k, 16) sums[k] *= got[k / 4];
+  }
+  EACH(k, 16) sum += sums[k];
+  keep(data, trips, __float_as_uint(sum));
+}
+
 // A block makes N accesses a thread to its chunk, and then moves on by `step`. Groups of LANES neighbouring
 // lanes lie APART bytes apart. card_probes.py knows each kernel's chunk.
 template <class T, int N, int LANES, int APART, class Access>
@@ -186,6 +204,10 @@ KERNEL(scatter) {
 }
 
 KERNEL(contend) {
+  if (threadIdx.x % 32 == 0) TRIPS asm volatile("red.global.add.u32 [%0], 3;" ::"l"(data + threadIdx.x / 32 * step));
+}
+
+KERNEL(contend_floats) {
   if (threadIdx.x % 32 == 0) TRIPS atomicAdd((float*)data, 1.0f);
 }
 

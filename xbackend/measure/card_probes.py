@@ -82,6 +82,7 @@ def _latencies(card: Card) -> Iterator[CardProbe]:
     yield CardProbe("l1_latency", "chase_l1", 1, WARP, 200, _CHASE_BYTES)
     yield CardProbe("l2_latency", "chase_l2", 1, WARP, 40, _CHASE_BYTES)
     yield CardProbe("dram_latency_ns", "chase_l2", 1, 1, 24, 24 * _CHASE_BYTES, _CHASE_BYTES)
+    yield _once_over("slowest_read_ns", "read_one", _count(card) * _CHUNKS["read_one"])
     # The slowest of eight loads sets the pace.
     yield CardProbe("dram_jitter_ns", "read", 1, 1, 200, 200 * _CHUNKS["read"], _CHUNKS["read"])
     if arch_number(card.arch) >= 90:
@@ -97,6 +98,7 @@ def _pipes(card: Card) -> Iterator[CardProbe]:
     yield _filling(card, "constant_interval", "constant_loads", 100)
     yield _filling(card, "shuffle", "shuffles", 100)
     yield _filling(card, "shared_issue", "shared_loads", 400)
+    yield _filling(card, "late_result", "loads_among_fp32", 100)
     yield _filling(card, "shared_atomic", "shared_atomics", 200)
 
 
@@ -124,22 +126,32 @@ def _caches(card: Card) -> Iterator[CardProbe]:
         yield CardProbe(constant, kernel, 4 * count, _THREADS, trips, _CHUNKS[kernel])
     # A few multiprocessors fill their own ports, and all of them fill L2.
     few = max(1, count // 16)
-    yield _in_cache(card, "port_read_bytes_a_cycle", "read_many", few, 200)
+    yield _in_cache(card, "port_read_bytes_a_cycle", "read_many", few, 1000)
     yield _in_cache(card, "port_write_bytes_a_cycle", "write", few, 200)
     yield _in_cache(card, "port_request", "read_sectors", few, 200)
     # One warp waits for 32 lines with each load.
-    yield CardProbe("l2_spread", "read_sectors", 1, WARP, 400, _CHUNKS["read_sectors"])
+    yield CardProbe("l2_spread", "read_sectors", 1, WARP, 4000, _CHUNKS["read_sectors"])
     for constant, kernel in (
         ("l2_read_gb_s", "read"),
         ("l2_write_gb_s", "write"),
-        ("l2_read_request_ns", "read_sectors"),
         ("l2_write_request_ns", "write_sectors"),
         ("partial_sector_share", "write_words"),
         ("atomic_ns", "add"),
         ("l1_fill", "fills"),
     ):
         yield _in_cache(card, constant, kernel, 4 * count, 60)
+    # Fewer blocks, so that no two read the same chunk.
+    yield CardProbe(
+        "l2_read_request_ns",
+        "read_sectors",
+        count,
+        _THREADS,
+        300,
+        count * _CHUNKS["read_sectors"],
+        chunks=count,
+    )
     yield CardProbe("contended_atomic_ns", "contend", count, _THREADS, 100)
+    yield CardProbe("float_atomic_ns", "contend_floats", count, _THREADS, 100)
 
 
 def _once_over(constant: str, kernel: str, size: float) -> CardProbe:

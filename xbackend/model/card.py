@@ -24,7 +24,7 @@ class Constants:
     # From a block's end to the first instruction of the next in its place, and more for each of its warps.
     block_turnover: float
     warp_start: float
-    # For each instruction, when a multiprocessor first fetches it.
+    # For each instruction of a long kernel, when a multiprocessor first fetches it.
     first_fetch: float
     branch: float
     barrier: float
@@ -33,6 +33,8 @@ class Constants:
     # For how long that multiply and an FP64 instruction keep the scheduler from issuing.
     wide_issue: float
     fp64_issue: float
+    # The issue slots lost to each register that a load or a special function writes when it is done.
+    late_result: float
     # Between two loads of a constant or of a special register by one scheduler.
     constant_interval: float
 
@@ -62,8 +64,12 @@ class Constants:
     dram_queue_ns: float
     # The mean of the part of that latency that varies even when it is idle.
     dram_jitter_ns: float
+    # How much later the last of all multiprocessors ends than an average one, if they read from DRAM.
+    slowest_read_ns: float
     # Beyond the latency of its loads.
     bulk_copy_latency: float
+    # The more for a copy through a tensor map.
+    tensor_map_latency: float
 
     # The least in the load and store unit for a shared access, for one through L1, and for a shuffle.
     shared_issue: float
@@ -83,11 +89,15 @@ class Constants:
     # The least for a request, on the whole of L2.
     l2_read_request_ns: float
     l2_write_request_ns: float
+    # Of the reads that blocks of one wave have in common, the share that is merged on the way to L2.
+    l2_merged_share: float
     # What writing a part of a sector costs, over writing all of it.
     partial_sector_share: float
     # For each atomic pass over a sector: on the whole of L2, and where all meet in one place.
     atomic_ns: float
     contended_atomic_ns: float
+    # Between two float additions to one sector.
+    float_atomic_ns: float
 
     # DRAM's published peak; the shares of it that reads and writes reach, and an even mix of the two.
     dram_gb_s: float

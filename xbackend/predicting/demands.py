@@ -8,12 +8,14 @@ import numpy as np
 from xbackend.analysis.addresses.traffic import LINE_BYTES
 from xbackend.isa.formulas import WARP
 from xbackend.isa.instruction import Family, Operation
+from xbackend.isa.sass.control import decode_control
 from xbackend.model.arch import ARCHITECTURES, SECTOR_BYTES
 from xbackend.model.card import Card
 from xbackend.model.code.occupancy import occupancy
 from xbackend.model.code.simulation import InstructionCounts, SimulatedLaunch
 from xbackend.model.launch import cdiv
 from xbackend.predicting import l1, l2
+from xbackend.predicting.contention import contention_of
 from xbackend.predicting.oversized import working_part
 from xbackend.predicting.paths import paths_of
 from xbackend.predicting.workload import Demand, Workload
@@ -31,9 +33,8 @@ def workload_of(program: Program, launch: SimulatedLaunch, recording: Recording,
     shared, multiprocessors = launch.launch.shared_bytes or 0, int(values.multiprocessors)
     held = occupancy(card.arch, threads, program.stated.resources.registers, shared)
     resident, in_turn = max(1, held.blocks if held else 1), cdiv(blocks, multiprocessors)
-    bypasses = np.array([_bypasses_l1(op) for op in program.ops])
     capacity = _l1_bytes(card, resident, shared)
-    played = l1.play(recording.traces, bypasses, capacity, min(resident, in_turn), in_turn)
+    played = l1.play(recording.traces, _accesses(program), capacity, min(resident, in_turn), in_turn)
 
     counted = {each.address // INSTRUCTION_BYTES: each for each in launch.by_instruction}
     scales = np.zeros(len(program.ops))
@@ -42,8 +43,8 @@ def workload_of(program: Program, launch: SimulatedLaunch, recording: Recording,
     grid = l2.Grid(blocks, min(blocks, resident * multiprocessors), recording.arrays)
     capacity = values.l2_bytes * values.l2_reuse_share
     traffic = l2.dram_traffic(played, scales, grid, capacity, int(values.dram_fetch_bytes))
-    contended, constants = (
-        l2.contended_passes(played, scales),
+    contention, constants = (
+        contention_of(played, scales, grid),
         _constant_passes(recording.traces, len(scales)),
     )
 
@@ -52,7 +53,7 @@ def workload_of(program: Program, launch: SimulatedLaunch, recording: Recording,
         own = (played.sums[place] * scales[place] / times).tolist()
         tensor_type = next((name for name in counts.flops if name.startswith("tensor")), "")
         asked = (own[l1.READ_SECTORS] + own[l1.WRITE_SECTORS]) * SECTOR_BYTES
-        fetched, lines = float(traffic.read_bytes[place] / times), own[l1.REQUESTS] / (own[l1.MISSES] or 1)
+        awaited = min(1.0, traffic.awaited_bytes[place] / times / asked) if asked else 0.0
         is_bulk = _is_bulk_copy(instruction.op)
         return Demand(
             instruction=instruction,
@@ -68,14 +69,15 @@ def workload_of(program: Program, launch: SimulatedLaunch, recording: Recording,
             l2_read_sectors=own[l1.READ_SECTORS],
             l2_write_sectors=own[l1.WRITE_SECTORS],
             l2_partial_sectors=own[l1.PARTIAL_SECTORS],
-            dram_read_bytes=fetched,
+            in_common=float(traffic.in_common[place]),
+            dram_read_bytes=float(traffic.read_bytes[place] / times),
             dram_write_bytes=float(traffic.write_bytes[place] / times),
             scattered=float(traffic.scattered[place]),
             waits_for_l2=min(1.0, own[l1.WAITS]),
-            # The chance that at least one of its lines comes from DRAM.
-            waits_for_dram=1 - (1 - min(1.0, fetched / asked)) ** lines if asked else 0.0,
+            waits_for_dram=1 - (1 - awaited) ** _chances_to_miss(own),
             atomic_passes=own[l1.ATOMIC_PASSES],
-            contended_passes=float(contended[place] / times),
+            contended_passes=float(contention.at_a_unit[place] / times),
+            chained_passes=float(contention.on_a_sector[place] / times),
         )
 
     return Workload(
@@ -95,6 +97,26 @@ def _l1_bytes(card: Card, resident: int, shared_bytes: int) -> float:
     needed = resident * (shared_bytes + unit.reserved_shared_bytes)
     fitting = [size << 10 for size in _CARVE_OUTS if size << 10 >= needed]
     return card.values.l1_bytes - min([unit.shared_bytes, *fitting])
+
+
+def _chances_to_miss(sums: Sequence[float]) -> float:
+    """Lone sectors miss each by its own chance, and an access's whole lines together."""
+    if not sums[l1.REQUESTS]:
+        return 1.0
+    lines, sectors = sums[l1.REQUESTS] / sums[l1.MISSES], sums[l1.READ_SECTORS] / sums[l1.REQUESTS]
+    return float(np.interp(sectors, (1, LINE_BYTES / SECTOR_BYTES), (max(1.0, lines), 1)))
+
+
+def _accesses(program: Program) -> np.ndarray:
+    accesses, next_wait = np.zeros(len(program.ops), l1.ACCESS), dict[int | None, int]()
+    for place in reversed(range(len(accesses))):
+        control = decode_control(program.function.instructions[place].control or 0)
+        accesses[place] = (
+            _bypasses_l1(program.ops[place]),
+            next_wait.get(control.write_barrier, len(accesses)),
+        )
+        next_wait |= dict.fromkeys(control.waits, place)
+    return accesses
 
 
 def _constant_passes(traces: Sequence[Trace], places: int) -> np.ndarray:

@@ -18,8 +18,12 @@ from xbackend.simulating.machine.journal import Event
 
 # Addresses outside every array are grouped by these high bits.
 _REGION_SHIFT = 36
-# Atomics within so many lines queue for one unit.
-_CONTENDED_LINES = 4
+# DRAM moves the bytes of one stretch of this size together. A lone fetch costs about so many times its bytes.
+_STRETCH_BYTES, _LONE_COST = 256, 1.8
+# Of the blocks that want what another has just asked of DRAM, the share that still has to wait.
+_JOINING = 0.6
+# Stores that name less than this share of their sectors' bytes leave gaps, which L2 must fetch.
+_COVERING = 0.8
 # A block's addresses count as random if they lie at more distances from one another than this.
 _REGULAR_GAPS = 16
 
@@ -29,8 +33,12 @@ class Traffic(NamedTuple):
 
     read_bytes: np.ndarray
     write_bytes: np.ndarray
-    # The share of those in lone pieces.
+    # The reads that wait for DRAM. Blocks that ask for the same bytes at once all do.
+    awaited_bytes: np.ndarray
+    # How far those lie apart: 1 where each fetch is alone, and more for lone pieces that are smaller.
     scattered: np.ndarray
+    # The share of its reads from L2 that other blocks of the same wave make too.
+    in_common: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,10 @@ class _Footprint:
     step: float
     is_random: bool
     is_written: bool
+    # Whether the whole grid leaves gaps: inside its sectors, and between them.
+    leaves_bytes: bool
+    is_sparse: bool
+    array: int
 
     def of_blocks(self, count: float, grid: Grid) -> float:
         """The distinct bytes of so many consecutive blocks. Less than a wave means a part of its time."""
@@ -85,22 +97,51 @@ def dram_traffic(
             touches = _Touches(
                 requests[own, l1.PLACE], requests[own, l1.BLOCK], addresses[arrays == array], size
             )
-            limit = len(grid.arrays[array]) if array >= 0 else np.inf
-            footprints.append(touches.footprint(played, own, scales, grid, capacity, limit, is_written))
-            lone += np.bincount(touches.places, touches.lone, len(scales))
+            footprints.append(
+                each := touches.footprint(played, own, scales, grid, capacity, array, is_written)
+            )
+            apart = _how_far_apart(each, touches.together, size, fetch_bytes, capacity)
+            lone += np.bincount(touches.places, apart * touches.is_first, len(scales))
             pieces += np.bincount(touches.places, touches.is_first, len(scales))
-    read, written = none.copy(), none.copy()
+    read, written, joining, in_common, asked = (none.copy() for _ in range(5))
+    arrays_read = {each.array for each in footprints if not each.is_written}
     window = _blocks_that_fit(footprints, grid, capacity)
     for each in footprints:
-        (written if each.is_written else read)[:] += _misses(each, grid, window)
+        missed = _misses(each, grid, window)
+        (written if each.is_written else read)[:] += missed
+        read += missed * (each.leaves_bytes and each.array not in arrays_read)
+        if not each.is_written and (total := each.first.sum()):
+            sharers = (
+                1 if each.is_random else total / grid.blocks * grid.wave / each.of_blocks(grid.wave, grid)
+            )
+            joining += np.clip(missed * sharers, missed, np.maximum(missed, each.first)) - missed
+            # Two blocks seldom ask at the very same moment.
+            in_common, asked = in_common + each.first * max(0.0, 1 - 2 / sharers), asked + each.first
     # Each block uses the local memory of the one before it, so only a wave's has to fit.
     local = requests[is_local]
     stacks = len(np.unique(local[:, l1.LINE])) * LINE_BYTES / len(played.blocks) * grid.wave
-    asked = l1.SECTORS_IN[local[:, l1.MASK]] * SECTOR_BYTES * played.repeats[is_local]
-    lost = asked * max(0.0, 1 - (capacity / (stacks or 1)) ** 2)
+    spilled = l1.SECTORS_IN[local[:, l1.MASK]] * SECTOR_BYTES * played.repeats[is_local]
+    lost = spilled * max(0.0, 1 - (capacity / (stacks or 1)) ** 2)
     for event, traffic in ((Event.LOCAL_READ, read), (Event.LOCAL_WRITE, written)):
         traffic += np.bincount(local[:, l1.PLACE], lost * (local[:, l1.EVENT] == event), len(scales)) * scales
-    return Traffic(read, written, lone / np.maximum(pieces, 1))
+    return Traffic(
+        read,
+        written,
+        read + _JOINING * joining,
+        lone / np.maximum(pieces, 1),
+        in_common / np.maximum(asked, 1),
+    )
+
+
+def _how_far_apart(
+    footprint: _Footprint, together: Integers, size: int, fetch_bytes: int, capacity: float
+) -> np.ndarray:
+    """For each piece. `together` has the bytes that its block touches in its stretch."""
+    apart: np.ndarray = np.maximum(0, _LONE_COST * fetch_bytes / together - 1) / (_LONE_COST - 1)
+    if footprint.is_sparse or (footprint.is_random and footprint.distinct > capacity):
+        return apart
+    # Other blocks fill the gaps of a dense array before it leaves L2.
+    return np.asarray(apart * (together == size) * (not footprint.is_written))
 
 
 def _pieces(requests: Integers, rows: Integers, size: int) -> tuple[Integers, Integers]:
@@ -130,10 +171,11 @@ class _Touches:
         self._size = size
         self._is_new = np.diff(self._addresses, prepend=-1) != 0
         self.is_first = self._is_new | (np.diff(self._blocks, prepend=-1) != 0)
-        keys = self._addresses // (2 * LINE_BYTES) * (blocks.max() + 1) + self._blocks
+        keys = self._addresses // _STRETCH_BYTES * (blocks.max() + 1) + self._blocks
         _, near, counts = np.unique(keys[self.is_first], return_inverse=True, return_counts=True)
-        self.lone = np.zeros(len(places))
-        self.lone[self.is_first] = counts[near] == 1
+        # The bytes that each piece's block touches in its stretch.
+        self.together = np.full(len(places), _STRETCH_BYTES)
+        self.together[self.is_first] = counts[near] * size
 
     def footprint(
         self,
@@ -142,11 +184,11 @@ class _Touches:
         scales: np.ndarray,
         grid: Grid,
         capacity: float,
-        limit: float,
+        array: int,
         is_written: bool,
     ) -> _Footprint:
         """`rows` has the request of each piece, in the order in which they were given."""
-        rows = rows[self._order]
+        rows, limit = rows[self._order], len(grid.arrays[array]) if array >= 0 else np.inf
         is_lost = ~self.is_first & (np.diff(played.clock[rows], prepend=0) * grid.wave > capacity)
         first, again = (
             np.bincount(self.places, each * played.repeats[rows], len(scales)) * scales * self._size
@@ -159,7 +201,13 @@ class _Touches:
         sharers = np.bincount(np.cumsum(self._is_new)[self.is_first] - 1)
         share = _distinct_share(sharers, len(np.unique(self._blocks)), touching, is_random)
         distinct = max(self._size, min(first.sum() * share, reach + drift * (touching - 1), limit))
-        return _Footprint(first, again, distinct, reach, max(drift, step), is_random, is_written)
+        gaps_left = (
+            is_written and _named_bytes(played, rows, scales) < _COVERING * distinct,
+            distinct < _COVERING * limit,
+        )
+        return _Footprint(
+            first, again, distinct, reach, max(drift, step), is_random, is_written, *gaps_left, array
+        )
 
     def _extent(self, numbers: Integers) -> tuple[float, float, float]:
         """A block's reach, and how far that moves with each block: over the grid, and mostly between two."""
@@ -174,6 +222,12 @@ class _Touches:
             return reach, reach, reach
         steps = np.abs(np.diff(lowest)) / np.maximum(1, np.abs(np.diff(numbers)))
         return reach, (highest.max() - reach) / span, float(np.median(steps))
+
+
+def _named_bytes(played: l1.Played, rows: Integers, scales: np.ndarray) -> float:
+    """The bytes that the launch's lanes name in these requests, which are listed once for each sector."""
+    filled, masks, places = (played.requests[rows, each] for each in (l1.FILLED, l1.MASK, l1.PLACE))
+    return float(filled / l1.SECTORS_IN[masks] * played.repeats[rows] @ scales[places])
 
 
 def _distinct_share(sharers: Integers, seen: int, blocks: float, is_random: bool) -> float:
@@ -211,23 +265,4 @@ def _misses(footprint: _Footprint, grid: Grid, window: float) -> np.ndarray:
     slope = (footprint.of_blocks(1.01 * window, grid) - held) / (0.01 * window)
     missed = min(max(held + slope * (grid.blocks - window), footprint.distinct), total) / total
     by_place: np.ndarray = (footprint.first + footprint.again * (window < grid.wave)) * missed
-    return by_place
-
-
-def contended_passes(played: l1.Played, scales: np.ndarray) -> np.ndarray:
-    """For each place, the launch's atomic passes at the one spot of L2 that gets the most."""
-    is_atomic = played.requests[:, l1.EVENT] == Event.ATOMIC
-    atomics = played.requests[is_atomic]
-    if not len(atomics):
-        return np.zeros(len(scales))
-    places, blocks = atomics[:, l1.PLACE], atomics[:, l1.BLOCK]
-    _, spots = np.unique(atomics[:, l1.LINE] // _CONTENDED_LINES, return_inverse=True)
-    visitors = np.bincount(np.unique(spots * len(played.blocks) + blocks) // len(played.blocks))
-    # Only a spot that most of these blocks visit is visited by the others too.
-    is_common = visitors > len(np.unique(blocks)) / 2
-    passes = (
-        atomics[:, l1.ATOMICS] * played.repeats[is_atomic] * np.where(is_common[spots], scales[places], 1)
-    )
-    is_there = spots == np.bincount(spots, passes).argmax()
-    by_place: np.ndarray = np.bincount(places[is_there], passes[is_there], len(scales))
     return by_place

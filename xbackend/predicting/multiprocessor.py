@@ -21,7 +21,9 @@ PLAIN, LOAD, STORE, COPY, COMMIT, PRODUCT = range(6)
 ISSUING, AT_A_UNIT, FOR_MEMORY, FOR_A_RESULT, AT_A_BARRIER = range(5)
 
 _RUN, _SIGNAL = int(Event.RUN), int(Event.SIGNAL)
-_NEVER, _GOLDEN = 1e300, 0.6180339887498949
+_NEVER, _GOLDEN, _SILVER = 1e300, 0.6180339887498949, 0.41421356237309515
+# Accesses within so many instructions tend to miss together.
+_NEARBY = 32
 # How far ahead of the load and store unit a warp may issue, and that unit run ahead of L2 and of DRAM.
 _LOAD_STORE_QUEUE, _STORE_BUFFER, _DRAM_BUFFER = 32.0, 256.0, 2048.0
 # The time over which DRAM's load is averaged, and the load beyond which waits come from its queue alone.
@@ -43,14 +45,14 @@ def _record(integers: str, floats: str, *arrays: tuple[str, type, Any]) -> np.dt
 
 # An instruction. `kept` and the last two are shares, as in its Demand.
 STEP = _record(
-    "kind pipe wait_mask writes reads awaits awaits_all_but",
+    "kind pipe wait_mask writes reads awaits awaits_all_but is_once",
     "kept issue stall pipe_cycles queue latency even_bank odd_bank load_store port_in port_out l2 dram "
     "atomics waits_for_l2 waits_for_dram",
 )
 # `ready` is when it may issue next. Each scoreboard has its release, the step that holds it, and its groups.
 _WARP = _record(
     "leg last_leg place is_waiting",
-    "ready issued copies_end",
+    "ready issued copies_end draw",
     ("released", np.float64, 8),
     ("holder", np.int64, 8),
     ("committed", np.int64, 8),
@@ -111,10 +113,13 @@ def run_blocks(
                 last_start = max(last_start + delays.start_interval, block.ended)
                 begin = max(last_start, block.ended + delays.turnover if started >= resident else 0.0)
                 for own in range(per_block):
-                    warp = warps[slot * per_block + own]
+                    # The blocks' first warps, which often work longest, do not all share one scheduler.
+                    number = slot * per_block + (own + (slot if per_block % 2 == 0 else 0)) % per_block
+                    warp = warps[number]
                     warp.leg, warp.last_leg = starts[order[started], own], starts[order[started], own + 1]
+                    warp.draw = (started * per_block + own) * _GOLDEN % 1
                     warp.ready = warp.issued = begin + own * delays.warp_start
-                    warp.place, moving[count], count = -1, slot * per_block + own, count + 1
+                    warp.place, moving[count], count = -1, number, count + 1
                 for barrier in barriers[slot]:
                     barrier.signals = barrier.latest = 0
                 block.alive, started = per_block, started + 1
@@ -302,7 +307,13 @@ def _issue(
         units.load_store = begin + step.load_store
         done = max(done, units.load_store)
     if step.port_out or step.waits_for_l2:
-        done = _beyond_l1(step, begin, done, np.ceil(turn * step.kept), units, delays)
+        # A loop's misses come on the same trips in all warps. Other code misses in some warps and not in others.
+        is_missed = (
+            (warp.draw + warp.place // _NEARBY * _SILVER) % 1 < step.waits_for_l2
+            if step.is_once
+            else _falls_on(np.ceil(turn * step.kept), step.waits_for_l2)
+        )
+        done = _beyond_l1(step, begin, done, is_missed, units, delays)
     done += step.latency
     if step.kind == COPY:
         warp.copies_end, done = max(warp.copies_end, done), begin
@@ -323,7 +334,7 @@ def _hold(warp: Any, board: int, until: float) -> None:
 
 
 @inlined
-def _beyond_l1(step: Any, begin: float, done: float, turn: float, units: Any, delays: Delays) -> float:
+def _beyond_l1(step: Any, begin: float, done: float, is_missed: bool, units: Any, delays: Delays) -> float:
     """Send an access's mean traffic on its way, and return when its data is back."""
     units.port_in = max(units.port_in, begin) + step.port_in
     units.port_out = max(units.port_out, begin) + step.port_out
@@ -337,7 +348,7 @@ def _beyond_l1(step: Any, begin: float, done: float, turn: float, units: Any, de
     queued = max(units.port_out, units.l2, units.atomics if step.atomics else 0.0)
     if step.kind == STORE:
         units.load_store = max(units.load_store, queued - _STORE_BUFFER, units.dram - _DRAM_BUFFER)
-    elif _falls_on(turn, step.waits_for_l2):
+    elif is_missed:
         # Evenly spread draws keep the result smooth, which the difference of two predictions needs.
         chance = units.chance = (units.chance + _GOLDEN) % 1
         done = max(done, queued, units.port_in)

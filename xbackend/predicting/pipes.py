@@ -18,13 +18,13 @@ PIPES = {
     "uniform": Limiter.ISSUE, "constant": Limiter.CONSTANTS,
 }  # fmt: skip
 _PIPE_NUMBERS = {name: number for number, name in enumerate(PIPES)}
-_OTHER_PIPES = {"S2R": "constant", "VOTE": "none"}
+_OTHER_PIPES = {"S2R": "constant", "VOTE": "alu", "IDP": "imad"}
 _SCOREBOARD = re.compile(r"SB(\d)|gsb0")
 # How many instructions may wait for a unit that has a queue.
 _QUEUE_LENGTH = 4
-_UNIFORM_CYCLES, _LOAD_STORE_CYCLES = 2.0, 4.0
-# A fence beyond the block waits for the warp's stores to reach L2, and then for L2's answer.
-_FENCE_TRIPS = 2
+_UNIFORM_CYCLES, _LOAD_STORE_CYCLES, _BARRIER_SLOTS = 2.0, 4.0, 3.0
+# A fence beyond the block waits for the warp's loads, and then for about so many trips to L2.
+_FENCE_TRIPS, _SCOREBOARDS = 4, 6
 
 Fields = dict[str, float]
 
@@ -43,9 +43,9 @@ def scheduling(demand: Demand, card: Constants) -> Fields:
     return {
         "kind": kind,
         "kept": demand.kept,
-        "issue": max(1, {"IMAD.WIDE": card.wide_issue, "FP64": card.fp64_issue}.get(use.kind or "", 1)),
+        "issue": _issue_slots(op, card),
         "stall": _FENCE_TRIPS * card.l2_latency if is_far_fence else max(control.stall, 1 + control.yields),
-        "wait_mask": sum(1 << board for board in control.waits),
+        "wait_mask": sum(1 << board for board in (range(_SCOREBOARDS) if is_far_fence else control.waits)),
         "writes": sm.NO_SCOREBOARD if writes is None else writes,
         "reads": sm.NO_SCOREBOARD if control.read_barrier is None else control.read_barrier,
         "awaits": int(counted[1] or sm.PRODUCTS) if counted else sm.NO_SCOREBOARD,
@@ -55,6 +55,14 @@ def scheduling(demand: Demand, card: Constants) -> Fields:
         "queue": _QUEUE_LENGTH * cycles if use.queued or pipe == "constant" or kind == sm.PRODUCT else 0,
         "latency": _latency(demand, pipe, kind, card),
     }
+
+
+def _issue_slots(op: Operation, card: Constants) -> float:
+    use = use_of(op)
+    if use.queued:
+        return 1 + card.late_result * sum(name.startswith("R") for name in op.defs)
+    slots = {"IMAD.WIDE": card.wide_issue, "FP64": card.fp64_issue, "BAR": _BARRIER_SLOTS}
+    return max(1, slots.get(use.kind or op.opcode, 1))
 
 
 def _kind(op: Operation) -> int:
@@ -74,6 +82,8 @@ def _pipe_cycles(demand: Demand, pipe: str, card: Constants) -> float:
         return _tensor_cycles(demand, card)
     if use_of(demand.instruction.op).kind == "IMAD.WIDE":
         return card.wide_multiply
+    if pipe == "fp16" and "F32" in demand.instruction.op.modifiers:
+        return WARP * sm.SCHEDULERS / card.integer_lanes
     lanes = {
         "fma": card.fp32_lanes,
         "imad": card.integer_lanes,
@@ -108,7 +118,8 @@ def _latency(demand: Demand, pipe: str, kind: int, card: Constants) -> float:
     if kind == sm.PRODUCT:
         return card.group_product_latency
     if pipe == "tma":
-        return card.bulk_copy_latency if demand.l2_requests else 0
+        has_map = demand.instruction.op.opcode.startswith("UTMA")
+        return card.bulk_copy_latency + has_map * card.tensor_map_latency if demand.l2_requests else 0
     if pipe == "lsu":
         return card.l1_latency if demand.l1_lines else card.shared_latency
     return card.special_latency if pipe in ("xu", "fp64", "tensor") else card.constant_latency

@@ -4,13 +4,14 @@ The busiest multiprocessor is run on some of its blocks and trips. A second, sho
 all of them.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from xbackend.model.arch import SECTOR_BYTES
-from xbackend.model.card import Card
+from xbackend.model.card import Card, Constants
 from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.launch import cdiv
 from xbackend.predicting import multiprocessor as sm
@@ -27,6 +28,8 @@ _LIMITING_SHARE = 0.8
 _STARTS_SHARE = 0.9
 # A block this many times as long as the mean one may end last, wherever it starts.
 _UNEVEN = 1.25
+# Its last trips have few lanes left, and wait for this share of an average trip's time.
+_FEW_LANES = 0.65
 _WAITS = {
     sm.FOR_MEMORY: Limiter.MEMORY_LATENCY,
     sm.FOR_A_RESULT: Limiter.DEPENDENCIES,
@@ -55,7 +58,7 @@ def predict(workload: Workload, card: Card) -> Timed:
     cycles, blame = _cycles(workload, table, in_turn, resident)
     busy_us = {unit: each.sum() * in_turn / cycles_a_us for unit, each in table.busy.items()}
     busy_us[Limiter.BLOCK_STARTS] = workload.blocks * values.block_start_ns / 1e3
-    bulk_us = max(cycles / cycles_a_us, *busy_us.values())
+    bulk_us = _slowest_us(workload, values) + max(cycles / cycles_a_us, *busy_us.values())
     running_us = _with_tail(workload, table, bulk_us * cycles_a_us, resident / in_turn) / cycles_a_us
     is_uneven = bulk_us < _LIMITING_SHARE * running_us
     if workload.idle_blocks:
@@ -86,6 +89,13 @@ def predict(workload: Workload, card: Card) -> Timed:
     )
     parts = _parts(workload, table, blame, max(table.busy, key=busy_us.__getitem__), busy_us, running_us)
     return Timed(predicted, {place: float(parts[place] * time_us) for place in workload.demands})
+
+
+def _slowest_us(workload: Workload, values: Constants) -> float:
+    """How much later than an average multiprocessor the slowest gets its last data from DRAM."""
+    in_use = min(workload.blocks, values.multiprocessors)
+    share = math.log(in_use) / math.log(max(2, values.multiprocessors))
+    return values.slowest_read_ns / 1e3 * share if dram_bytes(workload)[0] else 0.0
 
 
 def _cycles(workload: Workload, table: Table, in_turn: int, resident: int) -> tuple[float, np.ndarray]:
@@ -148,7 +158,7 @@ def _with_tail(workload: Workload, table: Table, bulk: float, wave: float) -> fl
         for each in (share, share / 2)
     )
     slope = np.clip((longer - shorter) / (more - fewer), 0, longer / more) if more > fewer else longer / more
-    lone = np.maximum(longer + slope * (lengths - more), 0)
+    lone = _FEW_LANES * np.maximum(longer + slope * (lengths - more), 0)
     crowded = np.maximum(bulk * wave * lengths / lengths.mean(), np.maximum(lone, 1))
     left = 1 - bulk * (1 - np.maximum(positions - wave, 0)) / crowded
     return bulk + max(0.0, float((left * lone).max()))

@@ -33,16 +33,19 @@ class Demand:
     l2_write_sectors: float = 0.0
     # The written sectors that it fills only in part.
     l2_partial_sectors: float = 0.0
+    # The share of its reads from L2 that other blocks make at about the same time.
+    in_common: float = 0.0
     dram_read_bytes: float = 0.0
     dram_write_bytes: float = 0.0
-    # The share of its DRAM traffic that comes in lone pieces.
+    # How far its DRAM traffic lies apart: 0 if dense, 1 for lone fetches, and more for smaller pieces.
     scattered: float = 0.0
     # The shares of its executions that wait for L2, and of those that wait for DRAM too.
     waits_for_l2: float = 0.0
     waits_for_dram: float = 0.0
-    # A global atomic's passes over a sector, and those of them at the launch's most contended place.
+    # A global atomic's passes over a sector, and those at L2's busiest unit and on its busiest sector.
     atomic_passes: float = 0.0
     contended_passes: float = 0.0
+    chained_passes: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,8 @@ TRAFFIC = (
     "l2_requests", "l2_read_sectors", "l2_write_sectors", "l2_partial_sectors", "dram_read_bytes",
     "dram_write_bytes",
 )  # fmt: skip
-VOLUME = (*TRAFFIC, "shared_passes", "l1_passes", "l1_lines", "atomic_passes", "contended_passes")
+ATOMICS = ("atomic_passes", "contended_passes", "chained_passes")
+VOLUME = (*TRAFFIC, "shared_passes", "l1_passes", "l1_lines", *ATOMICS)
 
 
 def altered(workload: Workload, demands: Mapping[int, Demand]) -> Workload:

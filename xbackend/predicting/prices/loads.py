@@ -24,6 +24,8 @@ _TOGETHER = 4
 _REDUCED = 1 / 8
 # A word that is loaded this many times is worth keeping, if there is a load for every few multiply-adds.
 _OFTEN, _FEW_USES = 8, 2
+# A unit that is busy for this share of the time nearly limits the launch.
+_NEARLY = 0.6
 
 
 def one_element(launched: Launched) -> Advice | None:
@@ -116,7 +118,12 @@ def low_reuse(launched: Launched) -> Advice | None:
     """The mended thread makes the same loads, and computes several results from them."""
     code, workload, flops = launched.code, launched.workload, launched.launch.flops
     products = sum(flops.get(each, 0) for each in ("fp32", "fp64", "fp16", "bf16")) / 2
-    is_bound = launched.predicted.limiter in (Limiter.L1, Limiter.L2, Limiter.SHARED)
+    # A load takes issue slots too, so those may run out just before its unit does.
+    predicted, units = launched.predicted, (Limiter.L1, Limiter.L2, Limiter.SHARED)
+    is_bound = predicted.limiter in units or (
+        predicted.limiter is Limiter.ISSUE
+        and any(predicted.busy_us.get(each, 0) > _NEARLY * predicted.time_us for each in units)
+    )
     if not (is_bound and products and workload.blocks >= _TOGETHER) or code.positions(Family.TENSOR):
         return None
     if not (reloaded := max(_reloaded(launched), default=None)):

@@ -12,7 +12,7 @@ from xbackend.isa.instruction import Family
 from xbackend.isa.sass.control import with_stall_of_at_most
 from xbackend.isa.sass.operation import decode
 from xbackend.model.arch import ARCHITECTURES, MOST_REGISTERS, SECTOR_BYTES
-from xbackend.predicting.prices.edits import VOLUME, altered, changed, pooled, scaled, total, without
+from xbackend.predicting.prices.edits import ATOMICS, VOLUME, altered, changed, pooled, scaled, total, without
 from xbackend.predicting.prices.launched import Launched
 from xbackend.predicting.workload import Demand, Workload
 
@@ -185,7 +185,7 @@ def _summed_first(launched: Launched, found: Finding) -> Workload:
     """One lane adds, and a loop's trips are summed in a register."""
     demands = {}
     for place in launched.ran(found.positions):
-        demand = scaled(launched.workload.demands[place], 1 / WARP, ["atomic_passes", "contended_passes"])
+        demand = scaled(launched.workload.demands[place], 1 / WARP, ATOMICS)
         shuffles = _SHUFFLES + (0 if demand.l1_lines else demand.shared_passes / WARP)
         demands[place] = replace(demand, shared_passes=shuffles, kept=min(1.0, 1 / launched.times(place)))
     # A float add on shared memory is tried again until every lane has had its turn.

@@ -16,7 +16,7 @@ _FEWEST_BLOCKS = 2
 # The most instructions for each warp of a block that only finds that it has nothing to do.
 _IDLE_INSTRUCTIONS = 64
 # Each warp's local memory gets a place of its own, above every array.
-_LOCAL_BASE, _LOCAL_SPAN = 1 << 56, 1 << 30
+_LOCAL_BASE, LOCAL_SPAN = 1 << 56, 1 << 30
 
 
 class Event(IntEnum):
@@ -106,8 +106,8 @@ class Journal:
         if event in (Event.LOCAL_READ, Event.LOCAL_WRITE):
             # The lanes' words are interleaved.
             size = max(size, 4)
-            offsets = (at & _LOCAL_SPAN // WARP - size) * WARP + np.arange(WARP) * size
-            at = _LOCAL_BASE + warps[own, None] * _LOCAL_SPAN + offsets
+            offsets = (at & LOCAL_SPAN // WARP - size) * WARP + np.arange(WARP) * size
+            at = _LOCAL_BASE + warps[own, None] * LOCAL_SPAN + offsets
         self._accesses += len(own)
         self._add(_Entry(event, place, warps[own], size, np.where(lanes[own], at, NO_ADDRESS)))
 
