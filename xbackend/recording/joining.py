@@ -1,6 +1,7 @@
 """Join the recorder's log and the tracer's records into steps."""
 
 import bisect
+import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ _NOT_THE_PROGRAMS = (Cause.COMPILING, Cause.AUTOTUNING)
 _DESCRIBED_ONLY = (Cause.WAIT, Cause.GRAPH_BREAK)
 # The driver takes at most this many times its usual time for a launch that does not wait.
 _LONGEST_LAUNCH = 2
+_FIRST_LAUNCHES = 256
 
 
 @dataclass(frozen=True)
@@ -160,9 +162,9 @@ def _with_times(
 def host_times_us(calls: Mapping[int, tuple[int, int]], waits: Sequence[HostWait]) -> dict[int, float]:
     """For each launch's correlation id, what the host took since the launch before, without waiting."""
     numbers = sorted(calls)
-    # A launch waits inside the driver while the GPU's queue is full.
-    lengths_ns = sorted(end - start for start, end in calls.values())
-    usual_ns = lengths_ns[len(calls) // 4] if calls else 0
+    # A launch waits inside the driver while the GPU's queue is full, which at first it is not.
+    first = numbers[: min(_FIRST_LAUNCHES, len(numbers) // 8 + 1)]
+    usual_ns = statistics.median([calls[each][1] - calls[each][0] for each in first] or [0])
     held_ns: Counter[int] = Counter()
     for each in (each for each in waits if each.is_synchronisation):
         held_ns[bisect.bisect_right(numbers, each.correlation)] += each.time_ns

@@ -132,3 +132,10 @@ def test_a_cheap_synchronize_is_no_finding(profiled):
 def test_a_recompile_without_a_time_has_no_price():
     untimed = replace(AGAIN, time_us=None)
     assert savings(steps_with((FIRST,), (), (untimed,), (untimed,))) == {"recompile": None}
+
+
+def test_idle_time_in_a_trace_with_stacks_has_a_warning(profiled):
+    def warns(pause_us, **options):
+        return any("stacks slows" in each for each in profiled(lambda t: t.pause(pause_us), **options).notes)
+
+    assert (warns(5000), warns(0), warns(5000, stacks=False)) == (True, False, False)

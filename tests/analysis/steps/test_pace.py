@@ -117,3 +117,9 @@ def test_compiling_a_class_is_priced_with_the_runs_in_its_submodules(inner_calls
 def test_the_tracers_own_time_is_no_finding(untraced_us, idle_us):
     steps = played([launch(8.7, untraced_us + TRACING_US) for _ in range(100)])
     assert savings(profiled(steps)).get("launch-bound", 0) == pytest.approx(idle_us, abs=80)
+
+
+def test_compiling_a_part_of_a_replayed_graph_costs_the_host_nothing():
+    events = [launch(44, 0.0 if at else 100.0, Call("aten::tanh", (X,))) for at in range(10)]
+    (found,) = profiled(played([replace(each, is_in_graph=True) for each in events])).findings
+    assert found.saves_us == pytest.approx(452 - 100, abs=10)

@@ -57,13 +57,16 @@ class HostPace:
 
     def saving_us(self, calls: Sequence[TimedCall], kernels_us: float, host: HostChange) -> float:
         """The step's saving if these calls take `kernels_us` less on the GPU."""
-        own = [self.positions[id(event)] for each in calls for event in each.events]
+        events = [event for each in calls for event in each.events]
+        own = [self.positions[id(each)] for each in events]
         host_us, device_us, launch_us = self.host_us.copy(), self.device_us.copy(), self.launch_us
         saved_us = kernels_us + (1 - host.kept_share) * len(own) * _GAP_US
         device_us[own] *= max(0.0, 1 - saved_us / device_us[own].sum())
+        # A graph's replay costs the host the same, whatever is in it.
+        launched = [self.positions[id(each)] for each in events if not each.is_in_graph]
         # A long pause before a launch is other work of the host's, which stays.
-        host_us[own] -= (1 - host.kept_share) * np.minimum(host_us[own], _LONGEST_CALL * launch_us)
-        host_us[own] += host.added_launches * launch_us / len(own)
+        host_us[launched] -= (1 - host.kept_share) * np.minimum(host_us[launched], _LONGEST_CALL * launch_us)
+        host_us[launched] += host.added_launches * launch_us / len(own)
         return self._step_us(self.host_us, self.device_us) - self._step_us(host_us, device_us)
 
     def _step_us(self, host_us: _Times, device_us: _Times) -> float:

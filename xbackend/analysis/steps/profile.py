@@ -21,6 +21,11 @@ from xbackend.model.words import time_text
 _WARM_UP_RATIO = 1.3
 # Steps whose launches differ by more than this factor do not do the same work.
 _ALIKE_RATIO = 1.1
+_MOSTLY_BUSY = 0.75
+_SLOWED_BY_STACKS = (
+    "recording stacks slows the host, so some of the idle time, and of what it adds to savings, is the "
+    "profiler's; a trace without with_stack shows how much"
+)
 # Idle times whose quartiles lie this share of a step apart get a note.
 _UNSTEADY_SHARE, _FEWEST_FOR_QUARTILES = 0.1, 6
 
@@ -38,6 +43,9 @@ def profile_of(timeline: Timeline, card: Card | None, title: str) -> ProfileFind
     calls = timed_calls(step)
     groups, group_of = call_groups(calls, card)
     is_measured = all(each.basis is Basis.MEASURED for each in step.events)
+    is_mostly_idle = times[typical].busy_us < _MOSTLY_BUSY * times[typical].time_us
+    has_stacks = not timeline.has_exact_lines and any(each.caller.source for each in groups)
+    profiler_notes = [_SLOWED_BY_STACKS] if has_stacks and is_mostly_idle else []
     return ProfileFindings(
         title=title,
         gpu=timeline.gpu,
@@ -54,7 +62,7 @@ def profile_of(timeline: Timeline, card: Card | None, title: str) -> ProfileFind
         code=timeline.kernels,
         has_exact_lines=timeline.has_exact_lines,
         untimed=timeline.untimed,
-        notes=(*timeline.notes, *_notes_on([times[each] for each in usual], times[typical])),
+        notes=(*timeline.notes, *_notes_on([times[each] for each in usual], times[typical]), *profiler_notes),
         exit_status=timeline.exit_status,
     )
 

@@ -11,6 +11,8 @@ from xbackend.model.frontend import INDUCTOR, backends, is_frontend
 
 _WIDTH = 56
 _NAMESPACE = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
+# The nested lambdas by which ATen picks a type. The innermost one's parameters tell that type.
+_DISPATCH = re.compile(r"::\{lambda\(\)#\d+\}|::operator\(\)\(\) const")
 _PIECE = re.compile(r"[^<>(),]+")
 _WORD = re.compile(r"[A-Za-z_]\w{3,}")
 # Types and wrappers that say nothing about what a kernel computes.
@@ -62,7 +64,7 @@ def numbered(labels: Sequence[str]) -> list[str]:
 
 def _differences(names: Sequence[str]) -> list[str]:
     """For each name, the arguments and parameters that not all have. Namespaces count only if they must."""
-    bare = [_NAMESPACE.sub("", name) for name in names]
+    bare = [_NAMESPACE.sub("", _DISPATCH.sub("", name)) for name in names]
     pieces = [
         [piece.strip() for piece in _PIECE.findall(name.removeprefix("void ")) if piece.strip()]
         for name in (bare if len(set(bare)) == len(names) else names)
