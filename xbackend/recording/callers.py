@@ -21,7 +21,7 @@ from xbackend.model.steps.timeline import Call, Caller, ModuleName, Phase
 # Frames further out than these belong to whoever called xbackend.
 _RUNNERS = (("xbackend.recording.child", "_run"), ("xbackend.recording.calling", "record_calls"))
 _SETTING_UP = ("__init__", "_apply", "load_state_dict", "from_pretrained")
-_PLUMBING = ("torch.", "xbackend.", "triton.", "numba.")
+_PLUMBING = ("torch.", "xbackend.", "triton.", "numba.", "numba_cuda_mlir.", "cutlass.", "helion.")
 _ModulePath = tuple[ModuleName, ...]
 
 

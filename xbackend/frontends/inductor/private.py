@@ -257,7 +257,11 @@ def kernel_name(kernel: Any) -> str:
 
 def triton_functions(kernel: Any, arguments: Mapping[str, Any]) -> tuple[Any, list[str]] | None:
     """The dataflow of a Triton kernel and its callees, and its parameters; None if torch gives up."""
-    if any(isinstance(arguments.get(each.name), tuple) and not each.is_constexpr for each in kernel.params):
+    has_tuple = any(
+        isinstance(arguments.get(each.name), tuple) and not each.is_constexpr for each in kernel.params
+    )
+    # torch would compile a Gluon kernel as Triton's, and print the errors.
+    if has_tuple or kernel.is_gluon():
         return None
     try:
         named = {each.name: each.default for each in kernel.params if each.has_default}

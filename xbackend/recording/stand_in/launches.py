@@ -60,7 +60,7 @@ class LaunchLog:
 
 @dataclass
 class LoggingGpu(StandInGpu):
-    """Takes the launches of the program's own Triton and Numba kernels, and runs none."""
+    """Takes the launches of the program's own kernels, and runs none."""
 
     log: LaunchLog = field(default_factory=LaunchLog)
 
