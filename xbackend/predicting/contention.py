@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xbackend.predicting import l1
-from xbackend.predicting.l2 import Grid
+from xbackend.predicting.footprints import Grid
 from xbackend.simulating.arrays import Integers
 from xbackend.simulating.machine.journal import Event
 

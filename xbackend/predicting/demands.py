@@ -16,6 +16,7 @@ from xbackend.model.code.simulation import InstructionCounts, SimulatedLaunch
 from xbackend.model.launch import cdiv
 from xbackend.predicting import l1, l2
 from xbackend.predicting.contention import contention_of
+from xbackend.predicting.footprints import Grid
 from xbackend.predicting.oversized import working_part
 from xbackend.predicting.paths import paths_of
 from xbackend.predicting.workload import Demand, Workload
@@ -40,7 +41,7 @@ def workload_of(program: Program, launch: SimulatedLaunch, recording: Recording,
     scales = np.zeros(len(program.ops))
     for place, counts in counted.items():
         scales[place] = _scale(counts, played.sums[place])
-    grid = l2.Grid(blocks, min(blocks, resident * multiprocessors), recording.arrays)
+    grid = Grid(blocks, min(blocks, resident * multiprocessors), recording.arrays)
     capacity = values.l2_bytes * values.l2_reuse_share
     traffic = l2.dram_traffic(played, scales, grid, capacity, int(values.dram_fetch_bytes))
     contention, constants = (

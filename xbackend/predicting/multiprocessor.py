@@ -307,7 +307,7 @@ def _issue(
         units.load_store = begin + step.load_store
         done = max(done, units.load_store)
     if step.port_out or step.waits_for_l2:
-        # A loop's misses come on the same trips in all warps. Other code misses in some warps and not in others.
+        # A loop misses on the same trips in all warps. Other code misses in some warps and not in others.
         is_missed = (
             (warp.draw + warp.place // _NEARBY * _SILVER) % 1 < step.waits_for_l2
             if step.is_once

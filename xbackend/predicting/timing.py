@@ -15,7 +15,8 @@ from xbackend.model.card import Card, Constants
 from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.launch import cdiv
 from xbackend.predicting import multiprocessor as sm
-from xbackend.predicting.costs import Table, dram_bytes, table_of
+from xbackend.predicting.costs import Table, table_of
+from xbackend.predicting.memory_costs import dram_bytes
 from xbackend.predicting.paths import RUN, evenly_drawn, legs_of
 from xbackend.predicting.work_done import work_done
 from xbackend.predicting.workload import Workload
