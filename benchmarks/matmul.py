@@ -14,11 +14,9 @@ from xbackend.measure.device import find_device
 from xbackend.measure.driver import NoGpu
 from xbackend.model.runs.record import Record
 
-# The variants at each size. The first rungs would only heat the GPU at the larger one.
-VARIANTS = {
-    4096: (),
-    8192: ("wide", "tensor", "tma", "specialized", "persistent", "overlapped", "clustered", "cublas"),
-}
+# The variants at each size. The lowest rungs would only heat the GPU; `xbackend run matmul` times them too.
+_TOP = ("pipelined", "transposed", "overlapped", "clustered", "cublas")
+VARIANTS = {4096: ("tensor", "tma", "specialized", "persistent", *_TOP), 8192: _TOP}
 # The least share of cuBLAS's speed for a frontend's best variant.
 SHARES = {
     "float16": {"cuda": 1.02, "triton": 0.98, "gluon": 0.98, "numba": 0.90},
@@ -55,7 +53,8 @@ def instructions(run: xbackend.Run) -> Iterator[Target]:
 
 
 def timed_run(size: int, folder: Path) -> xbackend.Run:
-    run = xbackend.run("matmul", variants=VARIANTS[size], settings=dict.fromkeys("mnk", size), out=folder)
+    sizes = dict.fromkeys("mnk", size)
+    run = xbackend.run("matmul", variants=VARIANTS[size], settings=sizes, predict=False, out=folder)
     for record in run.failed:
         sys.exit(f"{record.key} failed: {record.cause}")
     for record in filter(tflops, run.records):

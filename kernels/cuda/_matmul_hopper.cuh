@@ -133,11 +133,13 @@ __device__ void produce(const CUtensorMap& a, const CUtensorMap& b) {
   unsigned turn = 0;
   for (unsigned tile = blockIdx.x; tile < M / kRows * (N / kColumns); tile += gridDim.x) {
     const Corner corner = corner_of<M, N>(tile);
+    // Every other round sums backwards, and so starts with what the last one left in L2.
+    const bool backwards = turn / (K / kDepth) % 2;
 #pragma unroll 1
     for (int step = 0; step < K / kDepth; ++step) {
       const Stage stage(turn++);
       wait_for(stage.empty, stage.parity ^ 1);
-      fetch<CLUSTER>(stage, a, b, corner, step);
+      fetch<CLUSTER>(stage, a, b, corner, backwards ? K / kDepth - 1 - step : step);
     }
   }
   // A block must outlast the arrivals that the rest of its cluster sends it.

@@ -88,9 +88,8 @@ struct FloatTiles {
 struct RegisterTile {
   static constexpr int kRows = 8, kVectors = 2, kDown = 8, kAcross = 16;
   // A warp is 4 x 8 of them. Neighbouring lanes share a row or a column, and so the vectors that they load.
-  __device__ static unsigned own_y() { return threadIdx.x / 64 * 4 + threadIdx.x / 16 % 2 * 2 + threadIdx.x % 2; }
-  __device__ static unsigned own_x() { return threadIdx.x / 32 % 2 * 8 + threadIdx.x / 2 % 8; }
-  const unsigned y = own_y(), x = own_x();
+  const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const unsigned y = warp / 2 * 4 + lane / 16 * 2 + lane % 2, x = warp % 2 * 8 + lane / 2 % 8;
   float4 sums[kRows][kVectors] = {};
 
   __device__ void add(const FloatTiles& tiles) {
@@ -157,7 +156,7 @@ __global__ void __launch_bounds__(kThreads, 3)
 
 // A is stored transposed, a word at a time. A value of A then stays in one register bank from step to step.
 struct TransposedTiles {
-  static constexpr int kRows = 128, kDepth = 16;
+  static constexpr int kRows = 64, kDepth = 16;
   // The padding spreads the words that a warp stores over all banks of shared memory.
   float4 a[kDepth][kRows / 4 + 1], b[kDepth][kColumns / 4];
 
@@ -175,13 +174,14 @@ struct TransposedTiles {
   }
 };
 
-// The threads form an 8 x 16 grid as before, and each takes 4 x 2 squares of 4 x 4 sums.
+// The threads form an 8 x 16 grid as before, and each takes 2 x 2 squares of 4 x 4 sums.
 template <class T, int N, int K>
-__global__ void __launch_bounds__(kThreads, 2)
-    matmul_wide(const T* __restrict__ a, const T* __restrict__ b, T* __restrict__ c) {
-  constexpr int kRows = 16, kWidth = 8;
+__global__ void __launch_bounds__(kThreads, 4)
+    matmul_transposed(const T* __restrict__ a, const T* __restrict__ b, T* __restrict__ c) {
+  constexpr int kRows = 8, kWidth = 8;
   __shared__ TransposedTiles tiles[2];
-  const unsigned y = RegisterTile::own_y(), x = RegisterTile::own_x();
+  const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const unsigned y = warp / 2 * 4 + lane / 16 * 2 + lane % 2, x = warp % 2 * 8 + lane / 2 % 8;
   float sums[kRows][kWidth] = {};
   const auto multiply = [&](int stage) {
 #pragma unroll
@@ -194,7 +194,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       // The order snakes, so that each FFMA finds one operand in the reuse cache, and reads only two.
 #pragma unroll
       for (int turn = 0; turn < kRows * kWidth; ++turn) {
-        const int i = turn / kWidth, j = i % 2 ? kWidth - 1 - turn % kWidth : turn % kWidth;
+        const int j = turn / kRows, i = j % 2 ? kRows - 1 - turn % kRows : turn % kRows;
         sums[i][j] += (&a_parts[i / 4].x)[i % 4] * (&b_parts[j / 4].x)[j % 4];
       }
     }

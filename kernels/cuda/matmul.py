@@ -2,6 +2,8 @@ from dataclasses import replace
 
 from xbackend.suite import Launch, Named, PerSM, Tensor, TensorMap
 
+from ..probes.matmul import persistent_grid
+
 _TYPES = {"float32": "float", "float16": "__half"}
 # Four stages, the boxes for C, and the barriers.
 _HOPPER_SHARED_BYTES = (4 * 48 + 32) * 1024 + 64
@@ -29,8 +31,8 @@ def pipelined(p: Named, t: Named) -> Launch:
     return _launch("matmul_pipelined", p, t, (64, 128), block=128)
 
 
-def wide(p: Named, t: Named) -> Launch:
-    return _launch("matmul_wide", p, t, (128, 128), block=128)
+def transposed(p: Named, t: Named) -> Launch:
+    return _launch("matmul_transposed", p, t, (64, 128), block=128)
 
 
 def tensor(p: Named, t: Named) -> Launch:
@@ -64,13 +66,13 @@ def specialized(p: Named, t: Named) -> Launch:
 
 
 def persistent(p: Named, t: Named) -> Launch:
-    return replace(specialized(p, t), grid=PerSM(1, _tiles(p)))
+    return replace(specialized(p, t), grid=persistent_grid(p))
 
 
 def overlapped(p: Named, t: Named, cluster: int = 1) -> Launch:
     kernel = f"matmul_overlapped<{p.m}, {p.n}, {p.k}, {cluster}>"
     c = TensorMap(t.c, (16, 64), swizzle_bytes=128)
-    return _on_hopper(kernel, t, c, PerSM(1, _tiles(p)), cluster=cluster)
+    return _on_hopper(kernel, t, c, persistent_grid(p), cluster=cluster)
 
 
 def clustered(p: Named, t: Named) -> Launch:

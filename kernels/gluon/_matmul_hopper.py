@@ -10,6 +10,8 @@ from triton.experimental.gluon.language.nvidia.hopper import tma as boxes
 
 from xbackend.suite import Launch, Named, PerSM, Tensor, TensorMap
 
+from ..probes.matmul import persistent_grid
+
 ROWS, COLUMNS, DEPTH, STAGES = (gl.constexpr(each) for each in (128, 256, 64, 4))
 # A warpgroup's rows, and the columns of a box of C.
 GROUP_ROWS, BOX_COLUMNS = gl.constexpr(64), gl.constexpr(64)
@@ -143,9 +145,11 @@ def _produce(
     turn = 0
     for tile in range(gl.program_id(0), M // ROWS * (N // COLUMNS), gl.num_programs(0)):
         top, left = _corner(tile, M, N)
+        # Every other round sums backwards, and so starts with what the last one left in L2.
+        backwards = turn // (K // DEPTH) % 2 == 1
         for k in range(0, K, DEPTH):
             mbarrier.wait(empty.index(_stage(turn)), _parity(turn) ^ 1)
-            _fetch(ring, turn, a_map, b_map, top, left, k, True)
+            _fetch(ring, turn, a_map, b_map, top, left, gl.where(backwards, K - DEPTH - k, k), True)
             turn += 1
 
 
@@ -312,9 +316,9 @@ def specialized(p: Named, t: Named) -> Launch:
 
 
 def persistent(p: Named, t: Named) -> Launch:
-    return _launch(matmul_specialized, p, t, t.c, PerSM(1, _tiles(p)), block=128, SENDS=False)
+    return _launch(matmul_specialized, p, t, t.c, persistent_grid(p), block=128, SENDS=False)
 
 
 def overlapped(p: Named, t: Named) -> Launch:
     c = TensorMap(t.c, (64, 64), swizzle_bytes=128)
-    return _launch(matmul_specialized, p, t, c, PerSM(1, _tiles(p)), block=128, SENDS=True)
+    return _launch(matmul_specialized, p, t, c, persistent_grid(p), block=128, SENDS=True)

@@ -154,10 +154,10 @@ def pipelined(p: Named, t: Named) -> Launch:
     return registers(p, t, stages=2)
 
 
-def wide(p: Named, t: Named) -> Launch:
-    transposed = gl.SwizzledSharedLayout(4, 1, 8, [0, 1])
+def transposed(p: Named, t: Named) -> Launch:
+    by_columns = gl.SwizzledSharedLayout(4, 1, 8, [0, 1])
     return _tiled(
-        p, t, (128, 128, 16), 2, Layouts(_rows_of(8, 1), _rows_of(32, 4), transposed, _ROW_MAJOR, _SQUARES)
+        p, t, (128, 128, 16), 2, Layouts(_rows_of(8, 1), _rows_of(32, 4), by_columns, _ROW_MAJOR, _SQUARES)
     )
 
 

@@ -8,6 +8,7 @@ from numba.cuda.types import float32, uint32
 
 from xbackend.suite import Launch, Named, PerSM, Tensor, TensorMap
 
+from ..probes.matmul import persistent_grid
 from . import _hopper as hopper
 from ._hopper import SUMS
 from ._intrinsics import global_vector_address, inline_ptx, unrolled
@@ -186,12 +187,13 @@ def _with_roles(p: Named, cluster: int, consume: Any) -> Any:
     def produce(a: int, b: int) -> None:
         tile, turn = uint32(cuda.blockIdx.x), uint32(0)
         while tile < tiles:
-            corner, step = corner_of(tile), uint32(0)
+            # Every other round sums backwards, and so starts with what the last one left in L2.
+            corner, step, backwards = corner_of(tile), uint32(0), turn // steps % 2
             while step < steps:
                 keep_rolled()
                 _, _, empty, parity = _stage(turn)
                 hopper.wait_for(empty, parity ^ 1)
-                _fetch(turn, a, b, corner, step, cluster)
+                _fetch(turn, a, b, corner, steps - 1 - step if backwards else int(step), cluster)
                 step, turn = _next(step), uint32(turn + 1)
             tile = uint32(tile + cuda.gridDim.x)
         # A block must outlast the arrivals that the rest of its cluster sends it.
@@ -268,7 +270,7 @@ def specialized(p: Named, t: Named) -> Launch:
 
 
 def persistent(p: Named, t: Named) -> Launch:
-    return replace(specialized(p, t), grid=PerSM(1, _tiles(p)))
+    return replace(specialized(p, t), grid=persistent_grid(p))
 
 
 def overlapped(p: Named, t: Named, cluster: int = 1) -> Launch:
@@ -298,7 +300,7 @@ def overlapped(p: Named, t: Named, cluster: int = 1) -> Launch:
 
     c = TensorMap(t.c, (16, BOX_COLUMNS), ROW_BYTES)
     return replace(
-        _launch(_with_roles(p, cluster, consume), t, c, PerSM(1, tiles), block=384), cluster=cluster
+        _launch(_with_roles(p, cluster, consume), t, c, persistent_grid(p), block=384), cluster=cluster
     )
 
 

@@ -30,8 +30,8 @@ HALF_ROWS, HALF_DEPTH = 128, 32
 A_START, A_VECTORS = 512, 4
 FLOAT_STAGE, HALF_STAGE = (A_START + rows * A_VECTORS for rows in (FLOAT_ROWS, HALF_ROWS))
 # Transposed, A has a row for each term. The padding spreads the words that a warp stores over all banks.
-WIDE_ROWS, WIDE_A_VECTORS = 128, 33
-WIDE_STAGE = A_START + FLOAT_DEPTH * WIDE_A_VECTORS
+TURNED_A_VECTORS = FLOAT_ROWS // 4 + 1
+TURNED_STAGE = A_START + FLOAT_DEPTH * TURNED_A_VECTORS
 
 _copy = inline_ptx("cp.async.cg.shared.global [$0], [$1], 16;", void, uint32, int64, volatile=True)
 _copy_word = inline_ptx("cp.async.ca.shared.global [$0], [$1], 4;", void, uint32, int64, volatile=True)
@@ -206,16 +206,18 @@ def _register_tiles(p: Named, t: Named, accumulate: Any) -> Launch:
         s = sums[index]
         store_vector(c, row * stride + vector + index % 2 * 16, _as_words(s[0], s[1], s[2], s[3]))
 
-    return _tiled(p, t, FLOAT_ROWS, accumulate, store)
+    return _tiled(p, t, FLOAT_ROWS, accumulate, store, blocks=3)
 
 
-def _tiled(p: Named, t: Named, rows: int, accumulate: Any, store: Any) -> Launch:
-    """Each thread keeps its sums in fours, and each call of `store` writes four."""
+def _tiled(p: Named, t: Named, rows: int, accumulate: Any, store: Any, blocks: int) -> Launch:
+    """Each thread keeps its sums in fours, and each call of `store` writes four.
+
+    `blocks` is as many for a multiprocessor as leave a thread registers for its sums and their inputs.
+    """
     fours = rows * COLUMNS // THREADS // 4
     zero_all, store_all = unrolled(fours, _zero), unrolled(fours, store)
 
-    # As many blocks as leave a thread registers for its sums and their inputs.
-    @cuda.jit(launch_bounds=(THREADS, 3 if rows == FLOAT_ROWS else 2))
+    @cuda.jit(launch_bounds=(THREADS, blocks))
     def matmul_tiled(a: Any, b: Any, c: Any) -> None:
         sums = cuda.local.array((fours, 4), float32)
         zero_all(sums)
@@ -249,38 +251,38 @@ def pipelined(p: Named, t: Named) -> Launch:
     return _register_tiles(p, t, _pipeline(2, FLOAT_STAGE, p.k // FLOAT_DEPTH, fill, _multiply_floats))
 
 
-def _add_wide_product(turn: int, sums: Any, a: Any, b: Any) -> None:
+def _add_turned_product(turn: int, sums: Any, a: Any, b: Any) -> None:
     # The order snakes, so that each FFMA finds one operand in the reuse cache, and reads only two.
-    i = turn // 8
-    j = 7 - turn % 8 if i % 2 else turn % 8
+    j = turn // 8
+    i = 7 - turn % 8 if j % 2 else turn % 8
     sums[2 * i + j // 4, j % 4] += uint32(a[i // 4, i % 4]).view(float32) * uint32(b[j // 4, j % 4]).view(
         float32
     )
 
 
-_add_all_wide_products = unrolled(128, _add_wide_product)
+_add_all_turned_products = unrolled(64, _add_turned_product)
 
 
-def _add_wide_products(k: int, sums: Any, tiles: Any, start: int) -> None:
-    (y, x), a, b = _place(), cuda.local.array((4, 4), uint32), cuda.local.array((2, 4), uint32)
-    for i in range(4):
+def _add_turned_products(k: int, sums: Any, tiles: Any, start: int) -> None:
+    (y, x), a, b = _place(), cuda.local.array((2, 4), uint32), cuda.local.array((2, 4), uint32)
+    for i in range(2):
         a[i, 0], a[i, 1], a[i, 2], a[i, 3] = load_vector(
-            tiles, start + A_START + k * WIDE_A_VECTORS + y + 8 * i
+            tiles, start + A_START + k * TURNED_A_VECTORS + y + 8 * i
         )
     for j in range(2):
         b[j, 0], b[j, 1], b[j, 2], b[j, 3] = load_vector(tiles, start + _float_b_at(k, x + 16 * j))
-    _add_all_wide_products(sums, a, b)
+    _add_all_turned_products(sums, a, b)
 
 
-def wide(p: Named, t: Named) -> Launch:
+def transposed(p: Named, t: Named) -> Launch:
     a_stride, b_stride, b_vectors = p.k, p.n // 4, COLUMNS // 4
 
     def move(index: int, tiles: Any, start: int, a: Any, b: Any, step: int) -> None:
         """A is stored transposed, a word at a time."""
         thread, (down, right) = thread_number(), _block()
         y, k = thread // 8 + index // 2 * 16, thread % 8 + index % 2 * 8
-        word = (down * WIDE_ROWS + y) * a_stride + step * FLOAT_DEPTH + k
-        to = shared_vector_address(tiles, start + A_START + k * WIDE_A_VECTORS) + 4 * y
+        word = (down * FLOAT_ROWS + y) * a_stride + step * FLOAT_DEPTH + k
+        to = shared_vector_address(tiles, start + A_START + k * TURNED_A_VECTORS) + 4 * y
         _copy_word(to, global_vector_address(a, 0) + 4 * int64(word))
         if index < A_START // THREADS:
             y, x = thread // b_vectors + index * (THREADS // b_vectors), thread % b_vectors
@@ -289,17 +291,19 @@ def wide(p: Named, t: Named) -> Launch:
 
     def store(index: int, sums: Any, c: Any) -> None:
         y, x = _place()
-        row = _block()[0] * WIDE_ROWS + index // 8 * 32 + 4 * y + index // 2 % 4
+        row = _block()[0] * FLOAT_ROWS + index // 8 * 32 + 4 * y + index // 2 % 4
         # Adding zero copies a sum. Stored as it is, it would be tied to a register of the wrong bank.
         s, zero = sums[index], float32(0)
         words = _as_words(s[0] + zero, s[1] + zero, s[2] + zero, s[3] + zero)
         store_vector(c, row * b_stride + _block()[1] * b_vectors + x + index % 2 * 16, words)
 
     fill, multiply = (
-        unrolled(WIDE_ROWS * FLOAT_DEPTH // THREADS, move),
-        unrolled(FLOAT_DEPTH, _add_wide_products),
+        unrolled(FLOAT_ROWS * FLOAT_DEPTH // THREADS, move),
+        unrolled(FLOAT_DEPTH, _add_turned_products),
     )
-    return _tiled(p, t, WIDE_ROWS, _pipeline(2, WIDE_STAGE, p.k // FLOAT_DEPTH, fill, multiply), store)
+    return _tiled(
+        p, t, FLOAT_ROWS, _pipeline(2, TURNED_STAGE, p.k // FLOAT_DEPTH, fill, multiply), store, blocks=4
+    )
 
 
 # The vectors of a row are permuted, so that the eight rows of one ldmatrix lie in different banks.
@@ -359,4 +363,4 @@ def _half_store(p: Named) -> Any:
 def tensor(p: Named, t: Named) -> Launch:
     fill = _filler(p, t, HALF_ROWS, _move_later, _half_a_at, _half_b_at)
     accumulate = _pipeline(3, HALF_STAGE, p.k // HALF_DEPTH, fill, _multiply_halves)
-    return _tiled(p, t, HALF_ROWS, accumulate, _half_store(p))
+    return _tiled(p, t, HALF_ROWS, accumulate, _half_store(p), blocks=2)

@@ -9,6 +9,7 @@ from xbackend.suite import (
     Lacks,
     Named,
     Parameter,
+    PerSM,
     Probe,
     Tensor,
     Tolerance,
@@ -22,6 +23,11 @@ _MULTIPLES = {"m": 256, "n": 256, "k": 64}
 _LARGEST = 2**14
 _CHUNK = 2**24
 _DTYPES = ("float32", "float16")
+
+
+def persistent_grid(p: Named) -> PerSM:
+    """A grid for tiles of 128 x 256. Blocks that save no round would only spread the tiles in flight."""
+    return PerSM(1, p.m // 128 * (p.n // 256), balanced=True)
 
 
 def _objection(p: Named) -> str | None:
@@ -113,7 +119,9 @@ PROBE = Probe(
         _step("shared", "one element a thread, from tiles in shared memory", _SHARED, "float32"),
         _step("registers", "each thread keeps a tile of sums in registers", _REGISTERS, "float32"),
         _step("pipelined", "the next tiles are copied while these are multiplied", _PIPELINED, "float32"),
-        _step("wide", "128 sums a thread, in an order that suits the register banks", _PIPELINED, "float32"),
+        _step(
+            "transposed", "A's tile is turned, and the sums suit the register banks", _PIPELINED, "float32"
+        ),
         _step("tensor", "tensor cores, fed by asynchronous copies", _TENSOR, "float16"),
         _step("tma", "products by warpgroups, fed by the tensor memory accelerator", _TMA, "float16"),
         _step("specialized", "one warp fetches while the others multiply", _SPECIALIZED, "float16"),

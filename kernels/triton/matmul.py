@@ -6,7 +6,9 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from xbackend.suite import Launch, Named, PerSM, TensorMap
+from xbackend.suite import Launch, Named, TensorMap
+
+from ..probes.matmul import persistent_grid
 
 # Tiles are taken in bands of this many rows, so that those in flight share their inputs in L2.
 BAND = tl.constexpr(16)
@@ -70,32 +72,34 @@ def _in_columns(first_rows: tl.tensor, K: tl.constexpr) -> Any:
 
 
 @triton.jit
-def matmul_wide(
+def matmul_in_halves(
     a: tl.tensor,
     b: tl.tensor,
     c: tl.tensor,
-    M: tl.constexpr,
     N: tl.constexpr,
     K: tl.constexpr,
     ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    DEPTH: tl.constexpr,
+    HALF: tl.constexpr,
+    TRANSPOSED: tl.constexpr,
 ) -> None:
-    top, left = _corner(tl.program_id(0), M, N, ROWS, COLUMNS)
-    half: tl.constexpr = COLUMNS // 2
-    a_at = (top + 4 * tl.arange(0, ROWS // 4)[:, None]) * K + tl.arange(0, DEPTH)[None, :]
-    b_at = tl.arange(0, DEPTH)[:, None] * N + left + tl.arange(0, half)[None, :]
-    # A dot gives each thread four columns. With two, each value of A serves eight.
-    first, second = tl.zeros((ROWS, half), tl.float32), tl.zeros((ROWS, half), tl.float32)
-    for _ in range(K // DEPTH):
-        a_tile, b_first, b_second = _in_columns(a + a_at, K), tl.load(b + b_at), tl.load(b + half + b_at)
+    """A dot gives each thread four columns. With one for each half of the tile, a value of A serves eight."""
+    top, left = tl.program_id(1) * ROWS, tl.program_id(0) * (2 * HALF)
+    first, second = tl.zeros((ROWS, HALF), tl.float32), tl.zeros((ROWS, HALF), tl.float32)
+    terms = tl.arange(0, 16)
+    for k in range(0, K, 16):
+        if TRANSPOSED:
+            a_tile = _in_columns(
+                a + top * K + k + 4 * tl.arange(0, ROWS // 4)[:, None] * K + terms[None, :], K
+            )
+        else:
+            a_tile = tl.load(a + top * K + k + tl.arange(0, ROWS)[:, None] * K + terms[None, :])
+        b_at = terms[:, None] * N + tl.arange(0, HALF)[None, :]
+        b_first, b_second = tl.load(b + k * N + left + b_at), tl.load(b + k * N + left + HALF + b_at)
         first = tl.dot(a_tile, b_first, first, input_precision="ieee")
         second = tl.dot(a_tile, b_second, second, input_precision="ieee")
-        a += DEPTH
-        b += DEPTH * N
     # Adding zero copies a sum. Stored as it is, it would be tied to a register of the wrong bank.
     _store(c, top, left, first + 0, N)
-    _store(c, top, left + half, second + 0, N)
+    _store(c, top, left + HALF, second + 0, N)
 
 
 @triton.jit
@@ -221,13 +225,25 @@ def registers(p: Named, t: Named) -> Launch:
     return _tiled(p, t, (64, 128, 16), warps=4, stages=1)
 
 
-def pipelined(p: Named, t: Named) -> Launch:
+def _in_halves(p: Named, t: Named, rows: int, columns: int, transposed: bool) -> Launch:
     # Without tensor cores, three stages make two buffers.
-    return _tiled(p, t, (64, 128, 16), warps=4, stages=3)
+    constants = {
+        "N": p.n,
+        "K": p.k,
+        "ROWS": rows,
+        "HALF": columns // 2,
+        "TRANSPOSED": transposed,
+        "num_stages": 3,
+    }
+    return Launch(matmul_in_halves, (t.a, t.b, t.c), (p.n // columns, p.m // rows), 128, constants)
 
 
-def wide(p: Named, t: Named) -> Launch:
-    return replace(_tiled(p, t, (128, 128, 16), warps=4, stages=3), kernel=matmul_wide)
+def pipelined(p: Named, t: Named) -> Launch:
+    return _in_halves(p, t, 64, 128, transposed=False)
+
+
+def transposed(p: Named, t: Named) -> Launch:
+    return _in_halves(p, t, 128, 128, transposed=True)
 
 
 def tensor(p: Named, t: Named) -> Launch:
@@ -242,10 +258,6 @@ def _mapped(kernel: Any, p: Named, t: Named, c: Any, rows: int = 128, **constant
         block=256,
         constants={"M": p.m, "N": p.n, "K": p.k, **constants},
     )
-
-
-def _persisting(launch: Launch) -> Launch:
-    return replace(launch, grid=PerSM(1, launch.grid_dimensions(1)[0]))
 
 
 def tma(p: Named, t: Named) -> Launch:
@@ -271,14 +283,16 @@ def specialized(p: Named, t: Named) -> Launch:
 
 
 def persistent(p: Named, t: Named) -> Launch:
-    return _persisting(_mapped(matmul_persistent, p, t, t.c, num_stages=4))
+    return replace(_mapped(matmul_persistent, p, t, t.c, num_stages=4), grid=persistent_grid(p))
 
 
 def overlapped(p: Named, t: Named) -> Launch:
-    return _persisting(_mapped(matmul_overlapped, p, t, TensorMap(t.c, (128, 128)), num_stages=4))
+    return replace(
+        _mapped(matmul_overlapped, p, t, TensorMap(t.c, (128, 128)), num_stages=4), grid=persistent_grid(p)
+    )
 
 
 def clustered(p: Named, t: Named) -> Launch:
     # A program is a whole cluster, and Triton divides its tile between the blocks.
     launch = _mapped(matmul_overlapped, p, t, TensorMap(t.c, (256, 256)), rows=256, num_stages=3)
-    return replace(_persisting(launch), cluster=2)
+    return replace(launch, grid=persistent_grid(p), cluster=2)

@@ -83,22 +83,23 @@ def test_the_baseline_has_full_precision_and_restores_the_settings(monkeypatch):
         own.fp32_precision, own.allow_fp16_accumulation = precision, accumulation
 
 
-# Four tiles for three multiprocessors, and more steps than stages.
+# Two tiles for each persistent block, and more steps than stages.
 SMALL = {"m": 256, "n": 512, "k": 320}
 HOPPER = {"HGMMA", "UTMALDG"}
 # The cells that hold most of each frontend's code, and the instructions that set them apart.
 CELLS = {
-    "cuda/wide": {"LDGSTS"},
+    "cuda/transposed": {"LDGSTS"},
     "cuda/tensor": {"LDGSTS", "HMMA", "LDSM"},
     "cuda/persistent": {*HOPPER, "USETMAXREG"},
     "cuda/clustered": {*HOPPER, "USETMAXREG", "UTMASTG"},
-    "triton/wide": {"LDGSTS"},
+    "triton/pipelined": {"LDGSTS"},
+    "triton/transposed": {"LDGSTS"},
     "triton/specialized": {*HOPPER, "USETMAXREG", "UTMASTG"},
     "triton/overlapped": {*HOPPER, "UTMASTG"},
-    "gluon/wide": {"LDGSTS"},
+    "gluon/transposed": {"LDGSTS"},
     "gluon/persistent": {*HOPPER, "USETMAXREG"},
     "gluon/overlapped": {*HOPPER, "USETMAXREG", "UTMASTG"},
-    "numba/pipelined": {"LDGSTS"},
+    "numba/transposed": {"LDGSTS"},
     "numba/tensor": {"LDGSTS", "HMMA", "LDSM"},
     "numba/tma": HOPPER,
     "numba/clustered": {*HOPPER, "USETMAXREG", "UTMASTG"},
@@ -134,7 +135,9 @@ def test_a_rung_is_right_and_has_its_instructions_and_no_hazard(runs, cell):
     assert (record.simulated.outcome, record.simulated.is_analysed_code) == ("verified", True)
     assert (record.grade, artifact.ptx_verdict.grade) == ("stable", "stable")
     # Triton neither pads nor swizzles the tile of A that it transposes.
-    assert {each.rule for each in record.hazards} == ({"bank-conflict"} if cell == "triton/wide" else set())
+    assert {each.rule for each in record.hazards} == (
+        {"bank-conflict"} if cell == "triton/transposed" else set()
+    )
     assert "unknown" not in {*artifact.shape.families, *artifact.ptx_shape.families}
     assert opcodes(run, record) & set(INSTRUCTIONS) == CELLS[cell]
 

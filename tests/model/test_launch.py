@@ -11,7 +11,7 @@ from xbackend.frontends.host_memory import aligned_tensor
 from xbackend.model.launch import ITEM_BYTES
 from xbackend.model.runs.key import CellKey
 from xbackend.simulating.tensor_map import decode
-from xbackend.suite import Launch, PerSM, Tensor, TensorMap
+from xbackend.suite import Launch, PerSM, Tensor, TensorMap, cdiv
 from xbackend.suite.loader import Suite
 
 MATRIX = Tensor("a", "float16", (96, 64))
@@ -45,6 +45,7 @@ def test_a_map_holds_torchs_own_sizes_and_strides(dtype, outer, data):
         (lambda: Launch("k", (), grid=3, cluster=2), "whole number of clusters"),
         (lambda: Launch("k", (), grid=PerSM(1), cluster=(1, 2)), "whole number of clusters"),
         (lambda: Launch("k", (), grid=16, cluster=16), "1 to 8 blocks"),
+        (lambda: PerSM(1, balanced=True), "needs `at_most`"),
         (lambda: Launch("k", (), cluster=0), "1 to 8 blocks"),
         (lambda: Launch("k", (), targets="sm_90a"), "must be a tuple"),
         (lambda: Launch("k", (), targets=("hopper",)), "must be a tuple"),
@@ -89,3 +90,13 @@ def test_a_backend_without_clusters_does_not_launch_as_if_there_were_none(tmp_pa
     key = CellKey("matmul", "library", "cublas", "sm_90", {"dtype": "float16", "m": 256, "n": 256, "k": 64})
     with pytest.raises(Unsupported, match="library cannot launch with clusters"):
         Suite.open(tmp_path).launch(key)
+
+
+@given(st.integers(1, 200), st.integers(1, 4), st.integers(1, 2000))
+def test_a_balanced_grid_is_the_smallest_that_needs_no_more_rounds(multiprocessors, cluster, pieces):
+    full, least = (
+        PerSM(1, pieces * cluster, each).blocks_on(multiprocessors, cluster) // cluster
+        for each in (False, True)
+    )
+    assert cdiv(pieces, least) == cdiv(pieces, full)
+    assert least == 1 or cdiv(pieces, least - 1) > cdiv(pieces, full)

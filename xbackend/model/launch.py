@@ -144,11 +144,25 @@ class Scalar:
 class PerSM:
     """A grid of this many blocks for each multiprocessor, and no more than `at_most` in all.
 
-    A launch with clusters rounds it down to whole ones.
+    A launch with clusters rounds it down to whole ones. If the blocks take `at_most` pieces of work in turn,
+    `balanced` drops those that would save no round: 512 pieces get 128 blocks of 132.
     """
 
     blocks: int
     at_most: int | None = None
+    balanced: bool = False
+
+    def __post_init__(self) -> None:
+        if self.balanced and self.at_most is None:
+            raise UsageError("a balanced PerSM grid needs `at_most`, the number of pieces of work")
+
+    def blocks_on(self, multiprocessors: int, cluster_blocks: int) -> int:
+        room = self.blocks * multiprocessors
+        clusters = max((room if self.at_most is None else min(room, self.at_most)) // cluster_blocks, 1)
+        if self.balanced and self.at_most:
+            pieces = cdiv(self.at_most, cluster_blocks)
+            clusters = cdiv(pieces, cdiv(pieces, clusters))
+        return clusters * cluster_blocks
 
 
 @dataclass(frozen=True)
@@ -221,10 +235,7 @@ class Launch:
 
     def grid_dimensions(self, multiprocessors: int) -> tuple[int, int, int]:
         if isinstance(self.grid, PerSM):
-            blocks = self.grid.blocks * multiprocessors
-            blocks = blocks if self.grid.at_most is None else min(blocks, self.grid.at_most)
-            together = self.cluster_dimensions[0]
-            return as_xyz(max(blocks - blocks % together, together))
+            return as_xyz(self.grid.blocks_on(multiprocessors, self.cluster_dimensions[0]))
         return as_xyz(self.grid)
 
     @property
