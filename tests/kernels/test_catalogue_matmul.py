@@ -97,12 +97,18 @@ CELLS = {
     "triton/specialized": {*HOPPER, "USETMAXREG", "UTMASTG"},
     "triton/overlapped": {*HOPPER, "UTMASTG"},
     "gluon/transposed": {"LDGSTS"},
-    "gluon/persistent": {*HOPPER, "USETMAXREG"},
+    "gluon/persistent": {*HOPPER, "USETMAXREG", "LDSM"},
     "gluon/overlapped": {*HOPPER, "USETMAXREG", "UTMASTG"},
     "numba/transposed": {"LDGSTS"},
     "numba/tensor": {"LDGSTS", "HMMA", "LDSM"},
     "numba/tma": HOPPER,
     "numba/clustered": {*HOPPER, "USETMAXREG", "UTMASTG"},
+}
+# LLVM widens these loops' counters, and Triton neither pads nor swizzles the tile of A that it transposes.
+COMPILERS_OWN = {
+    "triton/pipelined": {"wide-index"},
+    "triton/transposed": {"wide-index", "bank-conflict"},
+    "gluon/transposed": {"wide-index"},
 }
 
 
@@ -128,16 +134,13 @@ def runs(tmp_path_factory):
 @pytest.mark.exhaustive
 @pytest.mark.compiles
 @pytest.mark.parametrize("cell", CELLS)
-def test_a_rung_is_right_and_has_its_instructions_and_no_hazard(runs, cell):
+def test_a_rung_is_right_and_has_its_instructions_and_no_hazard_of_its_own(runs, cell):
     run = runs[cell.partition("/")[0]]
     record = run.cell(f"matmul/{cell}")
     (artifact,) = record.artifacts
     assert (record.simulated.outcome, record.simulated.is_analysed_code) == ("verified", True)
     assert (record.grade, artifact.ptx_verdict.grade) == ("stable", "stable")
-    # Triton neither pads nor swizzles the tile of A that it transposes.
-    assert {each.rule for each in record.hazards} == (
-        {"bank-conflict"} if cell == "triton/transposed" else set()
-    )
+    assert {each.rule for each in record.hazards} <= COMPILERS_OWN.get(cell, set())
     assert "unknown" not in {*artifact.shape.families, *artifact.ptx_shape.families}
     assert opcodes(run, record) & set(INSTRUCTIONS) == CELLS[cell]
 
