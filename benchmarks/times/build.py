@@ -16,6 +16,7 @@ from xbackend.model import codec
 from xbackend.model.arch import ARCHITECTURES, arch_number
 
 _FOLDERS = {Set.MENDING: "mending", Set.HELD_OUT: "held_out"}
+_PAIR_FOLDERS = {Set.PAIRS: "mending.faults", Set.HELD_OUT_PAIRS: "held_out.faults"}
 # Each set's folder has these. A module cuda_NAME launches the kernels of NAME.cu.
 MODULES = (
     "cuda_memory",
@@ -55,14 +56,21 @@ def groups_of(its_set: Set, module: str, seed: int, arch: str) -> Iterator[Group
         )
 
 
+def pairs_of(its_set: Set, seed: int, arch: str) -> Iterator[Group]:
+    """Faulty kernels and their fixes, for the rules that cost time. Some of the fixes gain nothing."""
+    random = Random(seed)
+    for frontend in ("cuda", "triton", "numba"):
+        module = importlib.import_module(f"{__package__}.{_PAIR_FOLDERS[its_set]}.in_{frontend}")
+        yield from (Group(fix.rule, its_set, (fix.faulty, fix.fixed)) for fix in module.fixes(random, arch))
+
+
 def _groups(seed: int, arch: str, sets: Collection[Set]) -> Iterator[Group]:
     for its_set, module in product(_FOLDERS, MODULES):
         if its_set in sets:
             yield from groups_of(its_set, module, seed, arch)
-    if Set.PAIRS in sets:
-        from benchmarks.times.pairs import pairs
-
-        yield from (Group(fix.rule, Set.PAIRS, (fix.faulty, fix.fixed)) for fix in pairs(Random(seed), arch))
+    for its_set in _PAIR_FOLDERS:
+        if its_set in sets:
+            yield from pairs_of(its_set, seed, arch)
 
 
 def build(folder: Path, seed: int, arch: str, sets: Collection[Set]) -> Plan:

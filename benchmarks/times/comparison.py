@@ -45,6 +45,9 @@ class Selection:
     any_simulator: bool = False
     jobs: int = 1
 
+    def lists(self, its_set: Set) -> bool:
+        return self.reveal or not its_set.is_held_out
+
 
 def _title(index: int, case: Case) -> str:
     sizes = (
@@ -64,9 +67,7 @@ def _outcomes(folder: Path, card: Card, measured: Measured | None, chosen: Selec
                 print(f"{title} failed on the GPU: {measurement.failure}")
             else:
                 wanted[index] = measurement
-    is_faulty = [
-        roles[i].set is Set.PAIRS and (not i or roles[i - 1].group != roles[i].group) for i in wanted
-    ]
+    is_faulty = [roles[i].set.has_pairs and (not i or roles[i - 1].group != roles[i].group) for i in wanted]
     with ProcessPoolExecutor(chosen.jobs) if chosen.jobs > 1 else nullcontext() as pool:
         predict = partial(prediction_of, folder, card, chosen.any_simulator)
         predictions: Iterator[Prediction] = (pool.map if pool else map)(predict, wanted, is_faulty)
@@ -116,18 +117,19 @@ def _score(folder: Path, card: Card, measured: Measured, chosen: Selection) -> i
     outcomes, status = [], 0
     for outcome in _outcomes(folder, card, measured, chosen):
         outcomes.append(outcome)
-        if chosen.reveal or outcome.role.set is not Set.HELD_OUT or outcome.prediction.problem:
+        if chosen.lists(outcome.role.set) or outcome.prediction.problem:
             print(_line(outcome), flush=True)
     for name, own in sorted(grouped(outcomes, lambda each: each.role.set).items()):
         print(f"\nThe set {name}; {sum(bool(each.measured.doubt) for each in own)} of its times are in doubt")
-        if name is Set.PAIRS:
-            _print_pairs(pairs := [PairOutcome(*each) for each in rivals(own)])
-            status |= report(pair_targets(pairs))
+        if name.has_pairs:
+            pairs = [PairOutcome(*each) for each in rivals(own)]
+            _print_pairs(pairs if chosen.lists(name) else [])
+            targets = pair_targets(pairs)
         else:
-            _print_misses(own, chosen.reveal or name is Set.MENDING)
-            is_held_out = name is Set.HELD_OUT
-            # The launches that the model is mended on prove nothing.
-            status |= report(time_targets(own, card.calibrated)[not is_held_out :]) and is_held_out
+            _print_misses(own, chosen.lists(name))
+            targets = time_targets(own, card.calibrated)[not name.is_held_out :]
+        # The launches that the model is mended on prove nothing.
+        status |= report(targets) and name.is_held_out
     return status
 
 

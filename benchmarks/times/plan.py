@@ -16,11 +16,20 @@ Built = tuple[Case, bytes]
 
 
 class Set(StrEnum):
-    """A kernel is in one set for all seeds. Only the misses of MENDING may be studied to mend the model."""
+    """A kernel is in one set for all seeds. The misses of a held-out set may not serve to mend the model."""
 
     MENDING = "mending"
     HELD_OUT = "held-out"
     PAIRS = "pairs"
+    HELD_OUT_PAIRS = "held-out-pairs"
+
+    @property
+    def is_held_out(self) -> bool:
+        return self in (Set.HELD_OUT, Set.HELD_OUT_PAIRS)
+
+    @property
+    def has_pairs(self) -> bool:
+        return self in (Set.PAIRS, Set.HELD_OUT_PAIRS)
 
 
 class Group(NamedTuple):

@@ -1,5 +1,5 @@
 // The benchmark's faulty kernels and their fixes, and harmless kernels that look like the faulty ones.
-#include "../../benchmarks/times/faults/faults.cu"
+#include "../../benchmarks/times/mending/faults/faults.cu"
 
 // Lanes are idle, but only in a block's last few steps.
 __global__ void tree_sum(const float4* x, Out y, int steps) {

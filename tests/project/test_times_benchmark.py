@@ -1,19 +1,21 @@
 """The benchmark of predicted times, with a mock in the GPU's place."""
 
 import contextlib
+import math
 from collections import Counter
 from dataclasses import replace
+from random import Random
 from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.counts.build import write_plan
-from benchmarks.counts.cases import below, normal, zeros
-from benchmarks.counts.kernels.in_cuda import covering, with_cubins
-from benchmarks.times import launcher, measuring, predictions
+from benchmarks.counts.cases import Case, below, normal, zeros
+from benchmarks.counts.kernels.in_cuda import covering, launch, with_cubins
+from benchmarks.times import comparison, launcher, measuring, predictions
 from benchmarks.times.build import MODULES, families_of
 from benchmarks.times.comparison import Selection, compare
-from benchmarks.times.plan import ROLES, Measurement, Role, Roles, Set, read_measured
+from benchmarks.times.plan import ROLES, Measured, Measurement, Role, Roles, Set, read_measured
 from benchmarks.times.predictions import Prediction
 from benchmarks.times.scores import Outcome, PairOutcome, regret, time_targets
 from xbackend.measure import timer
@@ -64,6 +66,30 @@ def test_a_price_is_held_against_the_measured_saving(fixed_us, saves_us, leading
     assert (pair.is_right, pair.misleads) == (is_right, misleads)
 
 
+@pytest.mark.parametrize(
+    ("its_set", "reveal", "is_listed", "status"),
+    [(Set.PAIRS, False, True, 0), (Set.HELD_OUT_PAIRS, False, False, 1), (Set.HELD_OUT_PAIRS, True, True, 1)],
+)
+def test_only_held_out_pairs_fail_the_benchmark_and_they_are_listed_on_request(
+    its_set, reveal, is_listed, status, tmp_path, monkeypatch, capsys
+):
+    write_plan(tmp_path, 1, [(launch("secret", 1, 32), b"")] * 2)
+    (tmp_path / ROLES).write_text(codec.dumps(Roles("sm_90", (Role("spill", its_set, 0),) * 2)))
+    measured = Measured(H200, "today", {"0": Measurement(100.0), "1": Measurement(60.0)})
+    (tmp_path / "measured-h200.json").write_text(codec.dumps(measured))
+    priced = []
+
+    def prediction_of(folder, card, any_simulator, index, is_faulty):
+        priced.append(is_faulty)
+        return outcome(100, 100, savings_us=(("spill", 5),)).prediction
+
+    monkeypatch.setattr(comparison, "prediction_of", prediction_of)
+    assert compare(tmp_path, Selection(list(Set), reveal=reveal), "h200") == status
+    printed = capsys.readouterr().out
+    assert priced == [True, False] and "% of savings right" in printed
+    assert ("secret" in printed) == ("saves 40.0 of 100.0 us" in printed) == is_listed
+
+
 def test_a_page_of_nsight_compute_gives_bytes():
     page = """==PROF== Connected
 "ID","dram__bytes_read.sum","dram__bytes_write.sum","lts__t_sectors_srcunit_tex.sum"
@@ -80,6 +106,24 @@ def test_the_held_out_set_is_large_and_of_every_kind_and_a_seed_changes_it():
     assert kinds.total() >= 200 and len(kinds) == 7 and all(families.values())
     one = families["cuda_memory"][0]
     assert list(one.draw(1)) == list(one.draw(1)) != list(one.draw(2))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("its_set", [Set.MENDING, Set.HELD_OUT])
+def test_the_driver_accepts_the_grids_of_each_family_at_its_largest(its_set, monkeypatch):
+    from benchmarks.counts.kernels import in_numba, in_triton
+
+    monkeypatch.setattr(in_numba, "launch", lambda _, __, size, block, *___: (covering("", size, block), b""))
+    monkeypatch.setattr(in_triton, "launch", lambda _, __, grid, *___, **____: (launch("", grid, 32), b""))
+    refused = set()
+    for family in (each for module in MODULES for each in families_of(its_set, module)):
+        for each in (
+            one for seed in range(20) for one in family.configurations(family.largest, Random(seed))
+        ):
+            sizes = (each if isinstance(each, Case) else each("sm_90")[0]).configuration
+            if max(sizes.grid[1:]) > 65_535 or math.prod(sizes.block) > 1024:
+                refused.add(family.configurations.__name__)
+    assert not refused
 
 
 @pytest.mark.exhaustive
@@ -112,14 +156,14 @@ def test_a_folder_is_measured_past_a_fault_and_scored_from_its_recordings(tmp_pa
         wanted = plan.arguments([each.configuration for each in plan.cases].index(configuration))
         assert [each.numpy().tobytes() for each in arguments[:3]] == [each.tobytes() for each in wanted[:3]]
 
-        def launch():
+        def start():
             if configuration.threads == 64:
                 lost.append(RuntimeError("an illegal access"))
                 raise lost[-1]
             assert not arguments[2].any()
             arguments[2] += 1
 
-        return launch
+        return start
 
     def device_times(rivals, l2, rule):
         rivals[0].reset()

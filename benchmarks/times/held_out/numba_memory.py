@@ -7,7 +7,7 @@ from typing import Any
 from numba import cuda
 from numpy import float32, int32
 
-from benchmarks.counts.cases import below, normal, zeros
+from benchmarks.counts.cases import below, blocks, normal, zeros
 from benchmarks.times.families import ATOMICS, MILLION, STENCIL, STREAMING, THOUSAND, family, plane
 from benchmarks.times.pending import Pending, numba_launch
 
@@ -65,5 +65,8 @@ def hough_votes(points: Any, directions: Any, votes: Any) -> None:
 def _hough_votes(n: int, random: Random) -> Iterator[Pending]:
     votes = zeros(180, random.choice([512, 2048]), dtype="int32")
     arrays = below(1, n, 2, dtype="float32"), below(1, 180, 2, dtype="float32"), votes
-    for block in ((1, 256), (32, 8), (180, 1), (4, 16)):
+    for across, down in ((1, 256), (32, 8), (180, 1), (4, 16)):
+        # A grid is at most 65,535 blocks high, so many points need a taller and narrower block.
+        points = max(down, blocks(n, 65_535))
+        block = across * down // points, points
         yield numba_launch(hough_votes, (block[0], n), block, *arrays)

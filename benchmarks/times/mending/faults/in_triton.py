@@ -1,17 +1,15 @@
 """Triton kernels with one hazard each, which a constant or the launch mends."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from random import Random
-from typing import Any
 
 import triton
 import triton.language as tl
 
-from benchmarks.counts.cases import Value, below, normal, zeros
-from benchmarks.counts.kernels.in_triton import MILLION, launch, specialised
+from benchmarks.counts.cases import below, normal, zeros
+from benchmarks.counts.kernels.in_triton import MILLION, launch
+from benchmarks.times.pairing import triton_padded, triton_twins
 from benchmarks.times.plan import Fix
-from xbackend.frontends.triton.alignment import lost_vectors, unaligned_arguments
 
 
 @triton.jit
@@ -90,27 +88,12 @@ def byte_product(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, FIXED: 
     tl.store(c + rows[:, None] * n + columns[None, :], total)
 
 
-def _twins(rule: str, arch: str, kernel: Any, grid: Any, *values: Value | float, warps: int = 4) -> Fix:
-    faulty, fixed = (launch(arch, kernel, grid, *values, warps=warps, FIXED=each) for each in (0, 1))
-    return Fix(rule, faulty, fixed)
-
-
-def _padded(arch: str, kernel: Any, grid: int, *arrays: Value, size: int, block: int) -> Fix:
-    """A launch with this size as its last argument, and one with the next multiple of 16."""
-    faulty, fixed = (
-        launch(arch, kernel, grid, *arrays, each, BLOCK=block) for each in (size, size + -size % 16)
-    )
-    built = specialised(arch, kernel, faulty[0].values[: len(arrays) + 1], {"BLOCK": block})
-    lost = lost_vectors(built, unaligned_arguments(built, [*arrays, size]))
-    return Fix("unaligned-argument", (replace(faulty[0], lost_vectors=lost), faulty[1]), fixed)
-
-
 def fixes(random: Random, arch: str) -> Iterator[Fix]:
     n = random.randrange(12, 24) * MILLION
     x, y, halves = normal(n), zeros(n), normal(4 * n, dtype="bfloat16")
-    yield _padded(arch, log_sum, 4 * n // 50272, halves, y, size=50257, block=8192)
-    yield _padded(arch, centred, n // 1024, halves, halves, size=2001, block=2048)
-    yield _padded(arch, added, n // 1024, x, x, y, size=n - 3, block=1024)
+    yield triton_padded(arch, log_sum, 4 * n // 50272, halves, y, size=50257, block=8192)
+    yield triton_padded(arch, centred, n // 1024, halves, halves, size=2001, block=2048)
+    yield triton_padded(arch, added, n // 1024, x, x, y, size=n - 3, block=1024)
     for rule, few, many in (("one-element", (128, 4), (1024, 4)), ("small-blocks", (256, 1), (2048, 8))):
         faulty, fixed = (
             launch(arch, added, n // block, halves, halves, halves, n, warps=warps, BLOCK=block)
@@ -119,9 +102,11 @@ def fixes(random: Random, arch: str) -> Iterator[Fix]:
         yield Fix(rule, faulty, fixed)
     faulty, fixed = (launch(arch, sums_down, (32, parts), x, y, n // 16384, 16384) for parts in (1, 66))
     yield Fix("few-blocks", faulty, fixed)
-    yield _twins("fenced-atomic", arch, accumulated, n // 512, x, y)
-    yield _twins("contended-atomic", arch, summed, n // 16384, x, y)
-    yield _twins("division", arch, positions, n // 1024, zeros(n, dtype="int32"), 7, 13, 29)
-    yield _twins("fp64", arch, series, n // 1024, below(1, n, dtype="float32"), y)
+    yield triton_twins("fenced-atomic", arch, accumulated, n // 512, x, y)
+    yield triton_twins("contended-atomic", arch, summed, n // 16384, x, y)
+    yield triton_twins("division", arch, positions, n // 1024, zeros(n, dtype="int32"), 7, 13, 29)
+    yield triton_twins("fp64", arch, series, n // 1024, below(1, n, dtype="float32"), y)
     operand, result = below(100, 4096, 4096, dtype="int8"), zeros(4096, 4096, dtype="int32")
-    yield _twins("operand-layout", arch, byte_product, (32, 32), operand, operand, result, 4096, warps=8)
+    yield triton_twins(
+        "operand-layout", arch, byte_product, (32, 32), operand, operand, result, 4096, warps=8
+    )

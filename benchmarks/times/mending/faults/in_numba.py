@@ -1,14 +1,15 @@
 """Numba kernels with one hazard each. A closure's constant picks the fix."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from random import Random
 from typing import Any
 
 from numba import cuda, float32, float64, int64, uint32
 
-from benchmarks.counts.cases import Value, below, normal, zeros
-from benchmarks.counts.kernels.in_numba import MILLION, Size, launch
+from benchmarks.counts.cases import below, normal, zeros
+from benchmarks.counts.kernels.in_numba import MILLION, launch
+from benchmarks.times.pairing import numba_twins
 from benchmarks.times.plan import Fix
 
 
@@ -102,22 +103,15 @@ def squared(fixed: bool) -> Any:
     return squared
 
 
-def _twins(
-    rule: str, arch: str, make: Callable[[bool], Any], size: Size, block: Size, *values: Value | float
-) -> Fix:
-    faulty, fixed = (launch(arch, make(each), size, block, *values) for each in (False, True))
-    return Fix(rule, faulty, fixed)
-
-
 def fixes(random: Random, arch: str) -> Iterator[Fix]:
     n, side = random.randrange(12, 24) * MILLION, 256 * random.randrange(12, 20)
     x, y, image = normal(n), zeros(n), normal(side, side)
-    yield _twins("fp64", arch, softplus, n, 256, x, y)
-    yield _twins("negative-index", arch, taken, n, 256, x, below(n, n, fill="nearby"), y)
-    yield _twins("wide-index", arch, with_bias, n, 256, x, normal(96), y, 3136)
-    yield _twins("uncoalesced", arch, brightened, (side, side), (16, 16), image, image)
-    yield _twins("bank-conflict", arch, flipped, (side, side), (32, 32), image, image)
-    yield _twins(
+    yield numba_twins("fp64", arch, softplus, n, 256, x, y)
+    yield numba_twins("negative-index", arch, taken, n, 256, x, below(n, n, fill="nearby"), y)
+    yield numba_twins("wide-index", arch, with_bias, n, 256, x, normal(96), y, 3136)
+    yield numba_twins("uncoalesced", arch, brightened, (side, side), (16, 16), image, image)
+    yield numba_twins("bank-conflict", arch, flipped, (side, side), (32, 32), image, image)
+    yield numba_twins(
         "global-atomic",
         arch,
         counted,
