@@ -162,6 +162,45 @@ def test_atomics_on_one_address_take_turns(launch):
     assert few.time_us == pytest.approx((1 << 19) * CARD.contended_atomic_ns / 1e3, rel=0.05)
 
 
+def test_float_additions_to_one_address_wait_for_each_other(launch):
+    found = launch("sum", 4096, 256, zeros(1)).predicted
+    assert found.time_us == pytest.approx((1 << 20) * CARD.float_atomic_ns / 1e3, rel=0.05)
+
+
+def test_atomics_meet_where_neighbouring_blocks_share_their_addresses(launch):
+    """The same additions, in two orders of the grid."""
+    apart, together = (
+        launch("column_sums", grid, 32, zeros(1), by_x).predicted
+        for grid, by_x in (((7, 1 << 15), 1), ((1 << 15, 7), 0))
+    )
+    assert 3 < together.busy_us[Limiter.ATOMICS] / apart.busy_us[Limiter.ATOMICS] < 10
+
+
+def test_a_wide_load_takes_four_passes_even_if_all_lanes_name_one_address(launch):
+    launched = launch("same_quads", 264, 1024, zeros(1), zeros(2), 1024, 0)
+    assert launched.predicted.limiter is Limiter.L1
+    busy_cycles = launched.predicted.busy_us[Limiter.L1] * CARD.clock_ghz * 1e3
+    assert busy_cycles / (64 * 1024) == pytest.approx(4, rel=0.03)
+
+
+@pytest.mark.parametrize(("apart", "passages"), [(1, 1), (2, 2)])
+def test_a_sector_that_is_written_in_part_is_also_read(launch, apart, passages):
+    found = launch("spaced_stores", (1 << 17) // apart, 256, zeros(128), apart).predicted
+    assert found.dram_bytes == pytest.approx(passages * 128 * MIB, rel=0.02)
+
+
+def test_a_threads_neighbouring_stores_partly_join_on_their_way_to_l2(launch):
+    found = launch("four_stores", 1 << 14, 256, zeros(64)).predicted
+    assert found.dram_bytes == pytest.approx(64 * MIB, rel=0.02)
+    assert 64 * MIB < found.l2_bytes < 2 * 64 * MIB
+
+
+def test_skipped_trips_stay_inside_a_local_array(launch):
+    launched = launch("ring_on_the_stack", 528, 256, zeros(1), 1 << 12)
+    assert launched.trips_skipped
+    assert launched.predicted.l2_bytes == pytest.approx(528 * 256 * 4 * 17, rel=0.1)
+
+
 def test_divergent_constants_and_fences_cost_time(launch):
     same, apart = (launch("look_up", 264, 256, zeros(1), mask, 256).predicted for mask in (0, 31))
     assert apart.limiter is Limiter.CONSTANTS and apart.time_us > 8 * same.time_us

@@ -69,6 +69,36 @@ KERNEL shared_reads(float *y, int stride, int trips) {
 
 KERNEL count(int *bins, int spread) { atomicAdd(bins + THREAD % spread, threadIdx.x); }
 
+KERNEL sum(float *total) { atomicAdd(total, threadIdx.x); }
+
+KERNEL column_sums(float *sums, int by_x) {
+    atomicAdd(sums + (by_x ? blockIdx.x : blockIdx.y) * 4096 + threadIdx.x, 1);
+}
+
+KERNEL same_quads(const float4 *x, float *y, int trips, int apart) {
+    float sum = 0;
+#pragma unroll 8
+    for (int trip = 0; trip < trips; ++trip) {
+        float4 quad = __ldca(x + trip * apart);
+        sum += quad.x * quad.y + quad.z * quad.w;
+    }
+    y[THREAD] = sum;
+}
+
+KERNEL spaced_stores(float *y, int apart) { y[THREAD * apart] = 1; }
+
+KERNEL four_stores(float *y) {
+    for (int k = 0; k < 4; ++k) y[4 * THREAD + k] = k;
+}
+
+KERNEL ring_on_the_stack(int *y, int trips) {
+    int ring[16], sum = 0;
+    for (int k = 0; k < 16; ++k) ring[k] = k * threadIdx.x;
+#pragma unroll 1
+    for (int trip = 0; trip < trips; ++trip) sum += ring[trip % 16];
+    y[THREAD] = sum;
+}
+
 __constant__ float table[64];
 KERNEL look_up(float *y, int mask, int trips) {
     float sum = 0;

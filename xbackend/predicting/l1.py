@@ -136,11 +136,16 @@ def _play(
     clock = moment = 1 + cache.last_use.max()
     # The lines of the latest store in this run, the sectors that it wrote in each, and who may join it.
     stored, stored_count, joined = np.zeros((_MOST_LINES, 2), np.int64), 0, 0.0
+    looked = missed = 0
     for at, row in enumerate(rows.order):
         event, place, size, block = table[row, 0], table[row, 1], table[row, 2], table[row, 4]
         weight = rows.weights[at]
-        # The trips that were left out would have emptied the cache.
-        if at and rows.jumps[at - 1] * SECTOR_BYTES > cache.size * LINE_BYTES:
+        # The trips that were left out would have emptied the cache, if they miss as those put back did.
+        if (
+            at
+            and rows.jumps[at - 1] * SECTOR_BYTES * (missed / looked if looked else 1)
+            > cache.size * LINE_BYTES
+        ):
             for way in cache.reshape(-1):
                 way.mask = 0
         if event == _RUN:
@@ -163,6 +168,8 @@ def _play(
                     cache, line, place, accesses[place].due if is_read else 0, clock, moment
                 )
                 mask, waits = missing if is_read else mask, waits or is_late
+                if rows.ahead[at, 0]:
+                    looked, missed = looked + 1, missed + (missing != 0)
             if mask:
                 atomics = line.passes.sum() if event == _ATOMIC else 0
                 request = place, block, line.number, mask, event, line.filled.sum(), atomics, at
@@ -257,7 +264,9 @@ def _find_lines(lines: Any, banks: Integers, lanes: Integers, size: int, is_atom
 @inlined
 def _look_up(cache: Any, line: Any, place: int, due: int, clock: int, moment: int) -> tuple[int, bool]:
     """The sectors that were missing, and whether some were asked for since `moment` and have yet to come."""
-    ways = cache[(line.number * _HASH >> 33 & 0x3FFFFFFF) % len(cache)]
+    # Neighbouring lines take neighbouring sets, from a start that is scattered for each stretch of them.
+    start = line.number // len(cache) * _HASH
+    ways = cache[(((start ^ start >> 29) * _HASH >> 33 & 0x3FFFFFFF) + line.number) % len(cache)]
     way = ways[0]
     for other in ways:
         if other.number == line.number:
