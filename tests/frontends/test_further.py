@@ -94,14 +94,15 @@ def built(key, folder):
 @pytest.mark.parametrize("name", WITH_PROBES)
 def test_a_probes_cells_are_right(name, tmp_path):
     needs(name)
-    long_row = {"dtype": "bfloat16", "columns": 50257, "n": 2 * 50257}
+    # Ragged rows that take several tiles, or several blocks.
+    variant, columns = ("tuned", 33001) if name == "gluon" else ("cluster", 16391)
     for key in (
         cell(name, "independent_fma", "asm", chains=2, depth=2, trips=3),
         cell(name, "gelu", "tuned", dtype="bfloat16", n=4099),
         cell(name, "histogram", "privatized", n=4099),
-        cell(name, "histogram", "tuned", n=40003, offset=3),
+        cell(name, "histogram", "tuned", n=33003, offset=3),
         cell(name, "softmax", "naive", columns=1003, n=2006),
-        cell(name, "softmax", "tuned" if name == "gluon" else "cluster", **long_row),
+        cell(name, "softmax", variant, dtype="bfloat16", columns=columns, n=2 * columns),
     ):
         request, builds = built(key, tmp_path)
         check = SimulatedBench(SUITE.probe(key.probe), key).check(request, builds)
