@@ -6,6 +6,8 @@ from typing import Any
 import numba.cuda
 from numba_cuda_mlir import cuda, types
 
+_RESIDENT_THREADS = 2048
+
 
 def ported(kernel: Any, **replaced: Any) -> Any:
     """The kernel or device function. `replaced` gives another form of its intrinsics, by name."""
@@ -22,9 +24,8 @@ def ported(kernel: Any, **replaced: Any) -> Any:
 
     used = function.__code__.co_names
     names = {name: counterpart(name, each) for name, each in function.__globals__.items() if name in used}
-    options = {
-        name: kernel.targetoptions[name]
-        for name in ("device", "launch_bounds")
-        if kernel.targetoptions.get(name)
-    }
+    options: dict[str, Any] = {"device": bool(kernel.targetoptions.get("device"))}
+    if threads := kernel.targetoptions.get("launch_bounds"):
+        # It takes more registers than Numba, and a multiprocessor would hold half the threads.
+        options["launch_bounds"] = threads, _RESIDENT_THREADS // threads
     return cuda.jit(**options)(FunctionType(function.__code__, {"__name__": __name__, **names}))
