@@ -1,0 +1,18 @@
+import pytest
+
+import xbackend
+from tests.frontends.test_further import WITH_PROBES, needs
+from xbackend.model.runs.record import Status
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("name", WITH_PROBES)
+def test_its_own_launcher_runs_the_analysed_code(name, tmp_path):
+    needs(name)
+    settings = {"dtype": "bfloat16", "n": 2**20 + 3}
+    run = xbackend.run(
+        "gelu", backends=name, variants="tuned", settings=settings, predict=False, out=tmp_path
+    )
+    (record,) = run.records
+    assert record.status is Status.OK and record.timing.median_us > 0, record.cause
