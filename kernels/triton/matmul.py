@@ -119,7 +119,8 @@ def registers(p: Named, t: Named) -> Launch:
     return _tiled(p, t, (64, 128, 16), warps=4, stages=1)
 
 
-def _in_halves(p: Named, t: Named, rows: int, columns: int, transposed: bool) -> Launch:
+def _in_halves(p: Named, t: Named, transposed: bool) -> Launch:
+    rows, columns = 128, 128
     # Without tensor cores, three stages make two buffers.
     constants = {
         "N": p.n,
@@ -133,11 +134,11 @@ def _in_halves(p: Named, t: Named, rows: int, columns: int, transposed: bool) ->
 
 
 def pipelined(p: Named, t: Named) -> Launch:
-    return _in_halves(p, t, 64, 128, transposed=False)
+    return _in_halves(p, t, transposed=False)
 
 
 def transposed(p: Named, t: Named) -> Launch:
-    return _in_halves(p, t, 128, 128, transposed=True)
+    return _in_halves(p, t, transposed=True)
 
 
 def tensor(p: Named, t: Named) -> Launch:
