@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +12,8 @@ from benchmarks.times.predictions import Prediction
 
 K = TypeVar("K", bound=Hashable)
 _NEAR_THE_BEST, _SAVING_FACTOR, _SMALL_GAIN = 1.1, 1.5, 0.02
+# The counters miss the writes that are still in L2 at the end, which only large launches outweigh.
+_MANY_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,21 @@ def time_targets(outcomes: Sequence[Outcome], is_calibrated: bool) -> list[Targe
             near,
             90 if is_calibrated else 0,
         ),
+        *_traffic_targets(outcomes),
     ]
+
+
+def _traffic_targets(outcomes: Sequence[Outcome]) -> Iterator[Target]:
+    errors = [
+        abs(predicted.dram_bytes / counted - 1)
+        for each in outcomes
+        if (predicted := each.prediction.predicted)
+        and (counted := each.measured.dram_bytes or 0) > _MANY_BYTES
+    ]
+    if errors:
+        launches = f"the DRAM bytes of the {len(errors)} launches that move over {_MANY_BYTES >> 20} MiB"
+        yield Target(f"% median error of {launches}", 100 * statistics.median(errors))
+        yield Target("% mean error of those", percent(errors))
 
 
 @dataclass(frozen=True)
