@@ -18,7 +18,7 @@ _Times = NDArray[np.float64]
 # Between two kernels that are both queued.
 _GAP_US = 1.3
 # What CUPTI and the tracer add to each launch. `benchmarks.profile.launch_cost` measures it.
-TRACING_US = 2.0
+TRACING_US = 1.5
 # No call takes the host longer than this many usual launches.
 _LONGEST_CALL = 20
 
