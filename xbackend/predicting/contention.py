@@ -1,5 +1,6 @@
 """Where a launch's global atomics meet, from the requests of a few of its blocks."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def _at_the_busiest(
         return by_place
     # Where only one stretch of the grid visits it, other spots take their turns before and after.
     stretch = np.ptp(blocks[is_there]) * (count + 1) / (count - 1)
-    at_once = visitors.sum() / seen * (1 + grid.wave / stretch)
+    at_once = visitors.sum() / seen * math.hypot(1, grid.wave / stretch)
     turns = min(grid.blocks / stretch, passes @ scales[places] / at_once / by_place.sum())
     by_place *= max(1.0, turns)
     return by_place

@@ -20,6 +20,8 @@ from xbackend.simulating.machine.journal import Event
 _REGION_SHIFT = 36
 # A fetch that is alone in its stretch of DRAM costs about so many times its bytes.
 _LONE_COST = 1.8
+# The share of a block's stack that goes to DRAM, by a wave's stacks over what L2 keeps.
+_STACKS_LOST = (0.6, 1.3), (0, 1)
 # Of the blocks that want what another has just asked of DRAM, the share that still has to wait.
 _JOINING = 0.6
 
@@ -81,6 +83,11 @@ def dram_traffic(
     stacks = len(np.unique(local[:, l1.LINE])) * LINE_BYTES / len(played.blocks) * grid.wave
     spilled = l1.SECTORS_IN[local[:, l1.MASK]] * SECTOR_BYTES * played.repeats[is_local]
     lost = spilled * max(0.0, 1 - (capacity / (stacks or 1)) ** 2)
+    # A block's first writes replace those of a whole wave ago, which L2 keeps less well than a loop's.
+    is_write = local[:, l1.EVENT] == Event.LOCAL_WRITE
+    whole_writes = spilled * is_write @ scales[local[:, l1.PLACE]]
+    first_share = min(1.0, stacks / grid.wave * grid.blocks / (whole_writes or 1))
+    lost = np.maximum(lost, spilled * is_write * first_share * np.interp(stacks / capacity, *_STACKS_LOST))
     for event, traffic in ((Event.LOCAL_READ, read), (Event.LOCAL_WRITE, written)):
         traffic += np.bincount(local[:, l1.PLACE], lost * (local[:, l1.EVENT] == event), len(scales)) * scales
     return Traffic(

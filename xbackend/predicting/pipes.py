@@ -24,7 +24,7 @@ _SCOREBOARD = re.compile(r"SB(\d)|gsb0")
 _QUEUE_LENGTH = 4
 _UNIFORM_CYCLES, _LOAD_STORE_CYCLES, _BARRIER_SLOTS = 2.0, 4.0, 3.0
 # A fence beyond the block waits for the warp's loads, and then for about so many trips to L2.
-_FENCE_TRIPS, _SCOREBOARDS = 4, 6
+_FENCE_TRIPS, _SCOREBOARDS = 6, 6
 
 Fields = dict[str, float]
 

@@ -7,7 +7,7 @@ from xbackend.analysis.hazards import COUNTED, NARROW, RULES, hazard_of
 from xbackend.analysis.hazards.alignment import UNALIGNED, unaligned_argument
 from xbackend.analysis.hazards.base import Finding
 from xbackend.isa.instruction import Family
-from xbackend.model.code.cost import Limiter
+from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.code.verdict import Hazard, largest_first
 from xbackend.predicting.prices import arithmetic, grids, loads
 from xbackend.predicting.prices.launched import Advice, Launched, Mended
@@ -27,6 +27,9 @@ LAUNCH_RULES: dict[str, tuple[Callable[[Launched], Advice | None], float]] = {
     "low-occupancy": (grids.low_occupancy, 0.1),
     "last-wave": (grids.last_wave, 0.1),
 }
+_ARITHMETIC = (Limiter.ISSUE, Limiter.FP32, Limiter.FP16, Limiter.FP64, Limiter.INTEGER, Limiter.SPECIAL)
+# From this share of the time on, a unit's work sets the pace.
+_STEADY = 0.8
 
 
 def priced(hazards: Iterable[Hazard], launched: Launched, origin: str) -> tuple[Hazard, ...]:
@@ -84,8 +87,22 @@ def _advice(launched: Launched, origin: str) -> Iterator[Hazard]:
                 yield hazard
 
 
+def _at_the_same_pace(before: PredictedTime, after: PredictedTime, floor_us: float) -> float | None:
+    """The mended time where arithmetic limits it before and after, and so keeps its unit as busy.
+
+    The compiler would schedule the mended code anew, so the old stall counts and waits say little.
+    """
+    if before.limiter not in _ARITHMETIC or after.limiter not in _ARITHMETIC:
+        return None
+    pace = max(before.busy_us.values()) / (before.time_us - floor_us)
+    return max(after.busy_us.values()) / pace if pace >= _STEADY and before.waves <= after.waves else None
+
+
 def _saving(hazard: Hazard, mended: Mended, launched: Launched) -> Hazard:
     before_us, floor_us = launched.predicted.time_us, launched.card.values.launch_us
-    running_us = predict(mended.workload, mended.card or launched.card).predicted.time_us - floor_us
+    after = predict(mended.workload, mended.card or launched.card).predicted
+    running_us = after.time_us - floor_us
+    if (paced_us := _at_the_same_pace(launched.predicted, after, floor_us)) is not None:
+        running_us = paced_us
     saves_us = max(0.0, before_us - floor_us - running_us * mended.work)
     return replace(hazard, saves_us=round(saves_us, 3), share=round(saves_us / before_us, 4), why_unpriced="")

@@ -72,7 +72,9 @@ def low_occupancy(launched: Launched) -> Advice | None:
     causes = tuple(each for each in held.limiters if each in ("registers", "shared memory"))
     # Kernels for tensor cores hide latency by their own pipelines, and need their large tiles.
     is_candidate = launched.predicted.limiter in WAITS and not launched.code.positions(Family.TENSOR)
-    if not (is_candidate and causes and held.share <= _LOW_OCCUPANCY and launched.predicted.waves > 1):
+    if not (
+        is_candidate and causes and held.share <= _LOW_OCCUPANCY and launched.predicted.waves > _FULL_ENOUGH
+    ):
         return None
     # The registers may be those of an unaligned argument's narrow loads.
     if (lost := launched.find_lost_vectors()) and launched.held(
@@ -83,9 +85,14 @@ def low_occupancy(launched: Launched) -> Advice | None:
         f"its {' and '.join(causes)} let only {held.warps} warps share a multiprocessor "
         f"({held.share:.0%} occupancy), and they mostly wait"
     )
-    return Advice(
-        Finding(message, [], causes), Mended(replace(workload, resident_blocks=2 * workload.resident_blocks))
-    )
+    if launched.predicted.waves <= 1:
+        # A grid that was sized to fill the GPU would grow with the room.
+        if not (accesses := streaming_accesses(launched)):
+            return None
+        trips = launched.times(accesses[0]) / 2
+        workload = split(workload, (each for each in workload.demands if launched.times(each) >= trips), 2)
+    roomier = replace(workload, resident_blocks=2 * workload.resident_blocks)
+    return Advice(Finding(message, [], causes), Mended(roomier))
 
 
 def last_wave(launched: Launched) -> Advice | None:

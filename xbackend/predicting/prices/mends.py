@@ -1,5 +1,6 @@
 """For each rule about code, the launch as it would be after the remedy."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -12,13 +13,26 @@ from xbackend.isa.instruction import Family
 from xbackend.isa.sass.control import with_stall_of_at_most
 from xbackend.isa.sass.operation import decode
 from xbackend.model.arch import ARCHITECTURES, MOST_REGISTERS, SECTOR_BYTES
-from xbackend.predicting.prices.edits import ATOMICS, VOLUME, altered, changed, pooled, scaled, total, without
+from xbackend.predicting.prices.edits import (
+    ATOMICS,
+    VOLUME,
+    altered,
+    changed,
+    pooled,
+    scaled,
+    thinned,
+    total,
+    without,
+)
 from xbackend.predicting.prices.launched import Launched
 from xbackend.predicting.workload import Demand, Workload
 
 _SECTORS_A_LINE, _PASS_BYTES, _WIDEST_BYTES, _FP32_LATENCY = 4, 128, 16, 4
 # The passes of a warp's shared access at random addresses, and the shuffles that sum a warp.
 _RANDOM_PASSES, _SHUFFLES = 3.5, 5
+_LOADS_TOGETHER = 4
+# The marks of the library's routines for doubles, and the share of their terms that a float's routine has.
+_ROUTINE, _FLOAT_TERMS = re.compile(r"RCP64H|RSQ64H|6\.755399441"), 0.35
 _AS_FLOAT = {"DSETP": "FMNMX R0, R1, R2, PT", "": "FFMA R0, R1, R2, RZ"}
 
 
@@ -29,6 +43,33 @@ class Unpriced(Exception):
 def _removing(rule: str) -> Callable[[Launched, Finding], Workload]:
     def mend(launched: Launched, found: Finding) -> Workload:
         return without_unused(launched, without(launched.workload, NEEDLESS[rule](launched.code, found)))
+
+    return mend
+
+
+def _off_the_stack(rule: str) -> Callable[[Launched, Finding], Workload]:
+    """A callee may reach the stack through a pointer, which only the counts show."""
+
+    def mend(launched: Launched, found: Finding) -> Workload:
+        ops, counts = launched.code.ops, launched.counts
+        reaching = {place for place, each in counts.items() if each.local_sectors and not ops[place].spills}
+        dropped = NEEDLESS[rule](launched.code, found) | reaching
+        return without_unused(launched, without(launched.workload, dropped))
+
+    return mend
+
+
+def _unblocking(rule: str) -> Callable[[Launched, Finding], Workload]:
+    """With no fence or call between them, the compiler issues an array's loads together."""
+
+    def mend(launched: Launched, found: Finding) -> Workload:
+        ops, workload = launched.code.ops, _removing(rule)(launched, found)
+        walls = [each for each in found.positions if ops[each].family is Family.FENCE or ops[each].transfer]
+        loads = [each for each in launched.global_accesses if ops[each].family is Family.LOAD]
+        for places in by_array(launched, loads):
+            if any(places[0] < wall < places[-1] for wall in walls):
+                workload = pooled(workload, places, _LOADS_TOGETHER)
+        return workload
 
     return mend
 
@@ -158,7 +199,11 @@ def _in_floats(launched: Launched, found: Finding) -> Workload:
         op = decode(_AS_FLOAT.get(old.op.opcode, _AS_FLOAT[""])) or old.op
         control = with_stall_of_at_most(old.control or 0, _FP32_LATENCY)
         demands[place] = replace(demand, instruction=old._replace(op=op, control=control))
-    return without(altered(launched.workload, demands), NEEDLESS["fp64"](launched.code, found))
+    workload = without(altered(launched.workload, demands), NEEDLESS["fp64"](launched.code, found))
+    ops = launched.code.ops
+    if not any(_ROUTINE.search(ops[each].text) for each in launched.counts):
+        return workload
+    return thinned(workload, {each: _FLOAT_TERMS for each in demands if ops[each].opcode == "DFMA"})
 
 
 def _in_registers(launched: Launched, found: Finding) -> Workload:
@@ -235,12 +280,12 @@ MENDS: dict[str, Callable[[Launched, Finding], Workload]] = {
     "narrow-access": _vectorised,
     "unaligned-argument": _aligned,
     "spill": _in_registers,
-    "local-array": _removing("local-array"),
-    "parameter-copy": _removing("parameter-copy"),
-    "fenced-atomic": _removing("fenced-atomic"),
+    "local-array": _off_the_stack("local-array"),
+    "parameter-copy": _off_the_stack("parameter-copy"),
+    "fenced-atomic": _unblocking("fenced-atomic"),
     "global-atomic": _counted_in_shared,
     "contended-atomic": _summed_first,
-    "wide-index": _removing("wide-index"),
+    "wide-index": _unblocking("wide-index"),
     "negative-index": _removing("negative-index"),
     "uncoalesced": _coalesced,
     "bank-conflict": _without_conflicts,
