@@ -35,8 +35,8 @@ ACCESS = np.dtype([("bypasses", np.bool_), ("due", np.int64)])
 # The columns of the sums for each instruction.
 (
     EXECUTIONS, SECTORS, PASSES, LINES, REQUESTS, READ_SECTORS, WRITE_SECTORS, PARTIAL_SECTORS, WAITS, MISSES,
-    ATOMIC_PASSES,
-) = range(11)  # fmt: skip
+    MEETINGS, ATOMIC_PASSES,
+) = range(12)  # fmt: skip
 # The columns of a request to L2. Its mask names the line's sectors, FILLED counts the bytes that lanes
 # name, and ROW is the access that made it.
 PLACE, BLOCK, LINE, MASK, EVENT, FILLED, ATOMICS, ROW = range(8)
@@ -193,6 +193,7 @@ def _play(
             stored_count = found
         joined = _JOINED[stored_count] * (1 if event == _WRITE and size >= 4 else _AFTER_A_LOAD)
         own[PASSES] += weight * passes
+        own[MEETINGS] += weight * (waits and event == _LOCAL_WRITE)
         own[LINES] += weight * found
         own[MISSES] += weight * (count > before)
         own[WAITS] += weight * (waits or count > before)

@@ -120,7 +120,8 @@ def _load_store(demand: Demand, card: Constants) -> float:
     # Looking lines up and passing through the banks overlap, but not fully where they take about as long.
     cycles = max(math.cbrt(passes**3 + (demand.l1_lines * card.l1_line) ** 3), card.l1_issue)
     if not demand.l1_passes or demand.l2_write_sectors:
-        return cycles
+        # A store to a line that is on its way holds up every access behind it.
+        return cycles + demand.meets_a_fetch * card.l2_latency
     return cycles + max(demand.l2_requests * card.l1_fill, demand.waits_for_l2 * _REPLAY)
 
 

@@ -42,6 +42,8 @@ class Demand:
     # The shares of its executions that wait for L2, and of those that wait for DRAM too.
     waits_for_l2: float = 0.0
     waits_for_dram: float = 0.0
+    # The share of a local store's executions that find their line still being fetched.
+    meets_a_fetch: float = 0.0
     # A global atomic's passes over a sector, and those at L2's busiest unit and on its busiest sector.
     atomic_passes: float = 0.0
     contended_passes: float = 0.0

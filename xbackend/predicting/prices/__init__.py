@@ -28,8 +28,8 @@ LAUNCH_RULES: dict[str, tuple[Callable[[Launched], Advice | None], float]] = {
     "last-wave": (grids.last_wave, 0.1),
 }
 _ARITHMETIC = (Limiter.ISSUE, Limiter.FP32, Limiter.FP16, Limiter.FP64, Limiter.INTEGER, Limiter.SPECIAL)
-# From this share of the time on, a unit's work sets the pace.
-_STEADY = 0.8
+# From these shares of the time on, a unit's work sets the pace, and leaves nothing else to gain.
+_STEADY, _SATURATED = 0.72, 0.9
 
 
 def priced(hazards: Iterable[Hazard], launched: Launched, origin: str) -> tuple[Hazard, ...]:
@@ -87,22 +87,22 @@ def _advice(launched: Launched, origin: str) -> Iterator[Hazard]:
                 yield hazard
 
 
-def _at_the_same_pace(before: PredictedTime, after: PredictedTime, floor_us: float) -> float | None:
-    """The mended time where arithmetic limits it before and after, and so keeps its unit as busy.
+def _running_us(before: PredictedTime, after: PredictedTime, floor_us: float) -> float:
+    """The mended launch's time. Where arithmetic set the pace, its busiest unit stays about as busy.
 
-    The compiler would schedule the mended code anew, so the old stall counts and waits say little.
+    The compiler would schedule the mended code anew, so its old stall counts and waits say little.
     """
-    if before.limiter not in _ARITHMETIC or after.limiter not in _ARITHMETIC:
-        return None
-    pace = max(before.busy_us.values()) / (before.time_us - floor_us)
-    return max(after.busy_us.values()) / pace if pace >= _STEADY and before.waves <= after.waves else None
+    busiest, running_us = max(before.busy_us, key=before.busy_us.__getitem__), after.time_us - floor_us
+    pace = before.busy_us[busiest] / (before.time_us - floor_us)
+    if busiest not in _ARITHMETIC or pace < _STEADY or after.waves < before.waves:
+        return running_us
+    paced_us = max(after.busy_us.values()) / pace
+    return paced_us if after.limiter is before.limiter and pace > _SATURATED else min(paced_us, running_us)
 
 
 def _saving(hazard: Hazard, mended: Mended, launched: Launched) -> Hazard:
     before_us, floor_us = launched.predicted.time_us, launched.card.values.launch_us
     after = predict(mended.workload, mended.card or launched.card).predicted
-    running_us = after.time_us - floor_us
-    if (paced_us := _at_the_same_pace(launched.predicted, after, floor_us)) is not None:
-        running_us = paced_us
+    running_us = _running_us(launched.predicted, after, floor_us)
     saves_us = max(0.0, before_us - floor_us - running_us * mended.work)
     return replace(hazard, saves_us=round(saves_us, 3), share=round(saves_us / before_us, 4), why_unpriced="")
