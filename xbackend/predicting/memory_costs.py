@@ -22,6 +22,8 @@ _WITH_RESULT = 1.4
 _OVERLAPPED = 0.75
 # The cycles for a load that finds its line still on its way, and is served again when it has come.
 _REPLAY = 0.35
+# How much longer DRAM takes for sectors that reach L2 in several parts.
+_IN_PARTS = 0.2
 _FLOATS = frozenset(("F16x2", "BF16x2", "F32", "F32x2", "F32x4", "F64"))
 
 
@@ -65,7 +67,9 @@ def memory_fields(demand: Demand, card: Constants, shares: Shares) -> Fields:
     """The fields of its `multiprocessor.STEP` that concern memory."""
     read, written = demand.l2_read_sectors * SECTOR_BYTES, demand.l2_write_sectors * SECTOR_BYTES
     l2_ns = _in_l2_ns(demand, card)
-    dram = demand.dram_read_bytes * shares.dram_read + demand.dram_write_bytes * shares.dram_write
+    in_parts = demand.l2_partial_sectors / demand.l2_write_sectors if demand.l2_write_sectors else 0.0
+    dram = demand.dram_read_bytes * shares.dram_read
+    dram += demand.dram_write_bytes * shares.dram_write * (1 + _IN_PARTS * in_parts)
     return {
         "load_store": _load_store(demand, card),
         "port_in": read / card.port_read_bytes_a_cycle,
