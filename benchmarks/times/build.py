@@ -16,7 +16,10 @@ from xbackend.model import codec
 from xbackend.model.arch import ARCHITECTURES, arch_number
 
 _FOLDERS = {Set.MENDING: "mending", Set.HELD_OUT: "held_out"}
-_PAIR_FOLDERS = {Set.PAIRS: "mending.faults", Set.HELD_OUT_PAIRS: "held_out.faults"}
+_PAIR_FOLDERS = {
+    Set.PAIRS: ("mending.faults", "mending.faults.applications"),
+    Set.HELD_OUT_PAIRS: ("held_out.faults",),
+}
 # Each set's folder has these. A module cuda_NAME launches the kernels of NAME.cu.
 MODULES = (
     "cuda_memory",
@@ -58,10 +61,11 @@ def groups_of(its_set: Set, module: str, seed: int, arch: str) -> Iterator[Group
 
 def pairs_of(its_set: Set, seed: int, arch: str) -> Iterator[Group]:
     """Faulty kernels and their fixes, for the rules that cost time. Some of the fixes gain nothing."""
-    random = Random(seed)
-    for frontend in ("cuda", "triton", "numba"):
-        module = importlib.import_module(f"{__package__}.{_PAIR_FOLDERS[its_set]}.in_{frontend}")
-        yield from (Group(fix.rule, its_set, (fix.faulty, fix.fixed)) for fix in module.fixes(random, arch))
+    for folder in _PAIR_FOLDERS[its_set]:
+        random = Random(seed)
+        for frontend in ("cuda", "triton", "numba"):
+            fixes = importlib.import_module(f"{__package__}.{folder}.in_{frontend}").fixes(random, arch)
+            yield from (Group(fix.rule, its_set, (fix.faulty, fix.fixed)) for fix in fixes)
 
 
 def _groups(seed: int, arch: str, sets: Collection[Set]) -> Iterator[Group]:

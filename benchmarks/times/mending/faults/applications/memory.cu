@@ -1,5 +1,5 @@
 // Hazards of memory. Each template has one, which FIXED mends as its remedy says. Sizes are multiples of the blocks.
-#include "../common.cuh"
+#include "../../../held_out/common.cuh"
 #include <cstdint>
 #include <cuda/atomic>
 #include <type_traits>

@@ -1,5 +1,5 @@
 // Hazards of registers, arithmetic and grids. As in memory.cu, FIXED or the launch mends each.
-#include "../common.cuh"
+#include "../../../held_out/common.cuh"
 #include <cstdint>
 #include <type_traits>
 
