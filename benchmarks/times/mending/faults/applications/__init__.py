@@ -1,0 +1,1 @@
+"""Kernels from applications with one hazard each, and their fixes."""
