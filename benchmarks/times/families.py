@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from random import Random
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,8 @@ STREAMING, STENCIL, REDUCTION, ATOMICS, FP64, MATMUL, ATTENTION = (
 )  # fmt: skip
 THOUSAND, MILLION = 1 << 10, 1 << 20
 _RIVALS = 3
+# Where sizes are drawn between a family's smallest and largest, and the factor for a long launch.
+_RANGES, _LONGER = ((0, 0.6), (0.7, 1)), 1.8
 
 # Given a size, it yields one launch for each configuration, good and bad. All do the same job.
 Configurations = Callable[[int, Random], Iterable[Any]]
@@ -25,11 +28,18 @@ class Family:
     first_arch: int
     configurations: Configurations
 
+    @property
+    def longer(self) -> list[int]:
+        """Only products take many milliseconds with arrays that a small machine can hold."""
+        return [round(_LONGER * self.largest)] if self.kind in (MATMUL, ATTENTION) else []
+
     def draw(self, seed: int) -> Iterator[list[Any]]:
-        """A few configurations of a small problem, and a few of a large one."""
+        """A few configurations of a small problem, of a large one, and for products of a longer one."""
         random = Random(f"{seed} {self.configurations.__name__}")
-        for low, high in ((0, 0.6), (0.7, 1)):
-            size = round(self.smallest * math.pow(self.largest / self.smallest, random.uniform(low, high)))
+        sizes = (
+            self.smallest * math.pow(self.largest / self.smallest, random.uniform(*each)) for each in _RANGES
+        )
+        for size in chain(map(round, sizes), self.longer):
             launches = list(self.configurations(size, random))
             yield random.sample(launches, min(_RIVALS, len(launches)))
 

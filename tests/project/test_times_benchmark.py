@@ -117,9 +117,8 @@ def test_the_driver_accepts_the_grids_of_each_family_at_its_largest(its_set, mon
     monkeypatch.setattr(in_triton, "launch", lambda _, __, grid, *___, **____: (launch("", grid, 32), b""))
     refused = set()
     for family in (each for module in MODULES for each in families_of(its_set, module)):
-        for each in (
-            one for seed in range(20) for one in family.configurations(family.largest, Random(seed))
-        ):
+        largest = max([family.largest, *family.longer])
+        for each in (one for seed in range(20) for one in family.configurations(largest, Random(seed))):
             sizes = (each if isinstance(each, Case) else each("sm_90")[0]).configuration
             if max(sizes.grid[1:]) > 65_535 or math.prod(sizes.block) > 1024:
                 refused.add(family.configurations.__name__)
