@@ -84,7 +84,15 @@ def transpose(row):
 X, Y, N = Tensor("x", "float32", (1024,)), Tensor("y", "float32", (1024,)), Scalar(7, "int64")
 DOUBLES = (Tensor("x", "float64", (1024,)), Tensor("y", "float64", (1024,)))
 
+
+@cuda.jit
+def bare_sine(x, y):
+    i = cuda.grid(1)
+    y[i] = math.sin(x[i] * 0.5)
+
+
 CASES = {
+    "a routine with a table": (Launch(bare_sine, (X, Y)), {"fp64"}),
     "bare literals": (Launch(bare_gelu, (X, Y)), {"fp64"}),
     "float32 literals": (Launch(float32_gelu, (X, Y)), set()),
     "double arrays": (Launch(bare_gelu, DOUBLES), set()),

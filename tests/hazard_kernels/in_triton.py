@@ -5,6 +5,12 @@ from xbackend.suite import Launch, Scalar, Tensor
 
 
 @triton.jit
+def wide_sum(x, y):
+    values = tl.load(x + tl.arange(0, 128)).to(tl.float64) * tl.load(y + tl.arange(0, 128))
+    tl.store(y, tl.sum(values).to(tl.float32))
+
+
+@triton.jit
 def masked_copy(x, y, n, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(y + i, tl.load(x + i, mask=i < n), mask=i < n)
@@ -72,6 +78,8 @@ CASES = {
     "round size": (launch(masked_copy, X, Y, Scalar(2**24, "int32"), BLOCK=1024), set()),
     "one element a thread": (launch(masked_copy, X, Y, Scalar(2**24 + 8, "int32"), BLOCK=128), set()),
     "float64 scalar": (launch(scale, X, Y, Scalar(0.1, "float64"), NARROW=False), {"fp64"}),
+    "a block's sum in doubles": (launch(wide_sum, X, Y), {"fp64"}),
+    "a block's sum of doubles": (launch(wide_sum, Tensor("x", "float64", (1024,)), Y), set()),
     "narrowed scalar": (launch(scale, X, Y, Scalar(0.1, "float64"), NARROW=True), set()),
     "default ordering": (launch(accumulate, X, Y, SEM=None), {"fenced-atomic"}),
     "default ordering, scalar": (launch(total, X, Y), {"fenced-atomic"}),

@@ -3,7 +3,7 @@
 import re
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding
+from xbackend.analysis.hazards.base import Finding, address_arithmetic
 from xbackend.isa.constant_bank import is_parameter
 from xbackend.isa.instruction import Family, Operation, Space, Transfer
 from xbackend.isa.semantics import float_conversion
@@ -25,14 +25,24 @@ def fp64(code: Code) -> Finding | None:
     if not narrowings or not widenings:
         return None
     behind = code.definitions.slice(narrowings, _may_carry_a_double)
+    if staging := _stores_behind(code, behind):
+        behind |= code.definitions.slice(staging, _may_carry_a_double)
     doubles = sorted(p for p in behind if ops[p].family is Family.FP64 or _calls_fp64(code, p))
     widened = sorted(behind & widenings)
-    if not doubles or not widened or _reads_doubles(code, doubles + narrowings):
+    if not doubles or not widened or _reads_doubles(code, doubles + narrowings, staging):
         return None
     message = (
         f"narrower data is widened, goes through {len(doubles)} FP64 instruction(s), and is narrowed again"
     )
     return Finding(message, [widened[0], *doubles[:4], narrowings[-1], *doubles], _causes(code, doubles))
+
+
+def _stores_behind(code: Code, positions: set[int]) -> list[int]:
+    """The stores that may feed the shared loads among these, as in a block's sum. None if copies may too."""
+    ops = code.ops
+    if code.positions(Family.ASYNC_COPY) or not any(ops[each].space is Space.SHARED for each in positions):
+        return []
+    return [each for each in code.positions(Family.STORE) if ops[each].space is Space.SHARED]
 
 
 def _causes(code: Code, doubles: list[int]) -> tuple[str, ...]:
@@ -76,12 +86,19 @@ def _calls_fp64(code: Code, position: int) -> bool:
     return any(code.ops[each].family is Family.FP64 for each in code.flow.positions(called))
 
 
-def _reads_doubles(code: Code, consumers: list[int]) -> bool:
-    """Whether one of these takes a double straight from an array."""
-    direct = code.definitions.behind(consumers, lambda op: op.name == "MOV")
+def _reads_doubles(code: Code, consumers: list[int], staging: list[int]) -> bool:
+    """Whether one of these takes a double straight from an array, or through these shared stores."""
+    direct = code.definitions.behind([*consumers, *staging], lambda op: op.name == "MOV")
     return any(
         use.position in direct
         and use.op.bits >= 64
-        and not any(symbol.origin.startswith(_MODULE_VARIABLES) for symbol, _ in use.address.terms)
+        and not (staging and use.op.space is Space.SHARED)
+        and not _is_in_a_table(code, use.position)
         for use in code.memory
     )
+
+
+def _is_in_a_table(code: Code, access: int) -> bool:
+    """Whether its address is made from that of one of the module's own variables."""
+    makers = address_arithmetic(code, [access])
+    return any(mark in code.ops[each].text for each in makers for mark in _MODULE_VARIABLES)
