@@ -10,8 +10,11 @@ from xbackend.recording.stand_in import record
 
 @pytest.mark.compiles
 @pytest.mark.exhaustive
-def test_a_method_gets_its_keywords_and_all_its_tensors_on_the_gpu():
+def test_a_method_gets_its_keywords_and_all_its_tensors_on_the_gpu(monkeypatch):
     import torch
+
+    # A library that was loaded and then moved must not stop the worker.
+    monkeypatch.setattr(torch.ops, "loaded_libraries", {*torch.ops.loaded_libraries, "moved.so"})
 
     class Scorer:
         def __init__(self):

@@ -108,7 +108,8 @@ def test_the_probes_that_differ_by_architecture_run(arch):
     card = card_named(arch)
     for probe in card_probes(card):
         if probe.kernel.startswith(("mma", "bulk")) and probe.constant:
-            slower = changed(card, {probe.constant: 2 if "latency" in probe.constant else 0.5})
+            later = 1 + 200 / card.constants[probe.constant].value
+            slower = changed(card, {probe.constant: later if "latency" in probe.constant else 0.5})
             own = workload_of_probe(*build_probes(arch), probe, card)
             assert predict(own, slower).predicted.time_us > 1.2 * predict(own, card).predicted.time_us, probe
 

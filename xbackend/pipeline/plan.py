@@ -128,7 +128,10 @@ def plan(
     has_too_many_points = any(size > selection.most_cells for *_, size in sweeps)
     keys = [] if has_too_many_points else list(itertools.islice(cells, selection.most_cells + 1))
     if has_too_many_points or len(keys) > selection.most_cells:
-        most = sum(size * (len(list(_variants(probe, selection))) or 1) for _, probe, _, _, size in sweeps)
+        most = sum(
+            size * (len(_variants_with_rows(suite, name, probe, selection, environment)) or 1)
+            for name, probe, environment, _, size in sweeps
+        )
         raise UsageError(
             f"that sweep has up to {most:,} cells, and the limit is {selection.most_cells:,}; "
             "narrow it, or raise --max-cells"
@@ -224,6 +227,16 @@ def _has_compiler(environment: Environment, backend: str) -> bool:
     return not package or package in environment.versions
 
 
+def _variants_with_rows(
+    suite: Suite, name: str, probe: Probe, selection: Selection, environment: Environment
+) -> list[tuple[str, Variant]]:
+    return [
+        (backend, variant)
+        for backend, variant in _variants(probe, selection)
+        if _has_compiler(environment, backend) and (selection.backends or has_rows(suite, name, backend))
+    ]
+
+
 def _cells(
     suite: Suite,
     name: str,
@@ -233,11 +246,7 @@ def _cells(
     environment: Environment,
 ) -> Iterator[CellKey]:
     seen = set()
-    variants = [
-        (backend, variant)
-        for backend, variant in _variants(probe, selection)
-        if _has_compiler(environment, backend) and (selection.backends or has_rows(suite, name, backend))
-    ]
+    variants = _variants_with_rows(suite, name, probe, selection, environment)
     imposed = {each.name: each.imposed_options(environment.variables) for each in backends().values()}
     for point in points:
         for backend, variant in _applicable_variants(suite, name, probe, point.parameters, variants):

@@ -1,5 +1,6 @@
 """A rough time for one of torch's operations, whose code is not at hand: from its bytes and FLOPs alone."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -48,7 +49,7 @@ def estimate(call: LibraryCall, card: Card) -> PredictedTime:
     first_read_ns = values.l2_latency / values.clock_ghz + values.dram_latency_ns if call.read_bytes else 0
     floor_us = values.launch_us + _ROUND_TRIPS * first_read_ns / 1e3
     busiest = max(busy_us, key=busy_us.__getitem__)
-    time_us = round(floor_us + busy_us[busiest], 3)
+    time_us = math.ceil(1e3 * (floor_us + busy_us[busiest])) / 1e3
     fmas = call.flops // 2
     return PredictedTime(
         gpu=card.name,

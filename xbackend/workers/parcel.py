@@ -2,6 +2,7 @@
 
 import linecache
 import marshal
+import os
 import pickle
 import sys
 from collections.abc import Iterator
@@ -75,7 +76,8 @@ def _settings() -> dict[str, Any]:
         "cells": {
             name: entry for name, entry in linecache.cache.items() if len(entry) == 4 and entry[1] is None
         },
-        "libraries": sorted(torch.ops.loaded_libraries),
+        # A build may have loaded a library and then moved it, as xbackend's own do.
+        "libraries": sorted(filter(os.path.exists, torch.ops.loaded_libraries)),
         "frontends": [
             name
             for name, each in frontends().items()

@@ -11,7 +11,7 @@ FAST, NARROW = "nvjet_tst_128x256_64x4", "cutlass_75_tensorop_bf16_s1688gemm_bf1
 
 
 def good_product(trace):
-    trace.run("aten::mm", X, SQUARE, kernel=FAST, time_us=380)
+    trace.run("aten::mm", X, SQUARE, kernel=FAST, time_us=362)
 
 
 def savings(profile):
