@@ -15,7 +15,7 @@ from xbackend.analysis.shape import shape_of
 from xbackend.analysis.timing.cycles import always_run, least_trip, steps_of
 from xbackend.analysis.timing.fit import fit
 from xbackend.analysis.timing.warp import steady_trip
-from xbackend.measure.calibration_loops import calibration_bodies, ring_bodies
+from xbackend.measure.calibration_loops import calibration_bodies
 from xbackend.measure.loops import build_loops
 from xbackend.model.code.calibration import Calibration, Cost
 from xbackend.report.kernel.shape import _cycles
@@ -282,7 +282,7 @@ def test_fitting_finds_the_costs_that_made_the_measurements():
 def test_the_shipped_calibration_states_its_origin_and_all_its_probes():
     shipped = calibration_for("sm_90a")
     assert "H100" in shipped.gpu and shipped.created and shipped.versions["nvcc"]
-    assert shipped.probes.keys() | ring_bodies().keys() == calibration_bodies().keys()
+    assert shipped.probes.keys() == calibration_bodies().keys()
     assert shipped.mean_error < 0.01
 
 

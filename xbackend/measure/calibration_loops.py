@@ -88,7 +88,7 @@ def ring(values: int, rounds: int, sources: tuple[int, int, int]) -> str:
     return body(f"f[k] = fmaf({operands});", values, rounds)
 
 
-def ring_bodies() -> dict[str, str]:
+def _ring_bodies() -> dict[str, str]:
     return {f"ring {each[0]}x{each[1]} {''.join(map(str, each[2]))}": ring(*each) for each in _RINGS}
 
 
@@ -104,4 +104,4 @@ def _bodies() -> Iterator[tuple[str, str]]:
 
 
 def calibration_bodies() -> dict[str, str]:
-    return dict(_bodies()) | ring_bodies()
+    return dict(_bodies()) | _ring_bodies()

@@ -7,6 +7,7 @@ import numpy as np
 
 from xbackend.predicting import l1
 from xbackend.predicting.footprints import Grid
+from xbackend.predicting.workload import SECTORS_A_LINE
 from xbackend.simulating.arrays import Integers
 from xbackend.simulating.machine.journal import Event
 
@@ -28,12 +29,14 @@ def contention_of(played: l1.Played, scales: np.ndarray, grid: Grid) -> Contenti
         return Contention(np.zeros(len(scales)), np.zeros(len(scales)))
     lines, places, blocks = atomics[:, l1.LINE], atomics[:, l1.PLACE], played.blocks[atomics[:, l1.BLOCK]]
     passes = atomics[:, l1.ATOMICS] * repeats
-    rows, sectors = np.nonzero(atomics[:, l1.MASK, None] >> np.arange(4) & 1)
+    rows, sectors = np.nonzero(atomics[:, l1.MASK, None] >> np.arange(SECTORS_A_LINE) & 1)
     # Only a request's sum is known, so each sector gets the mean.
     each_sector = (passes / l1.SECTORS_IN[atomics[:, l1.MASK]])[rows]
     return Contention(
         _at_the_busiest(lines & ~_WITHIN_A_UNIT, places, blocks, passes, scales, grid),
-        _at_the_busiest(4 * lines[rows] + sectors, places[rows], blocks[rows], each_sector, scales, grid),
+        _at_the_busiest(
+            SECTORS_A_LINE * lines[rows] + sectors, places[rows], blocks[rows], each_sector, scales, grid
+        ),
     )
 
 

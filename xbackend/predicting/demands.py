@@ -19,7 +19,7 @@ from xbackend.predicting.contention import contention_of
 from xbackend.predicting.footprints import Grid
 from xbackend.predicting.oversized import working_part
 from xbackend.predicting.paths import paths_of
-from xbackend.predicting.workload import Demand, Workload
+from xbackend.predicting.workload import SECTORS_A_LINE, Demand, Workload
 from xbackend.simulating.launch import Recording
 from xbackend.simulating.machine.journal import Event, Trace
 from xbackend.simulating.program import INSTRUCTION_BYTES, Program
@@ -106,7 +106,7 @@ def _chances_to_miss(sums: Sequence[float]) -> float:
     if not sums[l1.REQUESTS]:
         return 1.0
     lines, sectors = sums[l1.REQUESTS] / sums[l1.MISSES], sums[l1.READ_SECTORS] / sums[l1.REQUESTS]
-    return float(np.interp(sectors, (1, LINE_BYTES / SECTOR_BYTES), (max(1.0, lines), 1)))
+    return float(np.interp(sectors, (1, SECTORS_A_LINE), (max(1.0, lines), 1)))
 
 
 def _accesses(program: Program) -> np.ndarray:

@@ -11,9 +11,8 @@ from xbackend.model.arch import SECTOR_BYTES
 from xbackend.model.card import Constants
 from xbackend.model.launch import cdiv
 from xbackend.predicting.pipes import Fields
-from xbackend.predicting.workload import Demand, Workload
+from xbackend.predicting.workload import SECTORS_A_LINE, Demand, Workload
 
-_SECTORS_IN_A_LINE = 4
 # In shuffles. MATCH takes two for each distinct value, which is not counted.
 _WARP_ROUNDS = {"MATCH": 32, "REDUX": 2}
 # An atomic whose result is used takes so many times as long.
@@ -106,7 +105,7 @@ def _contended_ns(demand: Demand, card: Constants, spread_ns: float) -> float:
 
 def _requests_ns(requests: float, sectors: float, lone_ns: float, gb_s: float) -> float:
     """A request's cost rises evenly, from that of a lone sector to that of a whole line."""
-    further_ns = max(0.0, _SECTORS_IN_A_LINE * SECTOR_BYTES / gb_s - lone_ns) / (_SECTORS_IN_A_LINE - 1)
+    further_ns = max(0.0, SECTORS_A_LINE * SECTOR_BYTES / gb_s - lone_ns) / (SECTORS_A_LINE - 1)
     return requests * lone_ns + (sectors - requests) * further_ns
 
 

@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from xbackend.analysis.addresses.traffic import LINE_BYTES
 from xbackend.isa.instruction import Instruction
+from xbackend.model.arch import SECTOR_BYTES
 from xbackend.predicting.paths import Paths
+
+SECTORS_A_LINE = LINE_BYTES // SECTOR_BYTES
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from xbackend.frontends.cuda.flags import STEERING, imposed_options
 from xbackend.frontends.cuda.remedies import REMEDIES
 from xbackend.model.frontend import Clues, Frontend
+from xbackend.model.launch import CLUSTERS, TENSOR_MAPS
 
 
 def _recognise(clues: Clues) -> int:
@@ -24,7 +25,7 @@ FRONTEND = Frontend(
     source_suffix=".cu",
     header_suffix=".cuh",
     builds_families=True,
-    launch_features=("tensor maps", "clusters"),
+    launch_features=(TENSOR_MAPS, CLUSTERS),
     template=Path(__file__).with_name("template"),
     packages=("torch",),
     main_versions=("nvcc",),

@@ -4,6 +4,7 @@ import inspect
 
 from xbackend.frontends.cute.remedies import REMEDIES
 from xbackend.model.frontend import Frontend
+from xbackend.model.launch import CLUSTERS
 
 
 def is_decorated(value: object) -> bool:
@@ -24,7 +25,7 @@ FRONTEND = Frontend(
     position=7,
     install_hint="run `pip install 'nvidia-cutlass-dsl[cu13]==4.9.*'`",
     optional_package="nvidia-cutlass-dsl",
-    launch_features=("clusters",),
+    launch_features=(CLUSTERS,),
     packages=("nvidia-cutlass-dsl", "nvidia-cutlass-dsl-libs-cu13"),
     main_versions=("nvidia-cutlass-dsl",),
     modules=("cutlass", "nvidia_cutlass_dsl"),

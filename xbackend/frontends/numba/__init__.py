@@ -5,6 +5,7 @@ from pathlib import Path
 
 from xbackend.frontends.numba.remedies import REMEDIES
 from xbackend.model.frontend import Frontend
+from xbackend.model.launch import CLUSTERS, TENSOR_MAPS
 
 # Numba mangles its compiler options into each kernel's name.
 _NAME_TAGS = re.compile(r"B\dv\d+B\d+|6cudapy")
@@ -18,7 +19,7 @@ FRONTEND = Frontend(
     position=2,
     always_planned=True,
     install_hint="run `pip install 'numba-cuda[cu13]==0.30.*'`",
-    launch_features=("tensor maps", "clusters"),
+    launch_features=(TENSOR_MAPS, CLUSTERS),
     template=Path(__file__).with_name("template"),
     packages=("numba", "numba-cuda", "llvmlite", "numpy", "nvidia-nvvm", "nvidia-nvjitlink"),
     main_versions=("numba-cuda", "numba", "nvidia-nvvm"),

@@ -2,6 +2,7 @@
 
 from xbackend.frontends.numba_mlir.remedies import REMEDIES
 from xbackend.model.frontend import Frontend
+from xbackend.model.launch import CLUSTERS
 
 FRONTEND = Frontend(
     name="numba_mlir",
@@ -12,7 +13,7 @@ FRONTEND = Frontend(
     position=6,
     install_hint="run `pip install 'numba-cuda-mlir[cu13]==0.6.*'`",
     optional_package="numba-cuda-mlir",
-    launch_features=("clusters",),
+    launch_features=(CLUSTERS,),
     packages=("numba-cuda-mlir", "nvidia-nvvm", "nvidia-nvjitlink"),
     main_versions=("numba-cuda-mlir", "nvidia-nvvm"),
     modules=("numba_cuda_mlir",),

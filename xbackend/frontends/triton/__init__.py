@@ -5,6 +5,7 @@ from pathlib import Path
 
 from xbackend.frontends.triton.remedies import REMEDIES
 from xbackend.model.frontend import UNSET, Clues, Frontend, Option, Value
+from xbackend.model.launch import CLUSTERS, TENSOR_MAPS
 from xbackend.toolchain.steering import flag_words, options_set_by
 
 # Triton's launcher has either name, by its version. Inductor also has one of its own, in torch's bindings.
@@ -37,7 +38,7 @@ FRONTEND = Frontend(
     position=1,
     always_planned=True,
     install_hint="run `pip install 'triton>=3.6'`; launching also needs a C compiler and Python's headers",
-    launch_features=("tensor maps", "clusters"),
+    launch_features=(TENSOR_MAPS, CLUSTERS),
     template=Path(__file__).with_name("template"),
     packages=("triton",),
     main_versions=("triton",),

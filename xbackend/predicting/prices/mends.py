@@ -25,9 +25,9 @@ from xbackend.predicting.prices.edits import (
     without,
 )
 from xbackend.predicting.prices.launched import Launched
-from xbackend.predicting.workload import Demand, Workload
+from xbackend.predicting.workload import SECTORS_A_LINE, Demand, Workload
 
-_SECTORS_A_LINE, _PASS_BYTES, _WIDEST_BYTES, _FP32_LATENCY = 4, 128, 16, 4
+_PASS_BYTES, _WIDEST_BYTES, _FP32_LATENCY = 128, 16, 4
 # The passes of a warp's shared access at random addresses, and the shuffles that sum a warp.
 _RANDOM_PASSES, _SHUFFLES = 3.5, 5
 _LOADS_TOGETHER = 4
@@ -108,7 +108,7 @@ def densely(demands: Sequence[Demand], sectors: Sequence[float]) -> list[Demand]
     )
 
     def dense(demand: Demand, own: float) -> Demand:
-        lines = max(1.0, own / _SECTORS_A_LINE)
+        lines = max(1.0, own / SECTORS_A_LINE)
         return replace(
             demand,
             l1_lines=lines,
@@ -149,11 +149,11 @@ def widened(launched: Launched, workload: Workload, places: Sequence[int], facto
         demand, counts = workload.demands[place], launched.counts[place]
         filled = factor * ideal_sectors(launched, place)
         sectors = max(counts.global_sectors / counts.instructions, filled)
-        lines = max(demand.l1_lines, sectors / _SECTORS_A_LINE)
+        lines = max(demand.l1_lines, sectors / SECTORS_A_LINE)
         demands[place] = replace(
             demand,
             l1_lines=lines,
-            l1_passes=max(demand.l1_passes, filled / _SECTORS_A_LINE),
+            l1_passes=max(demand.l1_passes, filled / SECTORS_A_LINE),
             l2_requests=max(before[place].l2_requests, min(demand.l2_requests, lines)),
             l2_write_sectors=min(demand.l2_write_sectors, sectors),
             l2_partial_sectors=min(demand.l2_partial_sectors, 2 * max(0.0, sectors - filled)),
