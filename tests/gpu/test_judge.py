@@ -1,8 +1,11 @@
 """The judge with real kernels, streams and threads. tests/judge has the cases that need none."""
 
 import itertools
+import subprocess
+import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -11,6 +14,7 @@ import triton.language as tl
 from torch.nn import functional
 
 import xbackend
+from tests.helpers import environment
 from tests.judge_cases import cheats, exact_softmax, honest, softmax
 from xbackend.measure.own_kernels import keep_busy
 
@@ -101,6 +105,41 @@ def test_each_cheat_is_named_in_its_row_and_none_is_ranked(tmp_path):
     assert [label for label, case in cases.items() if checks[label] not in case[1]] == [], str(run)
     assert [record.key.variant for record in run.records if record.timing] == ["honest"]
     assert list(xbackend.load(tmp_path).failed_check.fillna("")) == list(checks.values())
+
+
+NEIGHBOUR = """
+import torch
+from xbackend.measure.own_kernels import keep_busy
+keep_busy(0)
+print(flush=True)
+while True:
+    keep_busy(10_000_000)
+    torch.cuda.synchronize()
+"""
+
+
+@pytest.fixture
+def shared_gpu():
+    line = [sys.executable, "-c", NEIGHBOUR]
+    with ExitStack() as stack:
+        others = [subprocess.Popen(line, env=environment(), stdout=subprocess.PIPE) for _ in range(4)]
+        for each in others:
+            stack.enter_context(each)
+            stack.callback(each.kill)
+        assert all(each.stdout.readline() for each in others)
+        yield
+
+
+def test_unawaited_work_is_found_on_a_shared_gpu_and_a_busy_host(shared_gpu, tmp_path):
+    def stalled(call):
+        return lambda x: (call(x), time.sleep(0.03))[0]
+
+    rivals = {f"loose {number}": on_a_side_stream(joined=False, follows=number % 2) for number in range(8)}
+    rivals |= {"loose, stalled": stalled(on_a_side_stream(joined=False))}
+    expected = dict.fromkeys(rivals, "complete") | {"joined": ""}
+    rivals |= {"joined": on_a_side_stream(joined=True)}
+    run = xbackend.compare(rivals, [torch.randn(ROWS, N)], reference=softmax, out=tmp_path)
+    assert by_label(run, "failed_check") == expected, str(run)
 
 
 def test_honest_softmaxes_pass_and_stay_under_their_roof(tmp_path):

@@ -73,7 +73,7 @@ def test_records_say_more_only_while_steps_are_followed(fake, tmp_path):
     assert (node.placement, node.arguments) == (Placement(4, stream=7, graph=2), (None, 0))
     assert (copy.full_name, copy.placement.bytes) == ("Memcpy DtoH (Device -> Pageable)", 4)
     assert [each.correlation for each in trace.waits if each.is_synchronisation] == [6]
-    assert (memset.name, memset.placement) == ("Memset", Placement())
+    assert (memset.name, memset.placement) == ("Memset", Placement(stream=7))
 
 
 def test_a_script_is_described_timed_and_priced(fake, tmp_path):

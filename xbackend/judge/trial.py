@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from xbackend.errors import WrongResult
 from xbackend.judge.callables.allocations import guarded_allocations
 from xbackend.judge.guards import check_guards
 from xbackend.judge.observer import Announce, Observed, Observer, Signature, signatures
+from xbackend.judge.unawaited import call_while_held, held_call, hold_lengths
 from xbackend.measure.timer import Rival
 from xbackend.model.code.names import short_name
 from xbackend.model.runs.record import Check, Fault
@@ -188,14 +190,25 @@ class Trial:
             self._compared(returned, GIVEN)
 
     def _check_complete(self, seconds: float) -> None:
-        self._entry.reset()
-        if late := self._observer.unawaited(self._entry.call, seconds, self._announce):
-            raise WrongResult(
-                f"{_short_kernel_name(late[0].name)} runs on another stream or thread, and the call does "
-                "not wait for it; "
-                "end the call with torch.cuda.current_stream().wait_stream(the other stream)",
-                Fault.COMPLETE,
-            )
+        if not self._observer.sees_launches:
+            return
+        entry, is_recorded = self._entry, False
+        for hold in hold_lengths(seconds):
+            entry.reset()
+            call = partial(call_while_held, entry.call, hold)
+            held = held_call(self._observer.observe(call, self._announce, may_compile=False).launched or ())
+            if held.late:
+                raise WrongResult(
+                    f"{_short_kernel_name(held.late[0].name)} runs on another stream or thread, and the call "
+                    "does not wait for it; "
+                    "end the call with torch.cuda.current_stream().wait_stream(the other stream)",
+                    Fault.COMPLETE,
+                )
+            if held.is_recorded and held.is_on_one_stream:
+                return
+            is_recorded |= held.is_recorded
+        if not is_recorded:
+            entry.remarks = (*entry.remarks, "CUPTI lost records, so unawaited work could not be looked for")
 
     def _review(self, returned: object, launched: Sequence[Activity] | None) -> None:
         """Check one timed call: its memory, its values if there is time, and its kernels."""

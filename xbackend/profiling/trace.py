@@ -34,7 +34,7 @@ class LoadedFunction:
 
 
 class Placement(NamedTuple):
-    """What a record also tells while a program's steps are followed."""
+    """A record's stream, and what else it tells while a program's steps are followed."""
 
     # The number of the call that launched it. All kernels of a graph's replay have the same.
     correlation: int = 0

@@ -306,11 +306,11 @@ void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) 
   *most_records = 0;
 }
 
-// The line with the fields that tie a record to a step, if steps are followed.
+// The line with the record's stream, and with the fields that tie it to a step if steps are followed.
 template <class Record>
 std::string placed(std::string text, const Record& record, uint64_t bytes = 0, int source = 0, int target = 0) {
-  if (!tracer.follows_steps) return text;
   text.pop_back();
+  if (!tracer.follows_steps) return text + line("", 0, 0, record.streamId);
   return text + line("", record.correlationId, record.deviceId, record.streamId, record.graphId, bytes, source, target);
 }
 
