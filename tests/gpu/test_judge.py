@@ -113,7 +113,7 @@ from xbackend.measure.own_kernels import keep_busy
 keep_busy(0)
 print(flush=True)
 while True:
-    keep_busy(10_000_000)
+    keep_busy(1_000_000)
     torch.cuda.synchronize()
 """
 

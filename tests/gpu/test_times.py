@@ -37,4 +37,6 @@ def test_the_benchmark_times_its_launches_and_resumes(tmp_path):
     first = read_measured(measure(tmp_path, seconds=20)).launches
     later = read_measured(measure(tmp_path, seconds=20)).launches
     assert first and first.items() <= later.items()
-    assert all(each.time_us and not each.failure and "events" not in each.doubt for each in later.values())
+    assert [
+        each for each in later.values() if not each.time_us or each.failure or "events" in each.doubt
+    ] == []

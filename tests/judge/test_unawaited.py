@@ -3,34 +3,33 @@
 import pytest
 
 from xbackend.judge.unawaited import HeldCall, held_call, hold_lengths
-from xbackend.measure.own_kernels import SPIN
+from xbackend.measure.own_kernels import HOLD, SPIN
 from xbackend.profiling.trace import KERNEL, Activity, Placement
 
 CALLERS, OTHER = 7, 13
 
 
-def ran(name, start_us, time_us, stream=CALLERS, blocks=1):
+def ran(name, start_us, time_us, stream=CALLERS):
     return Activity(
         KERNEL,
         name,
         time_us,
         start_ns=1000 * start_us,
         placement=Placement(stream=stream),
-        grid=(blocks, 1, 1),
     )
 
 
-HOLD = [ran(SPIN, 1, 500, 9, blocks=264), ran(SPIN, 5, 1, blocks=2)]
+HELD = ran(HOLD, 1, 500, 9)
 
 
 def test_work_that_ends_after_the_marker_starts_is_late():
     work = ran("work", 502, 20, OTHER)
-    assert held_call([*HOLD, ran(SPIN, 60, 1), work]).late == [work]
+    assert held_call([HELD, ran(SPIN, 60, 1), work]).late == [work]
 
 
 @pytest.mark.parametrize("stream", [CALLERS, OTHER])
 def test_only_work_on_the_callers_stream_is_in_time_for_certain(stream):
-    held = held_call([*HOLD, ran("work", 502, 20, stream), ran(SPIN, 523, 1)])
+    held = held_call([HELD, ran("work", 502, 20, stream), ran(SPIN, 523, 1)])
     assert held == HeldCall([], is_recorded=True, is_on_one_stream=stream == CALLERS)
 
 
@@ -43,7 +42,7 @@ def test_only_work_on_the_callers_stream_is_in_time_for_certain(stream):
     ],
 )
 def test_a_lost_record_neither_clears_a_call_nor_blames_it(rest):
-    held = held_call([*HOLD, *rest])
+    held = held_call([HELD, *rest])
     assert not held.is_recorded and not held.late
 
 

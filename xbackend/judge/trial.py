@@ -95,10 +95,11 @@ class Trial:
         entry.learn(first)
         first = replace(first, returned=None)
         self._check, usual = self._checked(GIVEN, may_compile=False)
+        # Before the checks that unawaited work would race with, and fail under another name.
+        self._check_complete(usual.seconds)
         self._check_other_values(first.names - usual.names)
         entry.check_further(first, usual)
         self._check_allocations()
-        self._check_complete(usual.seconds)
         with _reported_as(Fault.REPEAT, "in a later call"):
             last = self._checked(GIVEN, may_compile=False)[1]
         self._needed = signatures(usual.launched) & signatures(last.launched)

@@ -1,12 +1,14 @@
 """A few small kernels, as PTX for the driver to compile. They run on torch's current stream."""
 
+import ctypes
 from functools import cache
 
 import torch
 
-from xbackend.measure.driver import Module
+from xbackend.measure.driver import Module, call
 
-SPIN = "xbackend_spin"
+SPIN, HOLD = "xbackend_spin", "xbackend_hold"
+_PORTABLE_AND_MAPPED = 3
 _CHAINS, _DEPTH = 8, 64
 FMAS_FOR_EACH_TRIP = _CHAINS * _DEPTH
 _READ_THREADS, _READS, _VECTOR_BYTES = 256, 4, 16
@@ -76,6 +78,25 @@ again:
   @%p st.global.u64 [%out], %now;
 }}
 
+// Sets `begun`, and then sleeps, so that a warp beside it gets its turns.
+.visible .entry {HOLD}(.param .u64 nanoseconds, .param .u64 begun) {{
+  .reg .u64 %wanted, %out, %start, %now;
+  .reg .u32 %thread;
+  .reg .pred %p;
+  mov.u64 %start, %globaltimer;
+  ld.param.u64 %wanted, [nanoseconds];
+  ld.param.u64 %out, [begun];
+  mov.u32 %thread, %tid.x;
+  setp.eq.u32 %p, %thread, 0;
+  @%p st.volatile.global.u64 [%out], 1;
+again:
+  nanosleep.u32 20000;
+  mov.u64 %now, %globaltimer;
+  sub.u64 %now, %now, %start;
+  setp.lt.u64 %p, %now, %wanted;
+  @%p bra again;
+}}
+
 // The store never happens in practice; it keeps the loads alive.
 .visible .entry xbackend_read(.param .u64 start) {{
   .reg .u64 %at, %low, %high, %all;
@@ -101,9 +122,28 @@ def _module() -> Module:
     return Module(_PTX.encode())
 
 
-def keep_busy(nanoseconds: int, elapsed_address: int = 0, blocks: int = 1, threads: int = 1) -> None:
-    """Launch a kernel whose threads wait this long. They touch no cache."""
-    _launch(SPIN, blocks, threads, nanoseconds, elapsed_address)
+def keep_busy(nanoseconds: int, elapsed_address: int = 0) -> None:
+    """Launch one thread that waits this long. It touches no cache."""
+    _launch(SPIN, 1, 1, nanoseconds, elapsed_address)
+
+
+def hold(nanoseconds: int, blocks: int, threads: int) -> None:
+    """Launch blocks that take up their room for this long, and return once the first of them runs."""
+    module, begun, ended = _module(), _begun(), torch.cuda.Event()
+    begun.value, stream = 0, torch.cuda.current_stream().cuda_stream
+    module.launch(HOLD, blocks, threads, (nanoseconds, ctypes.addressof(begun)), stream)
+    ended.record()
+    # The event raises if the context is lost meanwhile.
+    while not begun.value and not ended.query():
+        pass
+
+
+@cache
+def _begun() -> ctypes.c_int64:
+    """A word of the host's that a kernel can write. It is never freed, since a late block may still do so."""
+    return ctypes.c_int64.from_address(
+        call("cuMemHostAlloc", ctypes.sizeof(ctypes.c_int64), _PORTABLE_AND_MAPPED)
+    )
 
 
 def multiply_and_add(kind: str, blocks: int, threads: int, trips: int, result_address: int) -> None:

@@ -117,10 +117,13 @@ def _squared_distances(side: int, random: Random) -> Iterator[Pending]:
         yield numba_launch(squared_distances, (n, m), block, normal(m, k), normal(k, n), zeros(m, n))
 
 
+_MOST_KEYS = 1024
+
+
 @cuda.jit
 def attention_row(q: Any, k: Any, v: Any, y: Any) -> None:
-    """A block for each query, of at most 1,024 keys."""
-    weights = cuda.shared.array(1024, float32)
+    """A block for each query."""
+    weights = cuda.shared.array(_MOST_KEYS, float32)
     row, head, n, depth = cuda.blockIdx.x, cuda.blockIdx.y, k.shape[1], k.shape[2]
     for j in range(cuda.threadIdx.x, n, cuda.blockDim.x):
         score = float32(0)
@@ -136,8 +139,10 @@ def attention_row(q: Any, k: Any, v: Any, y: Any) -> None:
         y[head, row, d] = result / total
 
 
-@family(ATTENTION, 48, 1024)
+@family(ATTENTION, 48, _MOST_KEYS)
 def _attention_row(n: int, random: Random) -> Iterator[Pending]:
+    # The long launch of a product is beyond its family's largest size.
+    n = min(n, _MOST_KEYS)
     heads, depth = random.choice([4, 12]), random.choice([32, 64])
     for block in (32, 64, 256):
         yield numba_launch(attention_row, (n * block, heads), block, *[normal(heads, n, depth)] * 4)
