@@ -66,6 +66,21 @@ def transpose(x, y):
     tl.store(y + rows * 64 + columns, tl.trans(tl.load(x + rows * 64 + columns)))
 
 
+@triton.jit
+def row_sums(x, y, n, FROM_PROGRAM: tl.constexpr):
+    i, sums = tl.arange(0, 128), tl.zeros((128,), tl.float32)
+    for row in range(tl.program_id(0) if FROM_PROGRAM else 0, n):
+        sums += tl.load(x + row * 128 + i)
+    tl.store(y + i, sums)
+
+
+@triton.jit
+def embedding(table, at, y, stride):
+    rows, columns = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :]
+    tl.store(y + rows * 32 + columns, tl.load(table + tl.load(at + rows) * stride + columns))
+
+
+AT = Tensor("at", "int64", (1024,))
 X, Y = Tensor("x", "float32", (1024,)), Tensor("y", "float32", (1024,))
 
 
@@ -87,5 +102,12 @@ CASES = {
     "lock": (launch(locked, X, Tensor("mutex", "int32", (1,))), set()),
     "every fourth": (launch(every_fourth, X, Y), {"uncoalesced"}),
     "run-time stride": (launch(strided, X, Y, Scalar(5, "int32")), set()),
+    "the compiler's own wide counter": (
+        launch(row_sums, X, Y, Scalar(99, "int32"), FROM_PROGRAM=False),
+        set(),
+    ),
+    "the same from a program's id": (launch(row_sums, X, Y, Scalar(99, "int32"), FROM_PROGRAM=True), set()),
+    "a 64-bit bound": (launch(row_sums, X, Y, Scalar(2**33, "int64"), FROM_PROGRAM=False), {"wide-index"}),
+    "gathered rows": (launch(embedding, X, AT, Y, Scalar(48, "int32")), set()),
     "the compiler's own transpose": (launch(transpose, X, Y), set()),
 }

@@ -48,6 +48,31 @@ KERNEL vector_with_tail(const float* x, float* y, unsigned n) {
 }
 //
 KERNEL gather(const float* x, const unsigned* at, float* y) { y[INDEX] = x[at[INDEX]] + x[at[INDEX] + 1]; }
+// narrow-access
+KERNEL gathered_row_a_thread(const float* x, const unsigned* at, float* y) {
+  const float* own = x + 4 * size_t{at[INDEX]};
+  y[INDEX] = own[0] + own[1] + own[2] + own[3];
+}
+// narrow-access
+KERNEL gathered_row_for_eight(const float* x, const unsigned* at, float* y) {
+  const float* own = x + 32 * size_t{at[INDEX / 8]} + 4 * (threadIdx.x % 8);
+  y[INDEX] = own[0] + own[1] + own[2] + own[3];
+}
+// narrow-access
+KERNEL gathered_row_a_warp(const float* x, const unsigned* at, float* y) {
+  const float* own = x + 128 * size_t{at[INDEX / 32]} + 4 * (threadIdx.x % 32);
+  y[INDEX] = own[0] + own[1] + own[2] + own[3];
+}
+//
+KERNEL gathered_odd_rows(const float* x, const unsigned* at, float* y) {
+  const float* own = x + 33 * size_t{at[INDEX / 8]} + 4 * (threadIdx.x % 8);
+  y[INDEX] = own[0] + own[1] + own[2] + own[3];
+}
+//
+KERNEL gathered_vectors(const float4* x, const unsigned* at, float* y) {
+  const float4 own = x[8 * size_t{at[INDEX / 8]} + threadIdx.x % 8];
+  y[INDEX] = own.x + own.y + own.z + own.w;
+}
 //
 KERNEL stencil(const float* x, float* y) {
   const float* own = x + INDEX;
@@ -197,6 +222,16 @@ KERNEL wide_remainder(const float* x, float* y, long long n) {
 KERNEL wide_counter(float* y, size_t n) {
 #pragma unroll 1
   for (size_t i = threadIdx.x; i < n; i += blockDim.x) y[i] = 1;
+}
+// wide-index
+KERNEL wide_counter_to_a_constant(float* y) {
+#pragma unroll 1
+  for (size_t i = threadIdx.x; i < 100000; i += blockDim.x) y[i] = 1;
+}
+// wide-index
+KERNEL shared_wide_counter(float* y, size_t n) {
+#pragma unroll 1
+  for (size_t row = blockIdx.x; row < n / 256; row += gridDim.x) y[row * 256 + threadIdx.x] = 1;
 }
 //
 KERNEL narrow_remainder(const float* x, float* y, unsigned n) { y[INDEX] = x[INDEX % n]; }

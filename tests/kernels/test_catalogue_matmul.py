@@ -104,12 +104,8 @@ CELLS = {
     "numba/tma": HOPPER,
     "numba/clustered": {*HOPPER, "USETMAXREG", "UTMASTG"},
 }
-# LLVM widens these loops' counters, and Triton neither pads nor swizzles the tile of A that it transposes.
-COMPILERS_OWN = {
-    "triton/pipelined": {"wide-index"},
-    "triton/transposed": {"wide-index", "bank-conflict"},
-    "gluon/transposed": {"wide-index"},
-}
+# Triton neither pads nor swizzles the tile of A that it transposes.
+COMPILERS_OWN = {"triton/transposed": {"bank-conflict"}}
 
 
 @pytest.fixture(scope="module")

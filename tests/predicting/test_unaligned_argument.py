@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import xbackend
+from tests.hazard_kernels.in_triton import embedding
 from tests.helpers import exhaustive
 from xbackend.testing import assert_no_hazards
 
@@ -40,6 +41,17 @@ def test_only_the_argument_that_matters_is_named(vocabulary, offset, block, name
     kernel = xbackend.inspect(row_sum, *tensors(offset), vocabulary, 7, BLOCK=block, arch="sm_90").kernel
     assert [each.message for each in kernel.hazards] == ([named] if named else [])
     assert_no_hazards(kernel)
+
+
+@pytest.mark.exhaustive
+def test_it_is_named_for_gathered_rows():
+    rows = torch.empty(1024, dtype=torch.int64)
+    kernel = xbackend.inspect(embedding, tensors()[1], rows, tensors()[1], 1000, arch="sm_90").kernel
+    assert {each.rule: each.message for each in kernel.hazards} == {
+        RULE: "stride = 1,000 is not divisible by 16, which turns 1 vector load into 4",
+        "narrow-access": "each thread reads 16 adjacent bytes in 32-bit loads, where 128-bit would serve",
+    }
+    assert kernel.hazards[0].rule == RULE
 
 
 @pytest.mark.exhaustive

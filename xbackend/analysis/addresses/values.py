@@ -1,5 +1,6 @@
 """A register's value across a warp, as numbers and symbols, and the arithmetic on such values."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -150,7 +151,7 @@ def chosen(origin: str, condition: Value, if_true: Value, if_false: Value) -> Va
 
 
 def bitwise(origin: str, function: Callable[..., int], arguments: list[Value]) -> Value:
-    """Apply a bitwise function, where a mask may clear the one unknown argument or pass it unchanged."""
+    """Apply a bitwise function, which may clear the one unknown argument, or fill in its low zeros."""
     unknown = [argument for argument in arguments if argument.terms]
     if len(unknown) != 1:
         return applied(origin, function, arguments)
@@ -160,7 +161,16 @@ def bitwise(origin: str, function: Callable[..., int], arguments: list[Value]) -
     )
     if cleared == filled:
         return cleared
-    return unknown[0] if (cleared, filled) == (Value(0), Value(-1)) else opaque(origin, arguments)
+    # Compilers write `row * 32 + lane` with an OR.
+    if filled == Value(-1) and (cleared == Value(0) or _fits_under(cleared, unknown[0])):
+        return plus(unknown[0], cleared)
+    return opaque(origin, arguments)
+
+
+def _fits_under(low: Value, high: Value) -> bool:
+    """Whether in every lane `low` has only bits that are lower than any that `high` can have."""
+    step = math.gcd(high.offset, *high.lanes or (), *[factor for _, factor in high.terms])
+    return step % 2 == 0 and not low.terms and all(0 <= each < step & -step for each in low.numbers())
 
 
 def applied(origin: str, function: Callable[..., int], arguments: list[Value]) -> Value:

@@ -1,6 +1,6 @@
 """Known ways to lose speed or to mismeasure. A false alarm costs more than a miss."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from xbackend.analysis.code import Code
@@ -63,19 +63,25 @@ def recounted(hazards: tuple[Hazard, ...], code: Code, origin: str) -> tuple[Haz
     found = findings_by((rule for rule in RULES if rule in kept or rule in COUNTED), code)
     fresh = {each.rule: each for each in weighed(found, code, origin)}
     kept |= {rule: replace(kept[rule], weight=fresh[rule].weight) for rule in kept.keys() & fresh}
-    return largest_first((fresh | kept).values())
+    return _cause_first((fresh | kept).values())
 
 
 def with_unaligned(
     hazards: tuple[Hazard, ...], code: Code, lost: LostVectors, origin: str
 ) -> tuple[Hazard, ...]:
-    """The hazards and `unaligned-argument`, which stands before the narrow accesses whose cause it names."""
+    """The hazards and `unaligned-argument`."""
     if not (found := unaligned_argument(code, lost)):
         return hazards
     weight = weights(code, {UNALIGNED: found._replace(factors={})})[UNALIGNED]
-    weight = max([weight, *(each.weight or 0 for each in hazards if each.rule == NARROW)])
     hazard = replace(hazard_of(UNALIGNED, found, code, origin), weight=weight, advisory=True)
-    return largest_first((hazard, *hazards))
+    return _cause_first((hazard, *hazards))
+
+
+def _cause_first(hazards: Collection[Hazard]) -> tuple[Hazard, ...]:
+    """The largest first. `unaligned-argument` names the cause of a `narrow-access`, so it comes before."""
+    weight = max((each.weight or 0 for each in hazards if each.rule in (NARROW, UNALIGNED)), default=0)
+    cause = [replace(each, weight=weight) for each in hazards if each.rule == UNALIGNED]
+    return largest_first((*cause, *(each for each in hazards if each.rule != UNALIGNED)))
 
 
 def findings_by(rules: Iterable[str], code: Code) -> dict[str, Finding]:

@@ -20,6 +20,7 @@ from xbackend.analysis.hazards.base import Finding, address_arithmetic, bases, i
 from xbackend.analysis.hazards.tensor import transposed_bytes
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
 from xbackend.model.arch import SECTOR_BYTES
+from xbackend.model.code.shape import Pattern
 from xbackend.model.code.simulation import Counts
 
 _MOST_FIELDS = 4
@@ -61,23 +62,27 @@ class NarrowRun(NamedTuple):
     possible: int
 
 
+def _spacing(use: MemoryUse) -> tuple[int, set[int]]:
+    """The lowest lane's offset, and the steps between lanes. A gather also steps from one row to the next."""
+    starts = sorted(use.starts or set(use.address.lanes or (0,)))
+    rows = {abs(factor) for symbol, factor in use.address.terms if symbol.spread}
+    return starts[0], rows | {following - start for start, following in pairwise(starts)}
+
+
 def narrow_runs(code: Code, family: Family) -> Iterator[NarrowRun]:
     uses = [use for use in code.memory if use.op.family is family and use.op.space in GLOBAL_SPACES]
     widest: dict[str, int] = {}
     for use in {(use.address.terms, use.op.bits): use for use in uses}.values():
         for base in bases(use):
             widest[base] = max(widest.get(base, 0), use.op.bits // 8)
-    for group in _neighbours(code, (use for use in uses if use.pattern in KNOWN_OFFSETS)):
-        starts = sorted(group[0].starts)
-        gaps = {following - start for start, following in pairwise(starts)}
+    for group in _neighbours(code, (use for use in uses if use.pattern in (*KNOWN_OFFSETS, Pattern.GATHER))):
+        first, gaps = _spacing(group[0])
         for start, size, members in _contiguous_runs(group):
             width = max(use.op.bits for use in members) // 8
             if size <= width:
                 continue
             possible = max(
-                b
-                for b in (1, 2, 4, 8, WIDEST_BYTES)
-                if not any(n % b for n in (size, start + starts[0], *gaps))
+                b for b in (1, 2, 4, 8, WIDEST_BYTES) if not any(n % b for n in (size, start + first, *gaps))
             )
             # With wider loads from the same array elsewhere, these are its tail or its unaligned fallback.
             is_tail = any(widest[base] > width for base in bases(members[0]))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding
+from xbackend.analysis.hazards.base import Finding, address_arithmetic
 from xbackend.isa.instruction import GLOBAL_SPACES, Family
 from xbackend.model.code.alignment import LostVectors, UnalignedArgument
 from xbackend.model.code.shape import Pattern
@@ -15,15 +15,21 @@ _LACKS = {"": "divisible by 16", "pointer": "known to be aligned to 16 bytes", "
 def unaligned_argument(code: Code, lost: LostVectors) -> Finding | None:
     widths = {(each.line, each.is_store): each.bits for each in lost.accesses}
     factors = {}
-    # A scalar or a gather may share its line with a block's load.
+    # A scalar or a gather of single elements may share its line with a block's load.
     for use in code.memory:
-        if use.pattern in (Pattern.BROADCAST, Pattern.GATHER):
+        if use.pattern is Pattern.BROADCAST or (use.pattern is Pattern.GATHER and not use.address.lanes):
             continue
         position, op = use.position, use.op
         source = code.function.instructions[position].source
         wanted = widths.get((int((source or ":0").rpartition(":")[2]), op.family is Family.STORE), 0)
         if op.family is not Family.ATOMIC and op.space in GLOBAL_SPACES and wanted > op.bits > 0:
             factors[position] = wanted / op.bits
+    # So may the load of a row's index.
+    rows = [use.position for use in code.memory if use.pattern is Pattern.GATHER and use.position in factors]
+    lines = {each.source for each in code.at(rows)}
+    for position in address_arithmetic(code, rows):
+        if code.function.instructions[position].source in lines:
+            factors.pop(position, None)
     if not factors:
         return None
     effects = []

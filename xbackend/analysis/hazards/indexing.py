@@ -4,14 +4,12 @@ from xbackend.analysis.addresses.values import Value, plus, scaled
 from xbackend.analysis.chains.recurrences import Region
 from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding, address_arithmetic, finding, outside_slow_paths
+from xbackend.analysis.hazards.high_words import is_sign_shift, is_wide, may_be_widened
 from xbackend.isa import formulas
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Transfer
 from xbackend.isa.sass.operands import INTEGER
 from xbackend.isa.semantics import address_registers, formula_of
 from xbackend.model.code.shape import Pattern
-
-_WIDE_TYPES = frozenset(("S64", "U64", "s64", "u64", "b64"))
-_SIGN_SHIFTS = ("0x1f", "0x3f", "31", "63")
 
 
 def wide_index(code: Code) -> Finding | None:
@@ -19,7 +17,7 @@ def wide_index(code: Code) -> Finding | None:
     divisions = _wide_divisions(code)
     if divisions and (found := sorted(divisions & address_arithmetic(code, accesses))):
         return Finding("a 64-bit division or remainder feeds an address", found)
-    found = [position for loop in code.loops for position in _wide_counter(loop)]
+    found = [position for loop in code.loops for position in _wide_counter(code, loop)]
     return finding("a loop over memory counts in 64 bits", outside_slow_paths(code, found))
 
 
@@ -27,7 +25,7 @@ def _wide_divisions(code: Code) -> set[int]:
     ops, flow = code.ops, code.flow
     # SASS has no divide: a reciprocal starts one by a variable, and a carrying multiply one by a constant.
     reciprocals = [p for p in code.positions(Family.CONVERT) if "RP" in ops[p].modifiers]
-    found = {p for p in reciprocals if _is_wide(ops[p])}
+    found = {p for p in reciprocals if is_wide(ops[p])}
     found |= {p for p in code.positions(Family.INTEGER) if ops[p].modifiers and _divides_widely(ops[p])}
     dividing = {flow.block_of[position] for position in found}
     # A linked routine is not in the listing, but the 32-bit division that bypasses it is.
@@ -44,25 +42,21 @@ def _wide_divisions(code: Code) -> set[int]:
     return found
 
 
-def _is_wide(op: Operation) -> bool:
-    return not _WIDE_TYPES.isdisjoint(op.modifiers)
-
-
 def _divides_widely(op: Operation) -> bool:
     if op.name != "IMAD":
-        return op.opcode in ("div", "rem") and _is_wide(op)
+        return op.opcode in ("div", "rem") and is_wide(op)
     if "X" in op.modifiers and "WIDE" in op.modifiers:
         return any(INTEGER.fullmatch(source) and abs(int(source, 16)) >= 1 << 16 for source in op.sources)
-    return "hi" in op.modifiers and _is_wide(op) and op.sources[-1].lstrip("-").isdigit()
+    return "hi" in op.modifiers and is_wide(op) and op.sources[-1].lstrip("-").isdigit()
 
 
-def _wide_counter(loop: Region) -> list[int]:
+def _wide_counter(code: Code, loop: Region) -> list[int]:
     nodes = loop.graph.nodes
     tests = [
         member
         for member in sorted(loop.deciding)
         if nodes[member].op.name in ("ISETP", "setp")
-        and ("EX" in nodes[member].op.modifiers or _is_wide(nodes[member].op))
+        and ("EX" in nodes[member].op.modifiers or is_wide(nodes[member].op))
     ]
     # Only a test whose high word is itself carried from trip to trip shows a 64-bit counter.
     counters = [
@@ -79,12 +73,14 @@ def _wide_counter(loop: Region) -> list[int]:
     )
     # A loop that compares a pointer with its end has no separate counter.
     walks = any(pointers.intersection(nodes[member].op.uses) for member in loop.deciding)
-    return [nodes[member].position for member in counters + tests] if accesses and not walks else []
+    if not accesses or walks or may_be_widened(code, [nodes[member].position for member in tests]):
+        return []
+    return [nodes[member].position for member in counters + tests]
 
 
 def _adds_high_words(op: Operation) -> bool:
     return op.name in ("IADD3", "IMAD", "LEA") and (
-        "X" in op.modifiers or "64" in op.modifiers or _is_wide(op)
+        "X" in op.modifiers or "64" in op.modifiers or is_wide(op)
     )
 
 
@@ -106,20 +102,15 @@ def _conditions(code: Code, position: int) -> list[int]:
     return list(code.definitions.reaching(op.guard, position)) if op.guard and op.name == "IADD3" else []
 
 
-def _is_sign_shift(op: Operation) -> bool:
-    is_signed = any(modifier[0] in "Ss" and modifier[1:].isdigit() for modifier in op.modifiers)
-    return op.name == "SHF" and is_signed and not set(op.sources).isdisjoint(_SIGN_SHIFTS)
-
-
 def _tests_sign_of_load(code: Code, position: int) -> bool:
     op = code.ops[position]
     is_ordering = op.name in ("ISETP", "setp") and op.modifiers[0].lower() in ("lt", "ge", "gt", "le")
     is_signed = not any(modifier[0] in "Uu" and modifier[1:].isdigit() for modifier in op.modifiers)
     against_zero = not set(op.sources[:2]).isdisjoint(("RZ", "URZ", "0", "-1", "-0x1"))
-    if not (_is_sign_shift(op) or (is_ordering and is_signed and against_zero)):
+    if not (is_sign_shift(op) or (is_ordering and is_signed and against_zero)):
         return False
     origins = code.definitions.behind(
-        [position], lambda each: each.name in ("MOV", "cvt") or _is_sign_shift(each)
+        [position], lambda each: each.name in ("MOV", "cvt") or is_sign_shift(each)
     )
     return any(
         code.ops[each].family is Family.LOAD and code.ops[each].space in GLOBAL_SPACES for each in origins
@@ -132,7 +123,7 @@ def _brings_in_a_length(code: Code, position: int, test: int) -> bool:
     if isinstance(formula, formulas.Select):
         arms = [lanes.evaluate(arm, position) for arm in (formula.if_true, formula.if_false)]
         return _is_length(plus(arms[0], scaled(arms[1], -1)))
-    if op.name == "LOP3" and not _is_sign_shift(code.ops[test]):
+    if op.name == "LOP3" and not is_sign_shift(code.ops[test]):
         return False
     parts: tuple[formulas.Formula, ...] = ()
     if isinstance(formula, formulas.Sum | formulas.Bitwise):
