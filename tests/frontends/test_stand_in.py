@@ -331,3 +331,13 @@ def test_a_kernel_is_read_with_the_ptxas_that_built_it(tmp_path, monkeypatch):
 
     xbackend.inspect(launch, torch.zeros(2048), arch="sm_90")
     assert calls.read_text().count("--gpu-name") == 2
+
+
+@pytest.mark.exhaustive
+def test_options_that_need_a_clock_are_dropped_wherever_they_were_set():
+    a, b = torch.randn(2, 32, 32)
+    compiled = torch.compile(lambda a, b: (a @ b).relu(), options={"benchmark_fusion": True})
+    with torch._inductor.config.patch(max_autotune=True):
+        found = xbackend.simulate(compiled, a, b)
+    torch.testing.assert_close(found.result, (a @ b).relu())
+    assert sum("ran without max_autotune, benchmark_fusion;" in each for each in found.notes) == 1

@@ -11,6 +11,7 @@ import torch
 
 from xbackend.frontends.inductor import private
 from xbackend.frontends.private_names import PrivateNames
+from xbackend.frontends.stand_in import NO_CLOCK
 
 NAMES = PrivateNames(
     {
@@ -43,11 +44,12 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     # The backward pass is compiled with the forward pass, while the stand-ins for that are in place.
     "functorch_config": {"force_non_lazy_backward_lowering": True},
 }
-# These time candidates while they compile, or replay launches on a stream.
-_WITHOUT_TIMING = {
-    **dict.fromkeys(("max_autotune", "max_autotune_gemm", "triton.cudagraphs"), False),
-    "triton.autotune_at_compile_time": False,
-}
+# These options time candidates, or launch kernels from C++.
+_NEED_A_GPU = (
+    *("max_autotune", "max_autotune_gemm", "coordinate_descent_tuning"),
+    *("benchmark_fusion", "benchmark_combo_kernel", "cpp_wrapper"),
+    *("triton.autotune_at_compile_time", "triton.multi_kernel"),
+)
 
 
 def is_users_tensor(source: Any) -> bool:
@@ -61,9 +63,16 @@ def left_alone() -> Any:
     return NAMES.get("FrameAnswer")(frame_exec_strategy=NAMES.get("Strategy")(skip, skip))
 
 
-def without_timing(options: dict[str, Any]) -> dict[str, Any]:
-    """Those of Inductor's options that would need a clock, switched off."""
-    return {name: value for name, value in _WITHOUT_TIMING.items() if options.get(name)}
+def without_timing(options: dict[str, Any], note: Callable[[str], None], *others: str) -> dict[str, bool]:
+    """The settings that switch off what a stand-in cannot do, and `others`. `note` is told of them.
+
+    An option may be set for this compile, in Inductor's config or in the environment.
+    """
+    config = private.get("inductor_config")
+    dropped = [name for name in (*_NEED_A_GPU, *others) if options.get(name, getattr(config, name))]
+    if dropped:
+        note(f"{NO_CLOCK}, so torch.compile ran without {', '.join(dropped)}; on a GPU it may be faster")
+    return dict.fromkeys(dropped, False)
 
 
 def _compile_in(stack: ExitStack, folder: str, *caches: Callable[[], None], delete: bool) -> None:

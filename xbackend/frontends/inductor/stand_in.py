@@ -18,7 +18,7 @@ from triton.runtime.errors import OutOfResources
 from xbackend.frontends.inductor import private
 from xbackend.frontends.inductor import private_tracing as tracing
 from xbackend.frontends.library.queries import GPU
-from xbackend.frontends.stand_in import NO_CLOCK, Launched, current_gpu
+from xbackend.frontends.stand_in import Launched, current_gpu
 from xbackend.frontends.triton.stand_in import launching, load
 from xbackend.frontends.triton.user_kernels import refusal_of
 from xbackend.frontends.tuning import CannotRun, choose
@@ -96,8 +96,8 @@ def with_registers(compile_config: Callable[..., Any], *args: Any, **keywords: A
 
 def _untimed(compile_fx: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """Compile a graph without the options that time candidates or replay launches."""
-    if dropped := tracing.without_timing(options := keywords.get("config_patches") or {}):
-        current_gpu().note(f"{NO_CLOCK}, so torch.compile ran without {', '.join(dropped)}")
+    options = keywords.get("config_patches") or {}
+    dropped = tracing.without_timing(options, current_gpu().note, "triton.cudagraphs")
     return compile_fx(*args, **keywords | {"config_patches": options | dropped})
 
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy
 
 from xbackend.errors import UsageError
 from xbackend.frontends.base import block_of
 from xbackend.frontends.failures import COLOUR
+from xbackend.frontends.host_memory import LaunchMemory
 from xbackend.frontends.stand_in import current_gpu
 from xbackend.isa.cubin import code_sha256
 from xbackend.model.code.build import Build
@@ -40,17 +40,9 @@ def bound_arguments(
     return bound.args, block
 
 
-def tensor_kind(value: Any) -> tuple[Any, str]:
-    """A torch tensor's NumPy type, and Numba's letter for its layout."""
-    name = str(value.dtype).removeprefix("torch.")
-    dtype = ml_dtypes.bfloat16 if name == "bfloat16" else getattr(numpy, name, None)
-    if dtype is None:
-        raise UsageError(
-            f"Numba has no {name} arrays; pass a view as an integer type and convert in the kernel"
-        )
-    backwards = value.permute(tuple(reversed(range(value.dim()))))
-    layout = "C" if value.is_contiguous() else "F" if backwards.is_contiguous() else "A"
-    return numpy.dtype(dtype), layout
+def with_lines(kernel: Any) -> dict[str, bool]:
+    """The option that adds line information, which a debug build has already."""
+    return {"lineinfo": not kernel.targetoptions["debug"]}
 
 
 def lined_if_same(lined: Build, cubin: bytes, name: str, function: Any) -> Build:
@@ -63,6 +55,15 @@ def lined_if_same(lined: Build, cubin: bytes, name: str, function: Any) -> Build
     )
     flags = tuple(each for each in lined.flags if not each.startswith("lineinfo"))
     return Build(name, cubin, flags=flags, tools=lined.tools)
+
+
+def taken_error(memory: LaunchMemory, cubin: bytes, variable: str) -> int:
+    """The code of the exception that a kernel with `debug=True` has recorded, or 0. This clears it."""
+    recorded = memory.variable(cubin, variable) if variable.encode() in cubin else None
+    if recorded is None:
+        return 0
+    code, recorded[:4] = int(recorded[:4].view(numpy.int32)[0]), 0
+    return code
 
 
 def fault_of(error: BaseException) -> tuple[str, str, int] | None:

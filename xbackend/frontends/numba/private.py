@@ -6,10 +6,11 @@ from xbackend.errors import ToolError
 from xbackend.frontends.private_names import PrivateNames
 
 
-def driver_places(package: str) -> dict[str, str]:
-    """The names in numba-cuda's driver layer, of which numba-cuda-mlir has a copy."""
+def copied_places(package: str) -> dict[str, str]:
+    """The names in the part of numba-cuda of which numba-cuda-mlir has a copy."""
     return {
         "driver": f"{package}.cudadrv:driver",
+        "from_dtype": f"{package}.np.numpy_support:from_dtype",
         "hints": f"{package}:args",
         "LinkerOptions": f"{package}.cudadrv.driver:LinkerOptions",
         "linker_flags": f"{package}.cudadrv.driver:LinkerOptions._prepare_nvjitlink_options",
@@ -26,7 +27,7 @@ def driver_places(package: str) -> dict[str, str]:
 
 PRIVATE = PrivateNames(
     {
-        **driver_places("numba.cuda"),
+        **copied_places("numba.cuda"),
         "Kernel": "numba.cuda.dispatcher:_Kernel",
         "current_device": "numba.cuda.dispatcher:get_current_device",
         "compile_cuda": "numba.cuda.dispatcher:compile_cuda",

@@ -30,6 +30,7 @@ from xbackend.frontends.numba.beyond_jit import (
     with_maps_as_arrays,
 )
 from xbackend.frontends.numba.private import PRIVATE
+from xbackend.frontends.numba.signatures import probe_signature
 from xbackend.model.arch import arch_number
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
@@ -49,12 +50,7 @@ _JIT_OPTIONS = {"lto": False, "lineinfo": True, "debug": False, "opt": True}
 def _signature(launch: Launch) -> tuple[Any, ...]:
     if not isinstance(launch.kernel, dispatcher.CUDADispatcher):
         raise UsageError("a Numba variant's kernel must be a @cuda.jit function")
-    return tuple(
-        types.Array(getattr(types, each.dtype), len(each.shape), "C")
-        if isinstance(each, Tensor)
-        else getattr(types, each.dtype)
-        for each in with_maps_as_arrays(launch).args
-    )
+    return probe_signature(types, with_maps_as_arrays(launch).args)
 
 
 def parameter_values(signature: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:

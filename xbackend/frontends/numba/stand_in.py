@@ -5,17 +5,16 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 from numba.cuda.cudadrv import driver
 
 from xbackend.frontends.host_memory import LaunchMemory
 from xbackend.frontends.numba.absent_driver import absent_driver
 from xbackend.frontends.numba.arrays import array_argument
-from xbackend.frontends.numba.given import lined_if_same
+from xbackend.frontends.numba.given import lined_if_same, taken_error
 from xbackend.frontends.numba.private import PRIVATE
 from xbackend.frontends.numba.probes import compile_kernel
 from xbackend.frontends.stand_in import (
@@ -87,10 +86,8 @@ def _launch(
 
 def _raise_kernels_error(kernel: Any, build: Build, memory: LaunchMemory) -> None:
     """Raise the exception that a kernel with `debug=True` has recorded, if it has."""
-    recorded = memory.variable(build.cubin, f"{build.kernel}__errcode__")
-    if recorded is None or not (code := int(recorded[:4].view(np.int32)[0])):
+    if not (code := taken_error(memory, build.cubin, f"{build.kernel}__errcode__")):
         return
-    recorded[:4] = 0
     kind, args, place = kernel.call_helper.get_exception(code)
     where = f"in {place[0]}, line {place[2]}" if place else "in a kernel"
     raise kind(", ".join((*map(str, args or ()), where)))
@@ -115,12 +112,10 @@ def _loaded(library: Any) -> Any:
 @contextmanager
 def standing_in() -> Iterator[None]:
     PRIVATE.check()
-    with ExitStack() as stack:
-        for patch in (
-            absent_driver(PRIVATE),
-            PRIVATE.wrapped("call", _call),
-            PRIVATE.replaced("bind", lambda kernel: None),
-            PRIVATE.replaced("load", _loaded),
-        ):
-            stack.enter_context(patch)
+    with (
+        absent_driver(PRIVATE),
+        PRIVATE.wrapped("call", _call),
+        PRIVATE.replaced("bind", lambda kernel: None),
+        PRIVATE.replaced("load", _loaded),
+    ):
         yield

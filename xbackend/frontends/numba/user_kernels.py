@@ -1,6 +1,5 @@
 """A user's own Numba kernel."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from numba.cuda import dispatcher, types
-from numba.cuda.np import numpy_support
 
 from xbackend.errors import UsageError
 from xbackend.frontends.base import integers
-from xbackend.frontends.numba.given import bound_arguments, fault_of, tensor_kind
+from xbackend.frontends.numba.given import bound_arguments, fault_of, with_lines
 from xbackend.frontends.numba.private import PRIVATE
 from xbackend.frontends.numba.probes import compile_kernel, linkable_lines, parameter_values
+from xbackend.frontends.numba.signatures import declare, declared_signatures, type_of
 from xbackend.model.code.build import Build
 from xbackend.model.code.kernel import LaunchFacts
 
@@ -25,20 +24,16 @@ def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
 ) -> list[Build]:
     values, block = bound_arguments(kernel, dispatcher.CUDADispatcher, args, constants)
-    signature = tuple(_type_of(kernel, value) for value in values)
+    signature = tuple(type_of(PRIVATE, types, kernel.typeof_pyval, value) for value in values)
     if not PRIVATE.of(kernel, "can_compile"):
         signature = _nearest_signature(kernel, signature)
-    build = compile_kernel(kernel, signature, arch, _line_info_option(kernel), {})[1]
+    build = compile_kernel(kernel, signature, arch, with_lines(kernel), {})[1]
     return [
         replace(
             build,
             launch=LaunchFacts(block=block, arguments=integers(parameter_values(signature, values))),
         )
     ]
-
-
-def _line_info_option(kernel: Any) -> dict[str, bool]:
-    return {"lineinfo": not kernel.targetoptions["debug"]}
 
 
 def _nearest_signature(kernel: Any, signature: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -49,31 +44,12 @@ def _nearest_signature(kernel: Any, signature: tuple[Any, ...]) -> tuple[Any, ..
     raise UsageError(f"the arguments {signature} match no signature of {kernel.py_func.__name__}: {declared}")
 
 
-def _type_of(kernel: Any, value: Any) -> Any:
-    torch = sys.modules.get("torch")
-    if not (torch and isinstance(value, torch.Tensor)):
-        if isinstance(value, tuple) and not hasattr(value, "_fields"):
-            return types.BaseTuple.from_types([_type_of(kernel, each) for each in value])
-        return kernel.typeof_pyval(value)
-    dtype, layout = tensor_kind(value)
-    return types.Array(numpy_support.from_dtype(dtype), value.dim(), layout)
-
-
 def reduce(value: Any) -> tuple[Any, ...] | None:
     """Pickle a kernel with its explicit signatures, which Numba would lose, and with line information."""
     if not isinstance(value, dispatcher.CUDADispatcher):
         return None
-    declared = (
-        ()
-        if PRIVATE.of(value, "can_compile") or value.targetoptions.get("device")
-        else tuple(value.overloads)
-    )
-    return _rebuild, (
-        value.py_func,
-        value.targetoptions | _line_info_option(value),
-        declared,
-        PRIVATE.of(value, "is_specialised"),
-    )
+    options, declared = value.targetoptions | with_lines(value), declared_signatures(PRIVATE, value)
+    return _rebuild, (value.py_func, options, declared, PRIVATE.of(value, "is_specialised"))
 
 
 @cache
@@ -84,10 +60,7 @@ def _keep_lines_linkable() -> None:
 
 def _rebuild(function: Any, options: dict[str, Any], declared: Sequence[Any], specialized: bool) -> Any:
     _keep_lines_linkable()
-    kernel = dispatcher.CUDADispatcher(function, targetoptions=options)
-    for signature in declared:
-        kernel.compile(signature)
+    kernel = declare(dispatcher.CUDADispatcher(function, targetoptions=options), declared)
     if declared:
         PRIVATE.set(kernel, "is_specialised", specialized)
-        kernel.disable_compile()
     return kernel

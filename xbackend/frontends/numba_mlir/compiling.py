@@ -11,6 +11,7 @@ from unittest import mock
 from cuda.bindings import nvjitlink
 
 from xbackend.frontends.numba.absent_driver import linking_without_driver
+from xbackend.frontends.numba.signatures import declare, declared_signatures
 from xbackend.frontends.numba_mlir import FRONTEND
 from xbackend.frontends.numba_mlir.private import PRIVATE
 from xbackend.model.arch import arch_number
@@ -24,20 +25,6 @@ _STATED_IF_SET = ("fastmath", "max_registers", "ptxas_options", "lto")
 def copy_of(kernel: Any, overrides: Mapping[str, Any]) -> Any:
     """A dispatcher of the same function that has compiled nothing. One keeps to the GPU that it first saw."""
     return PRIVATE.get("Dispatcher")(kernel.py_func, {**kernel.targetoptions, "chip": None, **overrides})
-
-
-def declared_signatures(kernel: Any) -> tuple[Any, ...]:
-    """The explicit signatures of a kernel, to which it converts its arguments."""
-    is_open = PRIVATE.of(kernel, "can_compile") or kernel.targetoptions.get("device")
-    return () if is_open else tuple(kernel.overloads)
-
-
-def declare(kernel: Any, signatures: Sequence[Any]) -> Any:
-    for signature in signatures:
-        kernel.compile(signature)
-    if signatures:
-        kernel.disable_compile()
-    return kernel
 
 
 def overload_for(kernel: Any, args: Sequence[Any]) -> Any:
@@ -90,7 +77,7 @@ def compile_kernel(
         _compiling_for(arch) as logs,
         mock.patch.dict(vars(PRIVATE.get("compile_types")), launch, clear=True),
     ):
-        compiled = overload_for(declare(own, declared_signatures(kernel)), values)
+        compiled = overload_for(declare(own, declared_signatures(PRIVATE, kernel)), values)
         log = logs[-1] if len(logs) == 1 else ""
         facts = compiled.metadata
         ptx = facts["ptx"] or PRIVATE.get("lto_ptx")(compiled)

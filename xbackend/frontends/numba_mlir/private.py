@@ -3,7 +3,7 @@
 import importlib.metadata
 
 from xbackend.errors import ToolError
-from xbackend.frontends.numba.private import driver_places
+from xbackend.frontends.numba.private import copied_places
 from xbackend.frontends.private_names import PrivateNames
 
 _COPY = "numba_cuda_mlir.numba_cuda"
@@ -11,12 +11,11 @@ _DESCRIPTOR = "numba_cuda_mlir.descriptor"
 
 PRIVATE = PrivateNames(
     {
-        **driver_places(_COPY),
+        **copied_places(_COPY),
         "HostBuffer": "numba_cuda_mlir._mviewbuf:MemAlloc",
         "link": f"{_COPY}.cudadrv.driver:_Linker.complete",
         "link_log": f"{_COPY}.cudadrv.driver:_Linker@_info_log",
         "typeof": f"{_COPY}.typing.typeof:typeof",
-        "from_dtype": f"{_COPY}.np.numpy_support:from_dtype",
         "Dispatcher": f"{_DESCRIPTOR}:MLIRDispatcher",
         "can_compile": f"{_DESCRIPTOR}:MLIRDispatcher@_can_compile",
         "pick_or_compile": f"{_DESCRIPTOR}:MLIRDispatcher._compile_impl",

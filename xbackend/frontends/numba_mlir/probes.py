@@ -13,6 +13,7 @@ from numba_cuda_mlir.numba_cuda import types
 
 from xbackend.errors import UsageError
 from xbackend.frontends.base import Bound, Request, integers
+from xbackend.frontends.numba.signatures import probe_signature
 from xbackend.frontends.numba_mlir.compiling import array_parameters, compile_kernel
 from xbackend.frontends.numba_mlir.private import PRIVATE
 from xbackend.model.code.build import Build
@@ -20,15 +21,10 @@ from xbackend.model.code.kernel import LaunchFacts
 from xbackend.model.launch import CLUSTERS, Launch, Scalar, Tensor
 
 
-def _signature(launch: Launch) -> list[Any]:
+def _signature(launch: Launch) -> tuple[Any, ...]:
     if not isinstance(launch.kernel, PRIVATE.get("Dispatcher")):
         raise UsageError("a numba_mlir variant's kernel must be a @cuda.jit function of numba_cuda_mlir")
-    return [
-        types.Array(getattr(types, each.dtype), len(each.shape), "C")
-        if isinstance(each, Tensor)
-        else getattr(types, each.dtype)
-        for each in launch.args
-    ]
+    return probe_signature(types, launch.args)
 
 
 def _compile_variant(request: Request) -> tuple[Any, Build]:

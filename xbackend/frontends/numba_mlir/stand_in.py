@@ -6,7 +6,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,13 +16,12 @@ from xbackend.errors import Unsupported
 from xbackend.frontends.host_memory import LaunchMemory
 from xbackend.frontends.numba.absent_driver import absent_driver
 from xbackend.frontends.numba.arrays import array_argument
-from xbackend.frontends.numba.given import lined_if_same
+from xbackend.frontends.numba.given import lined_if_same, taken_error, with_lines
+from xbackend.frontends.numba.signatures import declare, declared_signatures
 from xbackend.frontends.numba_mlir.compiling import (
     array_parameters,
     compile_kernel,
     copy_of,
-    declare,
-    declared_signatures,
     overload_for,
 )
 from xbackend.frontends.numba_mlir.private import PRIVATE
@@ -55,14 +54,14 @@ _TWINS: weakref.WeakKeyDictionary[Any, dict[str, _Twin]] = weakref.WeakKeyDictio
 def _twin_of(kernel: Any) -> _Twin:
     arch, known = current_gpu().arch, _TWINS.setdefault(kernel, {})
     if arch not in known:
-        known[arch] = _Twin(declare(copy_of(kernel, {}), declared_signatures(kernel)))
+        known[arch] = _Twin(declare(copy_of(kernel, {}), declared_signatures(PRIVATE, kernel)))
     return known[arch]
 
 
 def _build_of(twin: _Twin, compiled: Any) -> Build:
     cubin, name = bytes(compiled.metadata["cubin"]), compiled.metadata["func_name"]
     if cubin not in twin.builds:
-        options = {"lineinfo": not twin.kernel.targetoptions["debug"]}
+        options = with_lines(twin.kernel)
         # The compiler has given its warnings already.
         with warnings.catch_warnings(action="ignore"):
             twin.builds[cubin] = compile_kernel(
@@ -132,10 +131,7 @@ def _launch(twin: _Twin, sizes: Sequence[Any], *args: Any, **token: Any) -> None
 
 def _raise_kernels_error(twin: _Twin, build: Build, memory: LaunchMemory) -> None:
     """Raise the exception that a kernel with `debug=True` has recorded, if it has."""
-    variable = PRIVATE.get("error_variable")
-    recorded = memory.variable(build.cubin, variable) if variable.encode() in build.cubin else None
-    if recorded is not None and (code := int(recorded[:4].view(np.int32)[0])):
-        recorded[:4] = 0
+    if code := taken_error(memory, build.cubin, PRIVATE.get("error_variable")):
         kind = PRIVATE.get("ErrorCode")(code).name
         cause = kind.lower().replace("_", " ")
         raise _ERRORS.get(kind, RuntimeError)(f"{cause} error in the kernel {twin.kernel.py_func.__name__}")
@@ -153,12 +149,10 @@ def _call(call: Any, configured: Any, *args: Any) -> Any:
 @contextmanager
 def standing_in() -> Iterator[None]:
     PRIVATE.check()
-    with ExitStack() as stack:
-        for patch in (
-            absent_driver(PRIVATE),
-            PRIVATE.wrapped("call", _call),
-            PRIVATE.replaced("warns_of_copies", False),
-            PRIVATE.replaced("set_carveout", lambda *_: None),
-        ):
-            stack.enter_context(patch)
+    with (
+        absent_driver(PRIVATE),
+        PRIVATE.wrapped("call", _call),
+        PRIVATE.replaced("warns_of_copies", False),
+        PRIVATE.replaced("set_carveout", lambda *_: None),
+    ):
         yield

@@ -1,6 +1,5 @@
 """A user's own numba-cuda-mlir kernel."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import Any
 from numba_cuda_mlir import types
 
 from xbackend.frontends.base import integers
-from xbackend.frontends.numba.given import bound_arguments, fault_of, tensor_kind
+from xbackend.frontends.numba.given import bound_arguments, fault_of, with_lines
+from xbackend.frontends.numba.signatures import declare, declared_signatures, type_of
 from xbackend.frontends.numba_mlir.compiling import (
     array_parameters,
     compile_kernel,
-    declare,
-    declared_signatures,
 )
 from xbackend.frontends.numba_mlir.private import PRIVATE
 from xbackend.model.code.build import Build
@@ -27,20 +25,10 @@ def specialise(
     kernel: Any, args: Sequence[Any], constants: Mapping[str, Any], arch: str, folder: Path
 ) -> list[Build]:
     values, block = bound_arguments(kernel, PRIVATE.get("Dispatcher"), args, constants)
-    kinds = list(map(_type_of, values))
-    build = compile_kernel(kernel, kinds, arch, {"lineinfo": not kernel.targetoptions["debug"]})[1]
+    kinds = [type_of(PRIVATE, types, PRIVATE.get("typeof"), each) for each in values]
+    build = compile_kernel(kernel, kinds, arch, with_lines(kernel))[1]
     facts = LaunchFacts(block=block, arguments=integers(_parameters(kinds, values)))
     return [replace(build, launch=facts)]
-
-
-def _type_of(value: Any) -> Any:
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
-        dtype, layout = tensor_kind(value)
-        return types.Array(PRIVATE.get("from_dtype")(dtype), value.dim(), layout)
-    if type(value) is tuple:
-        return types.BaseTuple.from_types(list(map(_type_of, value)))
-    return PRIVATE.get("typeof")(value)
 
 
 def _parameters(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
@@ -66,8 +54,8 @@ def reduce(value: Any) -> tuple[Any, ...] | None:
         return _configured, (PRIVATE.of(value, "dispatcher"), given)
     if not isinstance(value, PRIVATE.get("Dispatcher")):
         return None
-    options = value.targetoptions | {"chip": None, "lineinfo": not value.targetoptions["debug"]}
-    return _rebuild, (value.py_func, options, declared_signatures(value))
+    options = value.targetoptions | {"chip": None} | with_lines(value)
+    return _rebuild, (value.py_func, options, declared_signatures(PRIVATE, value))
 
 
 def _configured(kernel: Any, sizes: tuple[Any, ...]) -> Any:

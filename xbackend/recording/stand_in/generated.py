@@ -16,8 +16,9 @@ from xbackend.frontends.inductor.private_recording import (
     uncompiled,
     wrapped_once_loaded,
 )
+from xbackend.frontends.inductor.private_tracing import without_timing
 from xbackend.frontends.library.stand_in import buffer_of
-from xbackend.frontends.stand_in import NO_CLOCK, StandInGpu, standing_in
+from xbackend.frontends.stand_in import StandInGpu, standing_in
 from xbackend.model.card import Card
 from xbackend.model.steps.timeline import Call
 from xbackend.predicting.steps import estimated_events
@@ -32,12 +33,6 @@ _SETTINGS = {
     **dict.fromkeys(("fx_graph_cache", "fx_graph_remote_cache"), False),
     **dict.fromkeys(("autotune_local_cache", "autotune_remote_cache", "use_static_cuda_launcher"), False),
 }
-# These time candidates, or launch kernels from C++.
-_DROPPED = (
-    *("max_autotune", "max_autotune_gemm", "max_autotune_pointwise", "coordinate_descent_tuning"),
-    *("benchmark_fusion", "benchmark_combo_kernel", "cpp_wrapper"),
-    *("triton.autotune_at_compile_time", "triton.multi_kernel"),
-)
 
 
 class GeneratedKernels:
@@ -60,11 +55,7 @@ class GeneratedKernels:
 
     def _compile_without_timing(self, compile_fx: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         config, options = private.get("inductor_config"), keywords.get("config_patches") or {}
-        if dropped := [name for name in _DROPPED if options.get(name, getattr(config, name, None))]:
-            self._gpu.note(
-                f"{NO_CLOCK}, so torch.compile ran without {', '.join(dropped)}; on a GPU it may be faster"
-            )
-        changes = _SETTINGS | dict.fromkeys(dropped, False)
+        changes = _SETTINGS | without_timing(options, self._gpu.note, "max_autotune_pointwise")
         # Inductor applies the options by calling itself again without them.
         if all(getattr(config, name) == value for name, value in changes.items()) and not options:
             return compile_fx(*args, **keywords)
