@@ -1,15 +1,14 @@
 """The first screen, the plots and the filter in Chromium."""
 
-# ruff: noqa: F811
 from dataclasses import fields, replace
-from itertools import combinations, count, product
+from itertools import combinations, count, pairwise, product
 
 import pytest
 
 import xbackend
 from tests.helpers import FRONTENDS, loop_listing
 from tests.page_helpers import cell, changed, reference, route_of, run_of
-from tests.report.test_page_browser import PHONE, arrived, expect, tab, visit  # noqa: F401
+from tests.report.browsing import PHONE, arrived, expect
 from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.runs import fusion
 from xbackend.model.runs.results import InspectionFindings
@@ -30,6 +29,15 @@ MARKERS = """markers => markers.map(each => {
     const {e, f} = each.parentElement.transform.baseVal[0].matrix;
     return {x: e, y: f, look: [getComputedStyle(each).stroke, each.getAttribute('d')].join()};
 })"""
+# The tips of each two markers of different series whose boxes on the screen overlap.
+COVERED = """canvas => {
+    const all = [...canvas.querySelectorAll('.marker')].map(each => ({
+        box: each.getBoundingClientRect(), series: each.closest('.series'), tip: each.parentNode.dataset.tip,
+    }));
+    const depth = (a, b) => Math.min(a.right - b.left, b.right - a.left, a.bottom - b.top, b.bottom - a.top);
+    return all.flatMap((a, index) => all.slice(0, index)
+        .filter(b => a.series != b.series && depth(a.box, b.box) > 0.1).map(b => [a.tip, b.tip]));
+}"""
 
 
 def timed(probe, backend, variant, time_us, **parameters):
@@ -163,8 +171,21 @@ def test_tied_series_all_show_and_each_swept_value_has_a_tick_at_any_width(visit
         assert len(markers) == 3 * len(STRIDES)
         assert min(abs(a["x"] - b["x"]) for a, b in combinations(markers, 2)) > 9
         assert len(set(curves.locator(".path .curve").evaluate_all("all => all.map(p => p.outerHTML)"))) == 3
-        markers = roofline.locator(".marker").evaluate_all(MARKERS)
-        assert all(abs(a["x"] - b["x"]) > 3.9 for a, b in combinations(markers, 2) if a["look"] != b["look"])
+        assert curves.evaluate(COVERED) == roofline.evaluate(COVERED) == []
+
+
+def test_no_series_covers_another_on_the_roofline_of_all_probes(visit, tmp_path):
+    page = visit(page_of(tmp_path, reference().records))
+    roofline = page.locator(".plot .canvas")
+    for width in (1366, 800, PHONE["width"]):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_function(REDRAWN)
+        assert roofline.evaluate(COVERED) == []
+        # Only sideways moves make room: a higher rate is still drawn higher.
+        tips = roofline.locator("a").evaluate_all("all => all.map(each => each.dataset.tip)")
+        heights = [each["y"] for each in roofline.locator(".marker").evaluate_all(MARKERS)]
+        by_rate = sorted(zip((float(each.rpartition(" ")[2]) for each in tips), heights, strict=True))
+        assert len(by_rate) > 200 and all(a[1] >= b[1] for a, b in pairwise(by_rate))
 
 
 def test_no_two_of_many_series_look_alike(visit, report):

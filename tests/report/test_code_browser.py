@@ -1,6 +1,5 @@
 """The code viewer and the page of `diff` in Chromium."""
 
-# ruff: noqa: F811
 from dataclasses import replace
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 import xbackend
 from tests.helpers import REFERENCE, listing
 from tests.page_helpers import cell, changed, reference, route_of, run_of, strided_loads
-from tests.report.test_page_browser import LAPTOP, PHONE, arrived, expect, saved, tab, visit  # noqa: F401
+from tests.report.browsing import LAPTOP, PHONE, arrived, expect, saved
 from xbackend.model.runs.record import Status
 
 pytestmark = pytest.mark.browser

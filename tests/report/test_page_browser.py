@@ -1,22 +1,12 @@
 """The page in Chromium. Every test also fails on a console error, a dialog or a request."""
 
-# ruff: noqa: E402
-import os
 import re
-from contextlib import ExitStack
 from dataclasses import fields, replace
 
 import pytest
-
-IS_REQUIRED = os.environ.get("XBACKEND_REQUIRE_BROWSER") == "1"
-if not IS_REQUIRED:
-    pytest.importorskip("playwright", reason="needs Playwright, from the dev extra")
-
-from playwright.sync_api import Error, expect
 from typer.testing import CliRunner
 
 import xbackend
-from benchmarks.browser import DRAWN, chromium
 from tests.helpers import FRONTENDS, loop_listing
 from tests.page_helpers import (
     HOSTILE,
@@ -30,56 +20,16 @@ from tests.page_helpers import (
     swept,
 )
 from tests.profiles import gpt, with_text
+from tests.report.browsing import PHONE, arrived, expect, saved
 from xbackend.api.results import Fusion
 from xbackend.cli.app import app
 from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.runs import fusion
-from xbackend.report.page import render_runs
 from xbackend.report.runs.stored import reproduce
 
 pytestmark = pytest.mark.browser
-LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
 CHAIN = cell("dependent_fma", "cuda", "expression")
 COLUMNS = (*FRONTENDS, "gluon")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with ExitStack() as stack:
-        try:
-            browser = stack.enter_context(chromium())
-        except Error as error:
-            if IS_REQUIRED:
-                raise
-            cause = error.message.partition("\n")[0]
-            pytest.skip(f"needs Chromium, on PATH or in XBACKEND_CHROMIUM: {cause}")
-        page = browser.new_page()
-        page.faults = []
-        page.on("console", lambda message: page.faults.append(message.text))
-        page.on("pageerror", lambda error: page.faults.append(error.stack))
-        page.on("dialog", lambda dialog: (page.faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda each: each.is_navigation_request() or page.faults.append(each.url))
-        yield page
-
-
-@pytest.fixture
-def visit(tab):
-    def opened(file, route="", viewport=LAPTOP):
-        tab.goto("about:blank")
-        tab.set_viewport_size(viewport)
-        tab.goto(f"{file.as_uri()}#/{route}")
-        tab.wait_for_selector(DRAWN)
-        return tab
-
-    tab.faults.clear()
-    yield opened
-    assert not tab.faults
-
-
-def saved(folder, *runs):
-    (folder / "page.html").write_text(render_runs(runs), encoding="utf-8")
-    return folder / "page.html"
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +38,6 @@ def report(tmp_path_factory):
     records += [cell("independent_fma", "cuda", "asm"), cell("gelu", "cuda", "tuned")]
     records += [cell("histogram", "cuda", "naive"), cell("histogram", "library", "cub")]
     return saved(tmp_path_factory.mktemp("page"), run_of(records), run_of(swept(), "sweeps"))
-
-
-def arrived(page, route):
-    expect(page.locator("main")).to_have_attribute("data-route", route)
 
 
 def places(page, selector):

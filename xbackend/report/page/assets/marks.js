@@ -13,8 +13,8 @@ const MARKERS = [
 const BASELINE_MARKER = "M0 5L5-4H-5Z";
 const DASHES = ["", "7 4", "2 3", "10 3 2 3", "14 5", "4 2 4 8", "1 6", "10 3 2 3 2 3"];
 const MOST_TELLING_DASHES = 4;
-// In pixels: markers this near would overlap; how far apart they then stand, at most and at least; and how far apart curves run.
-const [TIE_REACH, MARKER_STEP, LEAST_MARKER_STEP, LANE] = [8, 11, 4, 2.4];
+// In pixels: the room that a marker takes, at full size and at its smallest; and how far apart curves run.
+const [MARKER_STEP, LEAST_MARKER_STEP, LANE] = [11, 7, 2.4];
 // The most that the curves of one tie take together. More would move them off their values.
 const ALL_LANES = 8;
 
@@ -34,27 +34,37 @@ function looksOf(measures) {
 
 const isNear = (a, b, reach) => Math.abs(a.x - b.x) < reach && Math.abs(a.y - b.y) < reach;
 
-/** Gives each spot its `shift`: those of several series that tie stand side by side, within `room` pixels. */
-function spreadTies(spots, room) {
-  const ties = [];
-  for (const spot of spots) {
-    const tie = ties.find((members) => members.some((other) => isNear(other, spot, TIE_REACH)));
-    if (tie) tie.push(spot);
-    else ties.push([spot]);
+/** Each spot's place in the row of the series that lie within `reach` of it, counted from the row's middle. */
+function placesInTies(spots, reach) {
+  return spots.map((spot) => {
+    const tied = [...new Set(spots.filter((other) => isNear(other, spot, reach)).map((other) => other.series))];
+    return tied.indexOf(spot.series) - (tied.length - 1) / 2;
+  });
+}
+
+/** The x nearest to `wanted` that is a `step` from all of `taken`, and inside the frame if one is. */
+function nearestFree(wanted, taken, step, { left, right }) {
+  const past = (way) => taken.toSorted((a, b) => way * (a - b)).reduce((x, other) => (Math.abs(other - x) < step - 0.01 ? other + way * step : x), wanted);
+  const cost = (x) => Math.abs(x - wanted) + (x < left || x > right ? right : 0);
+  return [past(1), past(-1)].sort((a, b) => cost(a) - cost(b))[0];
+}
+
+/**
+ * Gives each spot the sideways `shift` at which it touches no marker of another series.
+ * Returns the markers' size, which is under 1 where a tie would not fit into `room` pixels.
+ */
+function spreadTies(spots, room, frame) {
+  const longestRow = 1 + 2 * Math.max(0, ...placesInTies(spots, LEAST_MARKER_STEP).map(Math.abs));
+  const step = Math.min(MARKER_STEP, Math.max(LEAST_MARKER_STEP, room / longestRow));
+  const places = placesInTies(spots, step);
+  // Each tie is a row, but neighbouring rows may run into each other. Those nearest the top keep their places.
+  const placed = [];
+  for (const [index, spot] of [...spots.entries()].sort(([, a], [, b]) => a.y - b.y)) {
+    const taken = placed.filter((other) => other.series !== spot.series && spot.y - other.y < step).map((other) => other.x + other.shift);
+    spot.shift = nearestFree(spot.x + step * places[index], taken, step, frame) - spot.x;
+    placed.push(spot);
   }
-  for (const tie of ties) {
-    // A series takes the first place in the row that is free of those that it touches.
-    const places = new Map();
-    for (const [series, own] of Map.groupBy(tie, (spot) => spot.series)) {
-      const taken = tie.filter((other) => own.some((spot) => isNear(other, spot, TIE_REACH))).map((other) => places.get(other.series));
-      let place = 0;
-      while (taken.includes(place)) place++;
-      places.set(series, place);
-    }
-    const last = Math.max(...places.values());
-    const step = Math.min(MARKER_STEP, Math.max(LEAST_MARKER_STEP, room / (last + 1)));
-    for (const spot of tie) spot.shift = step * (places.get(spot.series) - last / 2);
-  }
+  return step / MARKER_STEP;
 }
 
 /** The path through one series' spots. Where several of `all` take the same stretch, each has its own lane. */
@@ -78,7 +88,7 @@ function pointLabels(spots, { left, right, top, bottom }, kept) {
     const { x, y, point: { label } } = spot;
     if (named.some((other) => other.point.label === label && isNear(other, spot, 40))) return null;
     const wide = LETTER_WIDTH * label.length;
-    const gap = 9 + Math.max(...spots.filter((other) => isNear(other, spot, TIE_REACH)).map((other) => Math.abs(other.shift)));
+    const gap = 9 + Math.max(...spots.filter((other) => isNear(other, spot, MARKER_STEP)).map((other) => Math.abs(other.x + other.shift - x)));
     const places = [0, 14, -14, 28, -28, 42, 56, 70, 84].flatMap((down) => [x + gap, x - gap - wide].map((start) => ({ left: start, top: y - 6 + down, wide, high: 13 })));
     const box = places.find(isFree);
     if (!box) return null;

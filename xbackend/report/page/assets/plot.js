@@ -3,12 +3,12 @@
 const PLOT = { height: 292, left: 52, right: 18, top: 22, bottom: 48 };
 // Keeps the markers at a curve's ends clear of the frame.
 const CURVE_INSET = 24;
-// A curve's ties are spread over this many pixels at most.
-const TIE_ROOM = 44;
+// Where a curve's tie would take more pixels than this, the markers shrink.
+const TIE_ROOM = 66;
 // Values further apart than this factor get a logarithmic axis, or the fast series would lie on the floor.
 const WIDEST_LINEAR = 8;
-// The share of its width over which a roofline spreads a tie. More would misplace the points.
-const ROOFLINE_PLAY = 0.035;
+// The same for a roofline, as a share of its width. More would misplace the points.
+const ROOFLINE_PLAY = 0.04;
 
 /** Without a slope, the roofs are flat. */
 function roofPaths({ slope = Infinity, peaks }, x, y) {
@@ -22,9 +22,9 @@ function axesOf({ roofs }, points, frame) {
   const peaks = Object.values(roofs?.peaks ?? {});
   const xs = points.flatMap((point) => (roofs ? [point.x / 2, point.x * 2] : [point.x]));
   if (roofs?.slope) xs.push(...peaks.flatMap((peak) => [peak / roofs.slope / 4, (peak / roofs.slope) * 4]));
-  const x = roofs ? scale(xs, frame.left, frame.right, { widest: 1, round: true }) : sweptScale(xs, frame.left + CURVE_INSET, frame.right - CURVE_INSET);
+  const x = roofs ? scale(xs, frame.left, frame.right, { widest: 1, round: true, isTight: true }) : sweptScale(xs, frame.left + CURVE_INSET, frame.right - CURVE_INSET);
   const ys = [...points.flatMap((point) => point.band ?? [point.y + (point.spread ?? 0)]), ...peaks.flatMap((peak) => [peak * 1.2, roofs.slope ? x.low * roofs.slope : peak])];
-  return [x, scale(ys, frame.bottom, frame.top, { widest: roofs ? 1 : WIDEST_LINEAR, round: true })];
+  return [x, scale(ys, frame.bottom, frame.top, { widest: roofs ? 1 : WIDEST_LINEAR, round: true, isTight: Boolean(roofs) })];
 }
 
 function drawPlot(block, measure, looks, hidden, width) {
@@ -34,7 +34,7 @@ function drawPlot(block, measure, looks, hidden, width) {
   const [x, y] = axesOf(block, (series.length ? series : measure.series).flatMap((each) => each.points), frame);
   // A spot is a point in pixels.
   const spots = series.map(({ label, points }) => points.map((point) => ({ point, series: label, x: x.at(point.x), y: y.at(point.y) })).sort((a, b) => a.x - b.x));
-  spreadTies(spots.flat(), roofs ? ROOFLINE_PLAY * width : Math.min(leastGap(x), TIE_ROOM));
+  const size = spreadTies(spots.flat(), roofs ? ROOFLINE_PLAY * width : Math.min(leastGap(x), TIE_ROOM), frame);
   const here = address().route;
 
   function mark(spot) {
@@ -47,7 +47,7 @@ function drawPlot(block, measure, looks, hidden, width) {
       { href: hrefOf(point.route), tabindex: -1, "data-tip": tip, "aria-label": tip, transform: `translate(${spot.x + spot.shift} ${spot.y})` },
       (point.band || point.spread > 0) && svg("path", { class: "curve", d: `M-4 ${high}h8m-4 0V${low}m-4 0h8` }),
       point.route === here && svg("circle", { class: "here", r: 9 }),
-      svg("path", { class: "marker", d: looks.get(spot.series).marker }),
+      svg("path", { class: "marker", d: looks.get(spot.series).marker, transform: `scale(${size})` }),
     );
   }
   const group = (kind, { label }, content) => svg("g", { class: `${kind} ${looks.get(label).hue}`, "data-series": label }, content);
@@ -69,7 +69,7 @@ function drawPlot(block, measure, looks, hidden, width) {
     spots.flat().some((spot) => spot.shift) && svg("text", { x: frame.right, y: 11, "text-anchor": "end" }, "overlaps are set side by side"),
     roofs && roofPaths(roofs, x, y),
     !roofs && spots.map((own, index) => group("path", series[index], curve(own, series[index]))),
-    pointLabels(spots.flat(), { ...frame, right: width }, roofNames),
+    pointLabels(spots.flat(), { ...frame, right: width - LETTER_WIDTH }, roofNames),
     spots.map((own, index) => group("series", series[index], own.map(mark))),
   );
 }

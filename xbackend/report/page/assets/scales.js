@@ -11,14 +11,18 @@ function spelledNumber(value) {
   return `${Number((value / unit).toPrecision(4))}${suffix}`;
 }
 
-/** Logarithmic if the values are powers of two, or all positive and more than `widest` times apart. */
-function scale(values, from, to, { widest, round }) {
+/**
+ * Logarithmic if the values are powers of two, or all positive and more than `widest` times apart.
+ * It ends on ticks, but a tight one ends at a factor of 1, 2 or 5 even where only powers of ten are named.
+ */
+function scale(values, from, to, { widest, round, isTight }) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
   let ticks = [...new Set(values)].sort((a, b) => a - b);
   const doubles = !round && ticks.length > 2 && ticks.every((tick) => Number.isInteger(Math.log2(tick)));
   const isLog = low > 0 && (doubles || high / low > widest);
+  const isLong = isLog && high / low > 300;
   if (round && isLog) {
-    const factors = high / low > 300 ? [1] : [1, 2, 5];
+    const factors = isLong && !isTight ? [1] : [1, 2, 5];
     ticks = [];
     for (let power = Math.floor(Math.log10(low)); power <= Math.ceil(Math.log10(high)); power++) {
       ticks.push(...factors.map((factor) => factor * 10 ** power));
@@ -32,6 +36,7 @@ function scale(values, from, to, { widest, round }) {
     for (let index = Math.floor(low / step); index <= Math.ceil(high / step); index++) ticks.push(index * step);
   }
   [low, high] = [ticks[0], ticks.at(-1)];
+  if (round && isLong) ticks = ticks.filter((tick) => tick.toExponential(0)[0] === "1");
   const warp = isLog ? Math.log : (value) => value;
   const at = (value) => from + (to - from) * (high > low ? (warp(Math.max(value, low)) - warp(low)) / (warp(high) - warp(low)) : 0.5);
   let last = -Infinity;

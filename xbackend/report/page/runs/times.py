@@ -109,7 +109,7 @@ def _roofline(limits: Limits, records: Sequence[Record], names: Names) -> Data:
         "title": "Roofline",
         "note": f"Measured roofs: {limits_text(limits, units)}.",
         "x": "FLOPs a byte",
-        "height": 360,
+        "height": 360 if is_one_probe else 520,
         "roofs": {"slope": limits.copy_gb_s, "peaks": drawn},
         "measures": [{"label": "GFLOP/s", "series": series}],
     }
