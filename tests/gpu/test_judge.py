@@ -196,11 +196,9 @@ def test_overlapping_streams_count_once(tmp_path):
         {"overlapped": spinning(True), "serial": spinning(False)}, [torch.randn(9)], out=tmp_path
     )
     overlapped = run.cell("overlapped")
-    assert (
-        overlapped.timing.median_us
-        < run.cell("serial").timing.median_us
-        < sum(each.time_us for each in overlapped.launches)
-    )
+    # Other tests' turns on the GPU lengthen a spin, so a rival is held against its own launches.
+    assert 2000 <= overlapped.timing.median_us < 0.75 * sum(each.time_us for each in overlapped.launches)
+    assert run.cell("serial").timing.median_us >= 3000
 
 
 def test_a_time_that_its_work_rules_out_has_no_rank(tmp_path):

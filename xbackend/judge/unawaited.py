@@ -1,7 +1,8 @@
 """Find work that a call leaves running, and that the next launch on the caller's stream would not wait for.
 
-A waiting kernel holds the GPU during the call, so that even a short kernel cannot end in time by luck.
-A marker is then queued on the caller's stream. Whatever ends after the marker has started was not awaited.
+A waiting kernel fills the GPU during the call, and a marker is then queued on the caller's stream. So all that
+is free to run starts together, and even a short kernel cannot end in time by luck. Whatever ends after the marker
+has started was not awaited.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,12 +12,11 @@ from typing import Any
 
 import torch
 
-from xbackend.isa.formulas import WARP
 from xbackend.measure.own_kernels import HOLD, SPIN, hold, keep_busy
 from xbackend.profiling.trace import Activity
 
 _LEAST_HOLD_SECONDS, _MOST_FIRST_HOLD_SECONDS = 0.0005, 0.02
-# Longer than the turns of dozens of other processes on the GPU, which take about 2 ms each.
+# Longer than the turns of dozens of other processes on the GPU, which take 1 to 2 ms each.
 _LONG_HOLD_SECONDS, _GROWTH = 0.1, 4
 # The records of two launches in a row on one stream may overlap by less than this.
 _OVERLAP_NS = 1000
@@ -42,10 +42,9 @@ def hold_lengths(call_seconds: float) -> Iterator[float]:
 
 def call_while_held(call: Callable[[], object], hold_seconds: float) -> None:
     gpu = torch.cuda.get_device_properties(torch.cuda.current_device())
-    # It leaves room for the marker's one thread, and for no ordinary block.
-    threads = gpu.max_threads_per_multi_processor // 2 - WARP
+    blocks, threads = 2 * gpu.multi_processor_count, gpu.max_threads_per_multi_processor // 2
     with torch.cuda.stream(_holding_stream(torch.cuda.current_device())):
-        hold(round(hold_seconds * 1e9), 2 * gpu.multi_processor_count, threads)
+        hold(round(hold_seconds * 1e9), blocks, threads)
     call()
     keep_busy(0)
 

@@ -78,7 +78,7 @@ again:
   @%p st.global.u64 [%out], %now;
 }}
 
-// Sets `begun`, and then sleeps, so that a warp beside it gets its turns.
+// Sets `begun`, and then sleeps.
 .visible .entry {HOLD}(.param .u64 nanoseconds, .param .u64 begun) {{
   .reg .u64 %wanted, %out, %start, %now;
   .reg .u32 %thread;
@@ -128,7 +128,10 @@ def keep_busy(nanoseconds: int, elapsed_address: int = 0) -> None:
 
 
 def hold(nanoseconds: int, blocks: int, threads: int) -> None:
-    """Launch blocks that take up their room for this long, and return once the first of them runs."""
+    """Launch blocks that take up their room for this long, and return once the first of them runs.
+
+    On a shared GPU, a later launch on another stream could otherwise start first.
+    """
     module, begun, ended = _module(), _begun(), torch.cuda.Event()
     begun.value, stream = 0, torch.cuda.current_stream().cuda_stream
     module.launch(HOLD, blocks, threads, (nanoseconds, ctypes.addressof(begun)), stream)
