@@ -1,8 +1,8 @@
 """Find work that a call leaves running, and that the next launch on the caller's stream would not wait for.
 
-A waiting kernel fills the GPU during the call, and a marker is then queued on the caller's stream. So all that
-is free to run starts together, and even a short kernel cannot end in time by luck. Whatever ends after the marker
-has started was not awaited.
+A waiting kernel fills the GPU during the call, and a marker is then queued on the caller's stream. So all
+that is free to run starts together, and even a short kernel cannot end in time by luck. Whatever ends after
+the marker has started was not awaited.
 """
 
 from collections.abc import Callable, Iterator, Sequence
