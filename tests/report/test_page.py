@@ -1,5 +1,6 @@
 """What the page holds, read without a browser."""
 
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from xbackend.report.page import render_runs
 from xbackend.report.page import results as commands
 from xbackend.report.page.code import listing as listings
 from xbackend.report.page.code.sources import callers_in, highlighted, matching_source
+from xbackend.report.page.document import Document
 from xbackend.report.runs.stored import reproduce
 
 
@@ -195,3 +197,11 @@ def test_a_page_that_cannot_be_written_is_a_usage_error(tmp_path):
     for target in (tmp_path, "-"):
         with pytest.raises(UsageError, match="cannot write"):
             xbackend.analyze(tmp_path / "a.sass", html=target)
+
+
+def test_equal_data_is_compressed_once(monkeypatch):
+    compressed, compress = [], zlib.compress
+    monkeypatch.setattr(zlib, "compress", lambda raw, level: compressed.append(raw) or compress(raw, level))
+    document = Document("page")
+    names = [document.embed(each) for each in ([1], [2], [1])]
+    assert names[0] == names[2] != names[1] and compressed == [b"[1]", b"[2]"]

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -31,10 +31,11 @@ class Payload(NamedTuple):
     text: str
 
 
-def packed(data: object) -> Payload:
+def packed(data: object, stored: Mapping[str, str] = {}) -> Payload:
+    """Data that is among the `stored` texts is not compressed again."""
     raw = json.dumps(data, separators=(",", ":"), allow_nan=False, check_circular=False).encode()
-    text = base64.b64encode(zlib.compress(raw, _COMPRESSION)).decode()
-    return Payload(hashlib.sha256(raw).hexdigest()[:12], text)
+    name = hashlib.sha256(raw).hexdigest()[:12]
+    return Payload(name, stored.get(name) or base64.b64encode(zlib.compress(raw, _COMPRESSION)).decode())
 
 
 class Document:
@@ -45,7 +46,7 @@ class Document:
 
     def embed(self, data: object) -> str:
         """Store data in the page, and return its name there. Equal data is stored once."""
-        return self.embed_packed(packed(data))
+        return self.embed_packed(packed(data, self._payloads))
 
     def embed_packed(self, payload: Payload) -> str:
         self._payloads[payload.name] = payload.text
