@@ -15,6 +15,7 @@ from xbackend.api.doctor import Diagnosis
 from xbackend.api.kernel_results import Analysis
 from xbackend.api.results import Inspection
 from xbackend.cli.listings import render_findings
+from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.code.difference import Change, Comparison, DiffFindings
 from xbackend.model.code.kernel import LaunchGroup
 from xbackend.model.code.verdict import Grade
@@ -23,6 +24,7 @@ from xbackend.model.runs.key import CellKey
 from xbackend.model.runs.record import Outcome, Status, Verification
 from xbackend.report.page import render_inspection
 from xbackend.report.terminal.cell import render_cell
+from xbackend.report.terminal.compare import render_comparison
 from xbackend.report.terminal.diff import render_diff
 from xbackend.report.terminal.run import render_run
 from xbackend.report.terminal.sheet import Sheet
@@ -94,6 +96,67 @@ def test_many_kernels_get_a_row_each_with_the_first_change_above(faulty, clean, 
 def test_a_library_s_hazards_are_counted_but_not_the_first_thing_to_change(faulty):
     lines = printed(analysis(*(replace(faulty, origin="cublas", demangled=f"k{n}") for n in range(9))))
     assert "Hazards in 9 of 9 kernels: global-atomic." in lines and "Change first" not in "".join(lines)
+
+
+def in_a_script(kernel, name, total_us, weight=None, origin="cuda"):
+    hazards = tuple(replace(each, weight=weight, share=None, saves_us=None) for each in kernel.hazards[:1])
+    launches = (LaunchGroup(10, total_us, total_us / 10, grid=(8,), block=(128,)),)
+    return replace(kernel, demangled=name, origin=origin, hazards=hazards, launches=launches, predicted=None)
+
+
+def words_of(renderables):
+    return " ".join(" ".join(printed(renderables)).split())
+
+
+def changes_in(text):
+    return re.findall(r"(?:Change first|Then): [\w-]+ in (\w+) .*?That is about ([\d.]+)% of (.*?)\.", text)
+
+
+def test_a_script_s_first_change_is_the_one_worth_most_to_all_of_it(faulty):
+    times = {"tiny": (1.5, 0.9), "middle": (98.5, 0.8), "large": (900, 0.2)}
+    found = Inspection(tuple(in_a_script(faulty, name, *each) for name, each in times.items()))
+    text, whole = words_of(found.renderables()), "all the kernels' time"
+    assert changes_in(text) == [("large", "18", whole), ("middle", "7.9", whole)]
+    assert f"Minor: global-atomic in tiny: under 2% of {whole}." in text
+    assert "Change first: global-atomic in large" in str(Page(render_inspection(found)).payloads)
+
+
+def test_a_script_with_nothing_worth_a_change_is_told_so(faulty):
+    own, library = in_a_script(faulty, "tiny", 1.5, 0.9), in_a_script(faulty, "gemm", 998.5, 0.5, "cuBLAS")
+    text = words_of(Inspection((library, own)).renderables())
+    assert "No hazard found in your own kernels is worth 2% of all the kernels' time." in text
+    assert "Change first" not in text and own.hazards[0].remedy not in text
+    assert "Nothing to change in these kernels" in words_of(Inspection((library,)).renderables())
+    # Picked alone, it gets its remedy.
+    assert "Change first: global-atomic in tiny" in words_of(Inspection((own,)).renderables())
+
+
+def test_a_function_s_kernels_count_by_their_launches(faulty):
+    def launched(name, time_us, *groups):
+        time = PredictedTime(gpu="H100", calibrated=True, time_us=time_us, error=0.2, limiter=Limiter.DRAM)
+        hazard = replace(faulty.hazards[0], share=0.5, saves_us=time_us / 2, why_unpriced="")
+        launches = tuple(LaunchGroup(n, None, None, grid=(blocks,), block=(128,)) for n, blocks in groups)
+        return replace(faulty, demangled=name, hazards=(hazard,), launches=launches, predicted=time)
+
+    kernels = launched("once", 100, (1, 64)), launched("often", 10, (30, 64), (40, 16))
+    whole = "all the kernels' time"
+    text = words_of(Inspection(kernels).renderables())
+    assert changes_in(text) == [("often", "40", whole), ("once", "10", whole)]
+    untimed = replace(kernels[0], demangled="untimed", hazards=(), predicted=None)
+    text = words_of(Inspection((*kernels, untimed)).renderables())
+    assert changes_in(text)[0] == ("often", "40", "the time that is known")
+
+
+def test_a_rival_s_small_kernel_is_not_the_first_thing_to_change():
+    record = cell("histogram/cuda/naive,data=uniform")
+    own = record.main_launch
+
+    def with_another(factor):
+        other = replace(own, name="other", code_sha256="other", time_us=factor * own.time_us)
+        return words_of(render_comparison([replace(record, launches=(own, other))]))
+
+    assert "Change first: global-atomic" in with_another(1)
+    assert "Change first" not in with_another(100)
 
 
 def test_an_everyday_idiom_is_named_only_where_it_was_meant():

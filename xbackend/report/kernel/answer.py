@@ -2,20 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.text import Text
 
 from xbackend.isa.instruction import Language
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.shape import Missing, format_address
-from xbackend.model.code.verdict import Hazard
+from xbackend.model.code.verdict import MINOR_SHARE, Hazard
 from xbackend.model.words import count
 from xbackend.report.kernel.findings import Quoted, cited, is_own, is_unread
+from xbackend.report.kernel.parts import Part
 from xbackend.report.kernel.prices import first_source, major, major_rules, worth_text
 from xbackend.report.predicted import predicted_sentence
 from xbackend.report.runs.cases import grouped
-from xbackend.report.text import Row, graded, listed, plain, tallied
+from xbackend.report.text import Row, graded, listed, percent, plain, tallied
 
 _MOST_RULES = 6
 _OPTIONS = {Missing.BLOCK: "--block", Missing.ARGUMENT: "--arg"}
@@ -31,13 +32,29 @@ class Advice:
     whose: str = ""
     # False for a library's code, which the user cannot change.
     is_own: bool = True
+    # Where its kernel is one of several that a program launches: its kernel's share of their time,
+    # the share that mending it is taken to save if that is known, and that time in words.
+    kernel_share: float | None = None
+    program_share: float | None = None
+    whole: str = ""
+
+    @property
+    def is_negligible(self) -> bool:
+        """Whether it is major for its kernel alone, and not for the program."""
+        most = self.kernel_share if self.program_share is None else self.program_share
+        return most is not None and most < MINOR_SHARE
 
     @property
     def headline(self) -> str:
         """What to change, where, and what that is worth."""
         source = first_source(self.hazard)
         what = (self.hazard.rule, self.whose and f"in {self.whose}", source and f"at {source}")
-        return ", ".join(filter(None, (" ".join(filter(None, what)), worth_text(self.hazard))))
+        text = ", ".join(filter(None, (" ".join(filter(None, what)), worth_text(self.hazard))))
+        if self.program_share is not None:
+            return f"{text}. That is about {percent(self.program_share)} of {self.whole}"
+        if self.kernel_share is not None:
+            return f"{text}. Its kernel has {percent(self.kernel_share)} of {self.whole}"
+        return text
 
     def rows(self) -> Iterator[Row]:
         hazard = self.hazard
@@ -54,20 +71,45 @@ def titled(advice: Iterable[Advice]) -> Iterator[tuple[str, Advice]]:
         yield f"{start}: {each.headline}.", each
 
 
-def advice_on(named: Iterable[tuple[str, Kernel]]) -> list[Advice]:
-    """The major hazards of the user's own kernels. Those with a price come first, by the time that they save.
+def advice_on(parts: Iterable[Part]) -> list[Advice]:
+    """The hazards of the user's own kernels that are worth a change, by the time that they save."""
+    return [each for each in _ranked_advice(parts) if not each.is_negligible]
 
-    Of one name's kernels that have a hazard at the same line, as candidates do, the largest stands for all.
-    """
-    found = (
-        Advice(hazard, kernel.shape.language, kernel.quoted_lines, name)
-        for name, kernel in named
-        if is_own(kernel)
-        for hazard in major(kernel.hazards)
-    )
-    ordered = sorted(found, key=lambda each: (-(each.hazard.saves_us or 0), each.hazard.rank))
-    alike = grouped(ordered, lambda each: (each.whose, each.hazard.rule, first_source(each.hazard)))
-    return [same[0] for same in alike.values()]
+
+def negligible_text(parts: Iterable[Part]) -> str:
+    """The hazards that `advice_on` leaves out for their kernels' small share. Empty if there is none."""
+    small = [each for each in _ranked_advice(parts) if each.is_negligible]
+    names = dict.fromkeys(" in ".join(filter(None, (each.hazard.rule, each.whose))) for each in small)
+    each = " each" if len(names) > 1 else ""
+    return f"{listed(names)}: under {MINOR_SHARE:.0%}{each} of {small[0].whole}" if names else ""
+
+
+def _ranked_advice(parts: Iterable[Part]) -> list[Advice]:
+    """Of one name's kernels that have a hazard at the same line, the largest stands for all."""
+    found = [(part, hazard) for part in parts if is_own(part.kernel) for hazard in major(part.kernel.hazards)]
+    found.sort(key=lambda each: (-(_saved_us(*each) or 0), each[1].rank))
+    ranked = []
+    for same in grouped(found, lambda each: (each[0].name, each[1].rule, first_source(each[1]))).values():
+        (part, hazard), time_us = same[0], sum(each.time_us for each, _ in same)
+        advice = Advice(hazard, part.kernel.shape.language, part.kernel.quoted_lines, part.name)
+        saved_us = _saved_us(part, hazard)
+        # A program runs all of them, whereas of candidates only one runs.
+        if part.whole_us and saved_us is not None:
+            saved_us = sum(_saved_us(*each) or 0 for each in same)
+        if part.time_us < part.whole_us:
+            share = None if saved_us is None else saved_us / part.whole_us
+            advice = replace(
+                advice, kernel_share=time_us / part.whole_us, program_share=share, whole=part.whole
+            )
+        ranked.append((saved_us or 0, advice))
+    return [advice for _, advice in sorted(ranked, key=lambda each: -each[0])]
+
+
+def _saved_us(part: Part, hazard: Hazard) -> float | None:
+    """Over all its launches, if their time is known. A weight does not stand in for a refused price."""
+    if not part.whole_us:
+        return hazard.saves_us
+    return None if hazard.worth is None or hazard.why_unpriced else hazard.worth * part.time_us
 
 
 def urgency(kernel: Kernel) -> tuple[int, float, int, int]:

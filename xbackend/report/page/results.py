@@ -21,7 +21,14 @@ from xbackend.report.page.code.stages import Shown, Stages
 from xbackend.report.page.document import HOME, Document
 from xbackend.report.page.kernel import kernel_blocks, kernel_figures, viewer
 from xbackend.report.page.simulation import tuning_section
-from xbackend.report.terminal.inspection import kernel_labels, ranked_times, remarks_of, time_remarks, totals
+from xbackend.report.terminal.inspection import (
+    first_change,
+    kernel_labels,
+    ranked_times,
+    remarks_of,
+    time_remarks,
+    totals,
+)
 from xbackend.report.terminal.tuning import spaced, time_cells
 from xbackend.report.text import microseconds, size
 
@@ -118,7 +125,8 @@ def render_inspection(found: InspectionFindings) -> str:
         *map(tuning_section, found.tunings),
         blocks.sentences(remarks, "warn"),
     )
-    lead = " ".join(totals(found.kernels)) if any(each.total_us for each in found.kernels) else ""
+    sums = totals(found.kernels) if any(each.total_us for each in found.kernels) else ()
+    lead = " ".join((*sums, first_change(found.kernels)))
     return page.html(found.kernels, views, count(len(views), "kernel"), *more, lead=lead)
 
 

@@ -13,6 +13,7 @@ from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
 from xbackend.model.words import count
 from xbackend.report.kernel.answer import advice_on
+from xbackend.report.kernel.parts import rival_parts
 from xbackend.report.kernel.prices import major_rules
 from xbackend.report.kernel.shape import launch_summary
 from xbackend.report.predicted import LIMITERS, with_band
@@ -42,9 +43,7 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
         yield from (plain(each, tone) for each in comparison.doubts(rivals))
         yield from (plain(each, "bold") for each in comparison.verdicts(rivals))
         advice = advice_on(
-            (each.key.variant if len(rivals) > 1 else "", kernel)
-            for each in sound
-            for kernel in each.contenders
+            part for each in sound for part in rival_parts(each.key.variant if len(rivals) > 1 else "", each)
         )
         if not advice and (text := comparison.nothing_to_change(rivals)):
             yield plain(text, "bold")

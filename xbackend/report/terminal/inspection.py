@@ -10,15 +10,17 @@ from rich.text import Text
 from xbackend.model.code.cost import PredictedTime
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import distinct_names, numbered, short_name
+from xbackend.model.code.verdict import MINOR_SHARE
 from xbackend.model.runs.results import InspectionFindings
 from xbackend.model.words import count
-from xbackend.report.kernel.answer import advice_on, undecided_hint
+from xbackend.report.kernel.answer import advice_on, negligible_text, titled, undecided_hint
 from xbackend.report.kernel.findings import is_own
+from xbackend.report.kernel.parts import Part, program_parts
 from xbackend.report.kernel.shape import launch_summary, shape_traits
 from xbackend.report.kernel.view import KernelView
 from xbackend.report.predicted import predicted_sentence
 from xbackend.report.runs.cases import gathered, grouped
-from xbackend.report.terminal.kernel import render_around, render_in_detail, render_tally
+from xbackend.report.terminal.kernel import render_around, render_in_detail, render_minor, render_tally
 from xbackend.report.terminal.sheet import Sheet
 from xbackend.report.terminal.tuning import (
     TIME_HEADINGS,
@@ -67,25 +69,23 @@ def remarks_of(found: InspectionFindings) -> list[str]:
 
 def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterator[RenderableType]:
     is_timed, ranked = any(kernel.total_us is not None for kernel in kernels), ranked_times(kernels)
-    if in_detail or (len(kernels) <= _MOST_IN_DETAIL and not is_timed and not ranked):
+    parts = _contenders(kernels)
+    is_program = is_timed or any(each.time_us < each.whole_us for each in parts)
+    if in_detail or (len(kernels) <= _MOST_IN_DETAIL and not is_program and not ranked):
         yield from render_in_detail([(each.label, each) for each in kernels])
         return
-    names = distinct_names(each.demangled for each in kernels)
-    are_candidates = _are_candidates(kernels) and not is_timed
+    are_candidates = _are_candidates(kernels)
     if are_candidates:
         first = kernels[0]
-        yield Text.assemble(
-            plain(names[first.demangled], "bold"), plain(f"  {first.origin}, {first.arch}", "dim")
-        )
+        name = distinct_names([first.demangled])[first.demangled]
+        yield Text.assemble(plain(name, "bold"), plain(f"  {first.origin}, {first.arch}", "dim"))
     yield from render_tally(kernels, "candidate" if are_candidates else "kernel")
     yield from (plain(each, "bold") for each in (totals(kernels) if is_timed else _predictions(kernels)))
-    # The hazards of a candidate that is predicted to lose cost nothing.
-    contenders = [
-        each for each in kernels if not (ranked and each.predicted) or each.predicted.ties_with(ranked[0])
-    ]
-    advice = advice_on(("" if are_candidates else names[each.demangled], each) for each in contenders)
+    if not (advice := advice_on(parts)) and (nothing := first_change(kernels)):
+        yield Text.assemble(plain(nothing, "bold"), " `xbackend profile` looks at the calls around them.")
     sheet = _launch_sheet(kernels) if is_timed else kernel_sheet(kernels)
     yield from render_around(advice, [sheet, *(plain(each, "dim") for each in [worst_text(ranked)] if each)])
+    yield from render_minor(negligible_text(parts))
     for why, labels in gathered(
         (each.why_no_code, each.label) for each in kernels if each.why_no_code
     ).items():
@@ -94,8 +94,31 @@ def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterat
     yield Text(" ".join(filter(None, (_LEGEND if is_timed else undecided_hint(kernels), way_down))), "dim")
 
 
+def _contenders(kernels: Sequence[Kernel]) -> list[Part]:
+    """The kernels, without the candidates that are predicted to lose, whose hazards cost nothing."""
+    ranked, names = ranked_times(kernels), distinct_names(each.demangled for each in kernels)
+    is_named = not _are_candidates(kernels)
+    kept = [
+        each for each in kernels if not (ranked and each.predicted) or each.predicted.ties_with(ranked[0])
+    ]
+    return program_parts((names[each.demangled] if is_named else "" for each in kept), kept)
+
+
+def first_change(kernels: Sequence[Kernel]) -> str:
+    """What is worth most to the program that launched these kernels. Empty if their times are not known."""
+    parts = _contenders(kernels)
+    if not any(each.whole_us for each in parts):
+        return ""
+    if advice := advice_on(parts):
+        return next(titled(advice))[0]
+    if not any(map(is_own, kernels)):
+        return "Nothing to change in these kernels, which are all libraries'."
+    return f"No hazard found in your own kernels is worth {MINOR_SHARE:.0%} of {parts[0].whole}."
+
+
 def _are_candidates(kernels: Sequence[Kernel]) -> bool:
-    return len({each.demangled for each in kernels}) == 1
+    """Whether they are builds of one kernel to choose from, which a program's launches are not."""
+    return len({each.demangled for each in kernels}) == 1 and not any(each.launches for each in kernels)
 
 
 def _predictions(kernels: Sequence[Kernel]) -> Iterator[str]:
@@ -128,7 +151,7 @@ def time_remarks(kernels: Sequence[Kernel]) -> list[str]:
 
 def kernel_sheet(kernels: Sequence[Kernel]) -> Sheet:
     """A row for each kernel, or for each candidate of one."""
-    ranked, rows = ranked_times(kernels), []
+    ranked, rows, is_repeated = ranked_times(kernels), [], any(each.launch_count > 1 for each in kernels)
     for kernel in kernels:
         used, held = kernel.resources, kernel.occupancy
         figures = (
@@ -138,8 +161,12 @@ def kernel_sheet(kernels: Sequence[Kernel]) -> Sheet:
             kernel.shape.instructions or "",
         )
         code = ", ".join(shape_traits(kernel.shape))
-        rows.append((*time_cells(kernel.predicted, ranked), *figures, code, KernelView(kernel).summary()))
-    headings, numbers = (*TIME_HEADINGS, *_FIGURES, "shape", "findings"), (*TIME_HEADINGS[:2], *_FIGURES)
+        calls = f"{kernel.launch_count:,}" if is_repeated else ""
+        rows.append(
+            (*time_cells(kernel.predicted, ranked), calls, *figures, code, KernelView(kernel).summary())
+        )
+    headings = (*TIME_HEADINGS, "calls", *_FIGURES, "shape", "findings")
+    numbers = (*TIME_HEADINGS[:2], "calls", *_FIGURES)
     sheet = Sheet(headings, rows, numbers, shared=_OPTIONAL, optional=_OPTIONAL)
     if _are_candidates(kernels):
         return with_settings("candidate", [each.config for each in kernels], sheet)
