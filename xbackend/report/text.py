@@ -123,6 +123,14 @@ def hanging(label: Text, body: RenderableType) -> Table:
     return grid
 
 
+def title_line(title: str, about: str) -> Text:
+    return Text.assemble(plain(title, "bold"), plain(f"  {about}", "dim"))
+
+
+def bullets(sentences: Iterable[str]) -> Iterator[Table]:
+    return (hanging(Text("-"), plain(each)) for each in sentences)
+
+
 def grid(rows: Iterable[Row]) -> Table:
     """Labelled rows for a terminal."""
     table = Table.grid(padding=(0, 2))

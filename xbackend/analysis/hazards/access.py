@@ -16,7 +16,7 @@ from xbackend.analysis.addresses.banks import (
 )
 from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding, address_arithmetic, bases, is_global
+from xbackend.analysis.hazards.base import Finding, all_address_arithmetic, bases, is_global
 from xbackend.analysis.hazards.tensor import transposed_bytes
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Space
 from xbackend.model.arch import SECTOR_BYTES
@@ -129,7 +129,7 @@ def uncoalesced(code: Code) -> Finding | None:
                     wasteful.append((waste, use))
     if halves := {use.position for _, use in wasteful if (use.op.bits, use.lane_stride) == (32, 8)}:
         # Compilers load just the low word of a 64-bit index that is used in 32 bits.
-        indices = halves & address_arithmetic(code, [use.position for use in code.memory])
+        indices = halves & all_address_arithmetic(code)
         wasteful = [(waste, use) for waste, use in wasteful if use.position not in indices]
     if not wasteful:
         return None

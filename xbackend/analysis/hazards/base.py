@@ -43,6 +43,10 @@ def address_arithmetic(code: Code, accesses: list[int]) -> set[int]:
     return index_arithmetic(code, {each for access in accesses for each in address_makers(code, access)})
 
 
+def all_address_arithmetic(code: Code) -> set[int]:
+    return address_arithmetic(code, [use.position for use in code.memory])
+
+
 def index_arithmetic(code: Code, starts: set[int]) -> set[int]:
     """These instructions and those that compute their inputs, back to and including loads."""
     return code.definitions.slice(starts, lambda op: op.family in _INDEX_FAMILIES)

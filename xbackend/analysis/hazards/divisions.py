@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from xbackend.analysis.code import Code
+from xbackend.analysis.hazards.high_words import is_wide
 from xbackend.isa.instruction import Family, Operation, Transfer
 
 # A quotient is corrected twice, and then given its sign.
@@ -28,7 +29,7 @@ def divisions(code: Code) -> list[Division]:
 
 def _starts_a_narrow_division(op: Operation) -> bool:
     """`wide-index` has those of 64 bits."""
-    return "RP" in op.modifiers and not {"U64", "S64"} & set(op.modifiers)
+    return "RP" in op.modifiers and not is_wide(op)
 
 
 def _following(code: Code, start: int, passes: Callable[[Operation], bool]) -> tuple[set[int], set[int]]:

@@ -3,7 +3,13 @@
 from xbackend.analysis.addresses.values import Value, plus, scaled
 from xbackend.analysis.chains.recurrences import Region
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding, address_arithmetic, finding, outside_slow_paths
+from xbackend.analysis.hazards.base import (
+    Finding,
+    address_arithmetic,
+    all_address_arithmetic,
+    finding,
+    outside_slow_paths,
+)
 from xbackend.analysis.hazards.high_words import is_sign_shift, is_wide, may_be_widened
 from xbackend.isa import formulas
 from xbackend.isa.instruction import GLOBAL_SPACES, Family, Operation, Transfer
@@ -13,9 +19,8 @@ from xbackend.model.code.shape import Pattern
 
 
 def wide_index(code: Code) -> Finding | None:
-    accesses = [use.position for use in code.memory]
     divisions = _wide_divisions(code)
-    if divisions and (found := sorted(divisions & address_arithmetic(code, accesses))):
+    if divisions and (found := sorted(divisions & all_address_arithmetic(code))):
         return Finding("a 64-bit division or remainder feeds an address", found)
     found = [position for loop in code.loops for position in _wide_counter(code, loop)]
     return finding("a loop over memory counts in 64 bits", outside_slow_paths(code, found))

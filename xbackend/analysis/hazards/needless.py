@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from xbackend.analysis.code import Code
-from xbackend.analysis.hazards.base import Finding, address_arithmetic, address_makers
+from xbackend.analysis.hazards.base import Finding, address_makers, all_address_arithmetic
 from xbackend.analysis.hazards.divisions import bypass_of, reciprocal_steps
 from xbackend.analysis.hazards.local_memory import local_accesses
 from xbackend.isa.instruction import Family, Operation, Space, Transfer
@@ -42,7 +42,7 @@ def _widenings(code: Code, found: Finding) -> set[int]:
     return {
         *(each for each in code.positions(Family.CONVERT) if 64 in (float_conversion(code.ops[each]) or ())),
         *(each for each in on_bits if code.ops[each].family in _ON_BITS),
-    } - address_arithmetic(code, [use.position for use in code.memory])
+    } - all_address_arithmetic(code)
 
 
 def _makes_a_high_word(op: Operation) -> bool:
@@ -52,9 +52,9 @@ def _makes_a_high_word(op: Operation) -> bool:
 
 def _wide_arithmetic(code: Code, found: Finding) -> set[int]:
     """The high words of indices, which leaves each pointer's final add, and what a wide division adds."""
-    flow, accesses = code.flow, [use.position for use in code.memory]
-    pointers = {each for access in accesses for each in address_makers(code, access)}
-    indices = (address_arithmetic(code, accesses) | set(found.positions)) - pointers
+    flow = code.flow
+    pointers = {each for use in code.memory for each in address_makers(code, use.position)}
+    indices = (all_address_arithmetic(code) | set(found.positions)) - pointers
     needless = {each for each in indices if _makes_a_high_word(code.ops[each])}
     divisors: set[object] = set()
     for call in sorted(each for each in found.positions if code.ops[each].transfer is Transfer.CALL):

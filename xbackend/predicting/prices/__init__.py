@@ -10,13 +10,13 @@ from xbackend.isa.instruction import Family
 from xbackend.model.code.cost import Limiter, PredictedTime
 from xbackend.model.code.verdict import Hazard, largest_first
 from xbackend.predicting.prices import arithmetic, grids, loads
-from xbackend.predicting.prices.launched import Advice, Launched, Mended
+from xbackend.predicting.prices.launched import Advisory, Launched, Mended
 from xbackend.predicting.prices.mends import MENDS, NOT_MODELLED, Unpriced
 from xbackend.predicting.timing import predict
 
 # The rules that need a launch, each with the least share of the time for which it is reported. That is
 # higher where the remedy has costs of its own, which the mend leaves out.
-LAUNCH_RULES: dict[str, tuple[Callable[[Launched], Advice | None], float]] = {
+LAUNCH_RULES: dict[str, tuple[Callable[[Launched], Advisory | None], float]] = {
     "divergence": (arithmetic.divergence, 0.1),
     "division": (arithmetic.division, 0.05),
     "one-element": (loads.one_element, 0.05),

@@ -5,7 +5,7 @@ from xbackend.analysis.hazards.divisions import divisions
 from xbackend.isa.formulas import WARP
 from xbackend.isa.instruction import Family
 from xbackend.predicting.prices.edits import thinned, without
-from xbackend.predicting.prices.launched import Advice, Launched, Mended
+from xbackend.predicting.prices.launched import Advisory, Launched, Mended
 
 # Code diverges if at most this share of a warp's lanes runs it. It is priced from this share of instructions.
 _FEW_LANES, _LEAST_SHARE = 0.7, 0.1
@@ -13,7 +13,7 @@ _FEW_LANES, _LEAST_SHARE = 0.7, 0.1
 _BY_ONE_LANE = (Family.ASYNC_COPY, Family.TENSOR, Family.SYNC)
 
 
-def divergence(launched: Launched) -> Advice | None:
+def divergence(launched: Launched) -> Advisory | None:
     """The mended launch has the same lanes' work in full warps. Its accesses stay as they are."""
     code, counts, flow = launched.code, launched.counts, launched.code.flow
     if code.positions(Family.TENSOR) or 0 not in counts:
@@ -46,7 +46,7 @@ def divergence(launched: Launched) -> Advice | None:
         f"run with {lanes:.0f} of {WARP} lanes on average"
     )
     packed = {each: share for each, share in shares.items() if not code.ops[each].space}
-    return Advice(
+    return Advisory(
         Finding(message, places, ("loop",) if in_trips else (), severity=round(full / lanes, 1)),
         Mended(thinned(launched.workload, packed)),
     )
@@ -62,7 +62,7 @@ def _retries(launched: Launched, place: int) -> bool:
     return loop is not None and any(code.flow.loop_at(each) is loop for each in swaps)
 
 
-def division(launched: Launched) -> Advice | None:
+def division(launched: Launched) -> Advisory | None:
     found = [each for each in divisions(launched.code) if each.position in launched.counts]
     if not found:
         return None
@@ -82,7 +82,7 @@ def division(launched: Launched) -> Advice | None:
     counted = " and ".join(f"{max(1, round(times[kind])):,} {names[kind]}" for kind in kinds)
     noun = "division" if counted.startswith("1 ") and len(kinds) == 1 else "divisions"
     message = f"each thread makes {counted} {noun} by a run-time value, at 10 to 20 instructions each"
-    return Advice(
+    return Advisory(
         Finding(message, [each.position for each in found], kinds),
         Mended(without(launched.workload, set().union(*(each.needless for each in found)))),
     )

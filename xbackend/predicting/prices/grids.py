@@ -10,7 +10,7 @@ from xbackend.model.card import Constant
 from xbackend.model.code.cost import Limiter
 from xbackend.model.words import count
 from xbackend.predicting.prices.edits import split
-from xbackend.predicting.prices.launched import Advice, Launched, Mended
+from xbackend.predicting.prices.launched import Advisory, Launched, Mended
 
 WAITS = (Limiter.MEMORY_LATENCY, Limiter.DEPENDENCIES, Limiter.BARRIERS)
 _USUAL_WARPS, _FEWEST_TRIPS, _LOW_OCCUPANCY, _FULL_ENOUGH = 8, 2, 0.34, 0.9
@@ -31,7 +31,7 @@ def streaming_accesses(launched: Launched) -> list[int]:
     )
 
 
-def few_blocks(launched: Launched) -> Advice | None:
+def few_blocks(launched: Launched) -> Advisory | None:
     workload, room = launched.workload, launched.workload.resident_blocks * launched.multiprocessors
     if room < 2 * workload.blocks or not (accesses := streaming_accesses(launched)):
         return None
@@ -45,10 +45,10 @@ def few_blocks(launched: Launched) -> Advice | None:
     )
     message = f"the grid has {count(workload.blocks, 'block')} where the GPU holds {room:,}, so {effect}"
     finding = Finding(message, accesses, size=parts * workload.blocks, severity=parts)
-    return Advice(finding, Mended(split(workload, looping, parts)))
+    return Advisory(finding, Mended(split(workload, looping, parts)))
 
 
-def small_blocks(launched: Launched) -> Advice | None:
+def small_blocks(launched: Launched) -> Advisory | None:
     """Several small blocks that start at once stand for a large one."""
     workload, card, predicted = launched.workload, launched.card, launched.predicted
     merged, starting_us = _USUAL_WARPS // workload.warps_per_block, predicted.busy_us[Limiter.BLOCK_STARTS]
@@ -59,7 +59,7 @@ def small_blocks(launched: Launched) -> Advice | None:
         f"{workload.blocks:,} blocks of {math.prod(launched.launch.launch.block)} threads "
         f"take {starting_us / predicted.time_us:.0%} of the time just to start"
     )
-    return Advice(
+    return Advisory(
         Finding(message, [], size=merged * workload.warps_per_block * WARP, severity=merged),
         Mended(
             replace(workload, resident_blocks=held * merged),
@@ -68,7 +68,7 @@ def small_blocks(launched: Launched) -> Advice | None:
     )
 
 
-def low_occupancy(launched: Launched) -> Advice | None:
+def low_occupancy(launched: Launched) -> Advisory | None:
     workload, held = launched.workload, launched.held()
     causes = tuple(each for each in held.limiters if each in ("registers", "shared memory"))
     # Kernels for tensor cores hide latency by their own pipelines, and need their large tiles.
@@ -93,10 +93,10 @@ def low_occupancy(launched: Launched) -> Advice | None:
         trips = launched.times(accesses[0]) / 2
         workload = split(workload, (each for each in workload.demands if launched.times(each) >= trips), 2)
     roomier = replace(workload, resident_blocks=2 * workload.resident_blocks)
-    return Advice(Finding(message, [], causes), Mended(roomier))
+    return Advisory(Finding(message, [], causes), Mended(roomier))
 
 
-def last_wave(launched: Launched) -> Advice | None:
+def last_wave(launched: Launched) -> Advisory | None:
     """The mended launch has only the full waves, and does the rest at their pace."""
     workload, wave = launched.workload, launched.workload.resident_blocks * launched.multiprocessors
     # Where a unit is kept busy, fewer blocks on a multiprocessor run faster, and only idle ones are a loss.
@@ -107,7 +107,7 @@ def last_wave(launched: Launched) -> Advice | None:
     if not (full and rest) or is_nearly_full or launched.predicted.limiter in (Limiter.DRAM, Limiter.L2):
         return None
     message = f"after {count(full, 'full wave')} of {wave:,} blocks, the last has only {rest:,}"
-    return Advice(
+    return Advisory(
         Finding(message, [], size=wave),
         Mended(replace(workload, blocks=full * wave), work=workload.blocks / (full * wave)),
     )

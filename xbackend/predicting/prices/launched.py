@@ -84,7 +84,7 @@ class Mended(NamedTuple):
     work: float = 1.0
 
 
-class Advice(NamedTuple):
+class Advisory(NamedTuple):
     """A finding that rests on a launch, and the launch without it."""
 
     finding: Finding

@@ -13,7 +13,7 @@ from xbackend.model.code.cost import Limiter
 from xbackend.model.code.shape import Pattern
 from xbackend.predicting.prices.edits import altered, repeated, scaled, total
 from xbackend.predicting.prices.grids import streaming_accesses
-from xbackend.predicting.prices.launched import Advice, Launched, Mended
+from xbackend.predicting.prices.launched import Advisory, Launched, Mended
 from xbackend.predicting.prices.mends import TOGETHER, by_array
 from xbackend.predicting.workload import Demand
 
@@ -26,7 +26,7 @@ _OFTEN, _FEW_USES = 8, 2
 _NEARLY = 0.6
 
 
-def one_element(launched: Launched) -> Advice | None:
+def one_element(launched: Launched) -> Advisory | None:
     """The mended thread loads whole vectors, works on each of their elements, and computes one index."""
     code, workload, counts = launched.code, launched.workload, launched.counts
     # A scalar that all threads read is read once either way.
@@ -56,7 +56,7 @@ def one_element(launched: Launched) -> Advice | None:
     wide = altered(workload, {each: scaled(workload.demands[each], factor) for each in widened})
     mended = repeated(replace(wide, blocks=workload.blocks // factor), _fed_by(launched, loads), factor)
     message = f"each thread moves just one {bits}-bit piece of an array, so few bytes are in flight"
-    return Advice(
+    return Advisory(
         Finding(message, launched.costliest(widened), size=_WIDEST_BITS // 8, severity=factor),
         Mended(mended, work=workload.blocks / (mended.blocks * factor)),
     )
@@ -85,7 +85,7 @@ def _fed_by(launched: Launched, loads: list[int]) -> list[int]:
     return launched.ran([*found, *(each for body in calls for each in code.flow.positions(body))])
 
 
-def few_loads(launched: Launched) -> Advice | None:
+def few_loads(launched: Launched) -> Advisory | None:
     """The mended loop issues the loads of several trips before it waits for any."""
     code, workload, values = launched.code, launched.workload, launched.card.values
     if launched.predicted.limiter is not Limiter.MEMORY_LATENCY:
@@ -112,10 +112,10 @@ def few_loads(launched: Launched) -> Advice | None:
         "too few to hide the wait for memory"
     )
     together = {each: replace(scaled(workload.demands[each], TOGETHER), kept=1 / TOGETHER) for each in loads}
-    return Advice(Finding(message, loads, size=TOGETHER), Mended(altered(workload, together)))
+    return Advisory(Finding(message, loads, size=TOGETHER), Mended(altered(workload, together)))
 
 
-def low_reuse(launched: Launched) -> Advice | None:
+def low_reuse(launched: Launched) -> Advisory | None:
     """The mended thread makes the same loads, and computes several results from them."""
     code, workload, flops = launched.code, launched.workload, launched.launch.flops
     products = sum(flops.get(each, 0) for each in ("fp32", "fp64", "fp16", "bf16")) / 2
@@ -138,7 +138,7 @@ def low_reuse(launched: Launched) -> Advice | None:
         f"it loads {reloaded.bytes / products:.3g} bytes of {reloaded.space} memory for each multiply-add, "
         f"and each word {reloaded.times:,.0f} times"
     )
-    return Advice(
+    return Advisory(
         Finding(message, launched.costliest(reloaded.loads), (reloaded.space.value,), TOGETHER),
         Mended(
             repeated(fewer, _fed_by(launched, reloaded.loads), TOGETHER),

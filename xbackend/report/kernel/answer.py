@@ -12,7 +12,7 @@ from xbackend.model.code.shape import Missing, format_address
 from xbackend.model.code.verdict import MINOR_SHARE, Hazard
 from xbackend.model.words import count
 from xbackend.report.kernel.findings import Quoted, cited, is_own, is_unread
-from xbackend.report.kernel.parts import Part
+from xbackend.report.kernel.parts import KernelPart
 from xbackend.report.kernel.prices import first_source, major, major_rules, worth_text
 from xbackend.report.predicted import predicted_sentence
 from xbackend.report.runs.cases import grouped
@@ -71,12 +71,12 @@ def titled(advice: Iterable[Advice]) -> Iterator[tuple[str, Advice]]:
         yield f"{start}: {each.headline}.", each
 
 
-def advice_on(parts: Iterable[Part]) -> list[Advice]:
+def advice_on(parts: Iterable[KernelPart]) -> list[Advice]:
     """The hazards of the user's own kernels that are worth a change, by the time that they save."""
     return [each for each in _ranked_advice(parts) if not each.is_negligible]
 
 
-def negligible_text(parts: Iterable[Part]) -> str:
+def negligible_text(parts: Iterable[KernelPart]) -> str:
     """The hazards that `advice_on` leaves out for their kernels' small share. Empty if there is none."""
     small = [each for each in _ranked_advice(parts) if each.is_negligible]
     names = dict.fromkeys(" in ".join(filter(None, (each.hazard.rule, each.whose))) for each in small)
@@ -84,7 +84,7 @@ def negligible_text(parts: Iterable[Part]) -> str:
     return f"{listed(names)}: under {MINOR_SHARE:.0%}{each} of {small[0].whole}" if names else ""
 
 
-def _ranked_advice(parts: Iterable[Part]) -> list[Advice]:
+def _ranked_advice(parts: Iterable[KernelPart]) -> list[Advice]:
     """Of one name's kernels that have a hazard at the same line, the largest stands for all."""
     found = [(part, hazard) for part in parts if is_own(part.kernel) for hazard in major(part.kernel.hazards)]
     found.sort(key=lambda each: (-(_saved_us(*each) or 0), each[1].rank))
@@ -105,7 +105,7 @@ def _ranked_advice(parts: Iterable[Part]) -> list[Advice]:
     return [advice for _, advice in sorted(ranked, key=lambda each: -each[0])]
 
 
-def _saved_us(part: Part, hazard: Hazard) -> float | None:
+def _saved_us(part: KernelPart, hazard: Hazard) -> float | None:
     """Over all its launches, if their time is known. A weight does not stand in for a refused price."""
     if not part.whole_us:
         return hazard.saves_us

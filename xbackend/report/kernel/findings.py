@@ -61,6 +61,10 @@ def is_unread(shape: Shape) -> bool:
     return bool(shape.instructions and (shape.warnings or shape.unknown_opcodes))
 
 
+def stage_name(stage: str) -> str:
+    return "the frontend" if stage == "frontend" else stage
+
+
 def blame(verdict: Verdict) -> str:
     """A clause on the stage that changed the shape; empty if that is not known."""
     return {"frontend": ", already in the PTX", "ptxas": ", by ptxas"}.get(verdict.stage or "", "")
@@ -124,11 +128,7 @@ def notes_on_hazards(named: Iterable[tuple[str, Kernel]]) -> Iterator[Table]:
 def verdict_rows(verdict: Verdict | None, language: Language, quoted: Quoted) -> Iterator[Row]:
     if verdict is None:
         return
-    stage = (
-        f", changed by {'the frontend' if verdict.stage == 'frontend' else verdict.stage}"
-        if verdict.stage
-        else ""
-    )
+    stage = f", changed by {stage_name(verdict.stage)}" if verdict.stage else ""
     yield "grade", Text.assemble(graded(verdict.grade), plain(f"{stage}; meant: {verdict.intent}"))
     for evidence in (each for each in verdict.evidence if each.grade.rank):
         yield "", Text.assemble(graded(evidence.grade), plain(f": {evidence.reason}"))

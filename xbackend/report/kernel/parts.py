@@ -11,7 +11,7 @@ _ALL_TIME, _KNOWN_TIME = "all the kernels' time", "the time that is known"
 
 
 @dataclass(frozen=True)
-class Part:
+class KernelPart:
     """A kernel under its name, with its time and that of all the kernels. Both are 0 if it has none."""
 
     name: str
@@ -22,13 +22,13 @@ class Part:
     whole: str = _ALL_TIME
 
 
-def program_parts(names: Iterable[str], kernels: Sequence[Kernel]) -> list[Part]:
+def program_parts(names: Iterable[str], kernels: Sequence[Kernel]) -> list[KernelPart]:
     """Kernels that no program launched, such as a file's or an autotuner's, have no times here."""
     times = [each.total_us or _predicted_us(each) * _as_largest_launches(each) for each in kernels]
     return _parts(names, kernels, times, sum(times))
 
 
-def rival_parts(name: str, record: Record) -> list[Part]:
+def rival_parts(name: str, record: Record) -> list[KernelPart]:
     """The kernels of one call, without the candidates that are predicted to lose."""
     kernels, predicted = record.contenders, record.predicted
     times = [
@@ -46,9 +46,11 @@ def rival_parts(name: str, record: Record) -> list[Part]:
 
 def _parts(
     names: Iterable[str], kernels: Sequence[Kernel], times: list[float], whole_us: float
-) -> list[Part]:
+) -> list[KernelPart]:
     rows, whole = zip(names, kernels, times, strict=True), _ALL_TIME if all(times) else _KNOWN_TIME
-    return [Part(name, kernel, own_us, whole_us if own_us else 0, whole) for name, kernel, own_us in rows]
+    return [
+        KernelPart(name, kernel, own_us, whole_us if own_us else 0, whole) for name, kernel, own_us in rows
+    ]
 
 
 def _predicted_us(kernel: Kernel) -> float:

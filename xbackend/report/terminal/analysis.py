@@ -13,7 +13,7 @@ from xbackend.model.runs.results import AnalysisFindings
 from xbackend.model.words import count
 from xbackend.report.kernel.answer import advice_on, undecided_hint, urgency
 from xbackend.report.kernel.counters import profile_rows, symptom_tally
-from xbackend.report.kernel.parts import Part
+from xbackend.report.kernel.parts import KernelPart
 from xbackend.report.kernel.prices import folded
 from xbackend.report.kernel.view import KernelView
 from xbackend.report.terminal.kernel import (
@@ -83,7 +83,9 @@ def _overview(kernels: Sequence[Kernel]) -> Iterator[RenderableType]:
     ]
     headings = ("function", "arch", *numbers, "findings")
     sheet = Sheet(headings, rows, numbers, shared=["arch"], optional=("loops", "shared", "instr"))
-    yield from render_around(advice_on(Part(names[each.demangled], each) for each in shown)[:1], [sheet])
+    yield from render_around(
+        advice_on(KernelPart(names[each.demangled], each) for each in shown)[:1], [sheet]
+    )
     minor = [hazard for kernel in kernels for hazard in kernel.hazards if hazard.is_minor]
     rules = Counter(hazard.rule for hazard in minor)
     yield from render_minor(folded((f"{rule} in {number}" for rule, number in rules.most_common()), minor))

@@ -33,7 +33,7 @@ from xbackend.report.runs.simulated import outcome_style, outcome_text
 from xbackend.report.terminal.kernel import render_around
 from xbackend.report.terminal.sheet import Sheet
 from xbackend.report.terminal.tuning import TIME_HEADINGS
-from xbackend.report.text import hanging, listed, microseconds, one_row, percent, plain
+from xbackend.report.text import bullets, hanging, listed, microseconds, one_row, percent, plain, title_line
 
 
 def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -47,15 +47,14 @@ def render_comparison(records: Sequence[Record]) -> Iterator[RenderableType]:
         )
         if not advice and (text := comparison.nothing_to_change(rivals)):
             yield plain(text, "bold")
-        about = plain(f"  {key.arch} {format_settings(key.parameters)}", "dim")
         yield from render_around(
             advice,
             [
-                Text.assemble(plain(key.probe, "bold"), about),
+                title_line(key.probe, f"{key.arch} {format_settings(key.parameters)}"),
                 _timed_sheet(rivals) if rivals[0].device else _simulated_sheet(rivals),
                 *_on_predictions(rivals),
                 *_remark_lines(rivals),
-                *(hanging(Text("-"), plain(sentence)) for sentence in explain({"": rivals})),
+                *bullets(explain({"": rivals})),
             ],
         )
         for record in rivals:
@@ -104,7 +103,7 @@ def _predicted_cells(record: Record, rivals: Sequence[Record]) -> tuple[str, str
 
 
 def _on_predictions(rivals: Sequence[Record]) -> Iterator[RenderableType]:
-    yield from (hanging(Text("-"), plain(each)) for each in comparison.predicted_differences(rivals))
+    yield from bullets(comparison.predicted_differences(rivals))
     for why, names in gathered(
         (r.why_no_prediction, r.key.variant) for r in rivals if r.why_no_prediction
     ).items():

@@ -24,7 +24,18 @@ from xbackend.report.runs.predicted import (
 from xbackend.report.runs.side_by_side import SideBySide, side_by_side
 from xbackend.report.runs.simulated import simulation_notes
 from xbackend.report.terminal.sheet import Sheet
-from xbackend.report.text import Row, graded, grid, hanging, listed, microseconds, plain, span
+from xbackend.report.text import (
+    Row,
+    bullets,
+    graded,
+    grid,
+    hanging,
+    listed,
+    microseconds,
+    plain,
+    span,
+    title_line,
+)
 
 _STAGES = {
     "frontend": "by the frontend, in the PTX",
@@ -38,7 +49,7 @@ def render_decision(
     forms: Sequence[Form], choices: Sequence[Choice], every: Sequence[Record]
 ) -> Iterator[RenderableType]:
     records = [each for each in every if is_frontend(each.key.backend)]
-    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(_sweep_summary(records), "dim"))
+    yield title_line(records[0].key.probe, _sweep_summary(records))
     yield from _failures([record for record in every if record.status.failed])
     sides = side_by_side(every)
     for found in sides:
@@ -55,8 +66,7 @@ def render_decision(
         yield from (Text(), Text("What the compilers change", "bold"), grid(changes))
     yield Text()
     centres = [record for record in records if record.predicted]
-    for sentence in (*lead_sentences(centres), *difference_sentences(centres)):
-        yield hanging(Text("-"), plain(sentence))
+    yield from bullets((*lead_sentences(centres), *difference_sentences(centres)))
     if _intents_differ(records):
         yield Text("The variants have different intents, and each is graded on its own.", "yellow")
     is_checked = any(

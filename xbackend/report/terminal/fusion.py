@@ -13,7 +13,7 @@ from xbackend.report.fusion.summary import answer, sides_table, time_answer, tim
 from xbackend.report.kernel.findings import notes_on_hazards
 from xbackend.report.terminal.inspection import kernel_sheet
 from xbackend.report.terminal.kernel import Repeats
-from xbackend.report.text import grid, hanging, listed, plain, size
+from xbackend.report.text import bullets, grid, hanging, listed, plain, size, title_line
 
 # Beyond this many steps, they are listed only on request, and without their candidates.
 _MOST_IN_DETAIL = 6
@@ -25,13 +25,13 @@ def render_fusion(fusion: FusionFindings, in_full: bool = False) -> Iterator[Ren
     compiled, ranked = fusion.compiled, fusion.ranked_splits
     in_full = in_full or ranked is None or len(compiled.steps) <= _MOST_IN_DETAIL
     where = f"{fusion.arch}, {fusion.gpu or 'no GPU'}"
-    yield Text.assemble(plain(fusion.function, "bold"), plain(f"  {where}", "dim"))
+    yield title_line(fusion.function, where)
     tone = "green" if fusion.fused else "yellow" if fusion.could_be_one_kernel else ""
     yield plain(answer(fusion), "red" if fusion.failed_check else tone)
     yield from (plain(each, "bold") for each in (time_answer(fusion), splits.first_change(fusion)) if each)
     yield Text()
     yield sides_table(fusion)
-    yield from (hanging(Text("-"), plain(each)) for each in time_sentences(fusion))
+    yield from bullets(time_sentences(fusion))
     for warning in steps.warnings_of(fusion, None if in_full else _MOST_UNCOMPILED_LINES):
         yield hanging(Text("!", "yellow"), plain(warning))
     yield Text()
@@ -40,7 +40,7 @@ def render_fusion(fusion: FusionFindings, in_full: bool = False) -> Iterator[Ren
         yield Text.assemble(plain(f"{splits.TITLE}. ", "bold"), plain(splits.tally(ranked)))
         for rank, split in enumerate(ranked, 1) if in_full else splits.shown_splits(fusion):
             title, facts = splits.split_title(rank, split), splits.split_facts(split)
-            yield Text.assemble(plain(title, "bold"), plain(f"  {facts}", "dim"))
+            yield title_line(title, facts)
             yield grid(repeats.shortened(repeats.without(splits.split_rows(split), "line"), "why", "change"))
         yield Text()
     if in_full:
@@ -60,7 +60,7 @@ def _step(
     step: FusedKernel | ExternCall, compiled: Compiled, ranked: Sequence[RankedSplit]
 ) -> Iterator[RenderableType]:
     facts = steps.step_facts(step, size(step.bytes_moved), "us")
-    yield Text.assemble(plain(f"{step.number}. {step.name}", "bold"), plain(f"  {facts}", "dim"))
+    yield title_line(f"{step.number}. {step.name}", facts)
     in_detail = len(compiled.steps) <= _MOST_IN_DETAIL
     # The splits above have given their reasons.
     ranks = {each.reason: f"as #{rank}" for rank, each in reversed(list(enumerate(ranked, 1)))}

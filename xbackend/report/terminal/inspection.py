@@ -15,7 +15,7 @@ from xbackend.model.runs.results import InspectionFindings
 from xbackend.model.words import count
 from xbackend.report.kernel.answer import advice_on, negligible_text, titled, undecided_hint
 from xbackend.report.kernel.findings import is_own
-from xbackend.report.kernel.parts import Part, program_parts
+from xbackend.report.kernel.parts import KernelPart, program_parts
 from xbackend.report.kernel.shape import launch_summary, shape_traits
 from xbackend.report.kernel.view import KernelView
 from xbackend.report.predicted import predicted_sentence
@@ -32,7 +32,7 @@ from xbackend.report.terminal.tuning import (
     with_settings,
     worst_text,
 )
-from xbackend.report.text import hanging, listed, microseconds, percent, plain, size
+from xbackend.report.text import hanging, listed, microseconds, percent, plain, size, title_line
 
 _MOST_IN_DETAIL = 2
 _FIGURES = ("regs", "shared", "occupancy", "instr")
@@ -78,7 +78,7 @@ def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterat
     if are_candidates:
         first = kernels[0]
         name = distinct_names([first.demangled])[first.demangled]
-        yield Text.assemble(plain(name, "bold"), plain(f"  {first.origin}, {first.arch}", "dim"))
+        yield title_line(name, f"{first.origin}, {first.arch}")
     yield from render_tally(kernels, "candidate" if are_candidates else "kernel")
     yield from (plain(each, "bold") for each in (totals(kernels) if is_timed else _predictions(kernels)))
     if not (advice := advice_on(parts)) and (nothing := first_change(kernels)):
@@ -94,7 +94,7 @@ def render_kernels(kernels: Sequence[Kernel], in_detail: bool = False) -> Iterat
     yield Text(" ".join(filter(None, (_LEGEND if is_timed else undecided_hint(kernels), way_down))), "dim")
 
 
-def _contenders(kernels: Sequence[Kernel]) -> list[Part]:
+def _contenders(kernels: Sequence[Kernel]) -> list[KernelPart]:
     """The kernels, without the candidates that are predicted to lose, whose hazards cost nothing."""
     ranked, names = ranked_times(kernels), distinct_names(each.demangled for each in kernels)
     is_named = not _are_candidates(kernels)

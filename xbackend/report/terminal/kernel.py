@@ -16,7 +16,7 @@ from xbackend.report.kernel.findings import is_own, undecided_places, verdict_ro
 from xbackend.report.kernel.prices import major, minor_text
 from xbackend.report.kernel.shape import shown_loops
 from xbackend.report.kernel.view import KernelView
-from xbackend.report.text import Row, grid, hanging, plain
+from xbackend.report.text import Row, grid, hanging, plain, title_line
 
 MOST_ADVICE = 6
 _ACCESSES = re.compile(r"[\d,]+ access(es)?")
@@ -79,7 +79,7 @@ def render_in_detail(named: Sequence[tuple[str, Kernel]]) -> Iterator[Renderable
         view = KernelView(kernel, explained_bounds=common)
         if len(kernels) > 1:
             yield Text()
-        yield Text.assemble(plain(title, "bold"), plain(f"  {view.subtitle}", "dim"))
+        yield title_line(title, view.subtitle)
         yield from render_grade(kernel)
         if time := answer.kernel_time(kernel):
             yield plain(time, "bold")

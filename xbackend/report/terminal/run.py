@@ -29,7 +29,7 @@ from xbackend.report.runs.subsets import name_of
 from xbackend.report.terminal.compare import render_comparison
 from xbackend.report.terminal.run_table import ProbeTable, own_hazards
 from xbackend.report.terminal.sheet import Sheet
-from xbackend.report.text import hanging, listed, plain, table_of
+from xbackend.report.text import bullets, hanging, listed, plain, table_of, title_line
 
 # A run of several probes tells only so many of each one's differences.
 _MOST_SENTENCES = 8
@@ -120,11 +120,10 @@ def _of_probes(records: Sequence[Record]) -> list[Record]:
 def _probe(records: Sequence[Record], result: Contest | None, most: int | None) -> Iterator[RenderableType]:
     common = dict(common_settings(records))
     common.pop("environment", None)
-    yield Text.assemble(plain(records[0].key.probe, "bold"), "  ", plain(spelled(common), "dim"))
+    yield title_line(records[0].key.probe, spelled(common))
     yield from (plain(each) for each in (*([result.verdict] if result else []), *lead_sentences(records)))
     yield ProbeTable(records)
-    for sentence in (*difference_sentences(records), *explain(cases_of(records), most)):
-        yield hanging(Text("-"), plain(sentence))
+    yield from bullets((*difference_sentences(records), *explain(cases_of(records), most)))
     yield from _other_families(records)
     yield from _unsupported(records)
     yield from hazard_notes((r.key.backend, *each) for r in records for each in own_hazards(r))

@@ -13,7 +13,7 @@ from xbackend.model.frontend import LIBRARY
 from xbackend.model.runs.ranking import fastest
 from xbackend.model.runs.record import Record
 from xbackend.model.runs.roofline import roofline
-from xbackend.report.kernel.findings import Quoted
+from xbackend.report.kernel.findings import Quoted, stage_name
 from xbackend.report.kernel.prices import tagged
 from xbackend.report.predicted import with_band
 from xbackend.report.runs.cases import cases_of, grouped
@@ -198,7 +198,7 @@ def _cell(record: Record, rivals: Sequence[Record]) -> Text:
         registers = main.resources.registers
         lines.append(Text.assemble(_grade(record), plain(f" {registers} reg" if registers else "", "dim")))
     if record.verdict and record.verdict.stage and not record.candidates:
-        lines.append(plain(f"by {'the frontend' if record.verdict.stage == 'frontend' else 'ptxas'}", "dim"))
+        lines.append(plain(f"by {stage_name(record.verdict.stage)}", "dim"))
     lines += [*_controls(record), *_hazard_tags(record)]
     if record.timing is None and record.predicted:
         time = Text(f"{with_band(record.predicted, 'us')} {predicted_standing(record, rivals)}".rstrip())

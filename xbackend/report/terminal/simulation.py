@@ -17,7 +17,7 @@ from xbackend.report.runs.cases import gathered
 from xbackend.report.terminal.kernel import MOST_ADVICE, render_advice, render_minor
 from xbackend.report.terminal.sheet import Sheet
 from xbackend.report.terminal.tuning import render_tunings
-from xbackend.report.text import dimensions, grid, hanging, one_row, percent, plain
+from xbackend.report.text import dimensions, grid, hanging, one_row, percent, plain, title_line
 
 _MOST_FAULTS, _MOST_WASTES, _MOST_COSTS = 10, 6, 6
 Launches = Sequence[SimulatedLaunch]
@@ -37,8 +37,8 @@ def render_simulation(found: SimulationFindings) -> Iterator[RenderableType]:
         yield from (Text(), sheet)
     if len(found.launches) == 1:
         (launch,) = found.launches
-        about = f"  {simulated.configuration_text(launch)}; {simulated.coverage_text(launch)}"
-        yield from (Text(), Text.assemble(plain(simulated.kernel_label(launch), "bold"), plain(about, "dim")))
+        about = f"{simulated.configuration_text(launch)}; {simulated.coverage_text(launch)}"
+        yield from (Text(), title_line(simulated.kernel_label(launch), about))
     elif found.launches:
         yield from (Text(), _launch_sheet(found.launches), Text())
         yield plain(f"All {count(len(found.launches), 'launch', 'launches')}", "bold")

@@ -72,12 +72,16 @@ def with_settings(title: str, configs: Sequence[Parameters], sheet: Sheet) -> Sh
     )
 
 
+def _times(tuning: Tuning) -> list[PredictedTime]:
+    return [each.predicted for each in tuning.candidates if each.predicted]
+
+
 def tuning_title(tuning: Tuning) -> str:
     return f"The candidates of {tuning.kernel}"
 
 
 def tuning_sheet(tuning: Tuning) -> Sheet:
-    ranked = [each.predicted for each in tuning.candidates if each.predicted]
+    ranked = _times(tuning)
     rows = []
     for each in tuning.candidates:
         time, rank, limiter = time_cells(each.predicted, ranked)
@@ -94,7 +98,7 @@ def tuning_sheet(tuning: Tuning) -> Sheet:
 
 
 def tuning_remarks(tuning: Tuning) -> list[str]:
-    ranked = [each.predicted for each in tuning.candidates if each.predicted]
+    ranked = _times(tuning)
     return list(filter(None, (worst_text(ranked), band_text(ranked[0]))))
 
 
@@ -102,5 +106,5 @@ def render_tunings(tunings: Sequence[Tuning]) -> Iterator[RenderableType]:
     """Their tables. The opening of the output has said what marks a prediction."""
     for tuning in tunings if len(tunings) <= _MOST_TABLES else ():
         yield from (Text(), plain(tuning_title(tuning), "bold"), tuning_sheet(tuning))
-        if worst := worst_text([each.predicted for each in tuning.candidates if each.predicted]):
+        if worst := worst_text(_times(tuning)):
             yield plain(worst, "dim")

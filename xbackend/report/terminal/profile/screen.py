@@ -12,7 +12,7 @@ from xbackend.report.steps.outline import outline
 from xbackend.report.steps.view import ProfileView
 from xbackend.report.terminal.kernel import Repeats
 from xbackend.report.terminal.profile.tables import INDENT, Telling, finding_lines, row_table
-from xbackend.report.text import plain
+from xbackend.report.text import plain, title_line
 
 # At least this width is assumed when choosing what fits, so a narrow terminal scrolls and loses nothing.
 _LINES, _WIDTH = 45, 100
@@ -33,7 +33,7 @@ class ProfileScreen:
 
     def _parts(self, rows: int, tellings: Sequence[Telling], width: int) -> Iterator[RenderableType]:
         view = self.view
-        yield Text.assemble(plain(view.found.title, "bold"), plain(f"  {view.about}", "dim"))
+        yield title_line(view.found.title, view.about)
         yield plain(view.answer, "bold")
         yield plain(view.steps_text, "dim")
         yield Text()
