@@ -105,8 +105,8 @@ def test_ptx_with_many_early_exits_needs_linear_memory():
         code = study(ptx_function(f".visible .entry k()\n{{\n{declared}\n{body}$L_out:\nret;\n}}\n"))
         tracemalloc.start()
         try:
-            nodes = dataflow.dependencies(code.function, code.flow, code.flow.order).nodes
-            assert sum(len(node.inputs) for node in nodes) == exits - 1
+            graph = dataflow.dependencies(code.function, code.flow, code.flow.order)
+            assert sum(map(len, graph.inputs)) == exits - 1
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 from xbackend.analysis.addresses.lanes import Lanes
-from xbackend.analysis.addresses.memory import MemoryUse, memory_uses
+from xbackend.analysis.addresses.memory import MemoryUse, in_whole_warp, memory_uses
 from xbackend.analysis.chains.recurrences import Region, loop_region
 from xbackend.analysis.flow.cfg import ControlFlow, control_flow
 from xbackend.analysis.flow.definitions import Definitions
@@ -118,7 +118,7 @@ class Code:
     def widest(self) -> "Code":
         """The same code in a block whose rows fill a warp."""
         other = self.at_width(WARP)
-        vars(other).update(lanes=self.lanes)
+        vars(other).update(lanes=self.lanes, memory=[in_whole_warp(use, self.lanes) for use in self.memory])
         return other
 
     @cached_property

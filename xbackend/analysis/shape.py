@@ -1,9 +1,9 @@
 """Summarise a kernel's code as a Shape."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from xbackend.analysis.addresses.undecided import undecided
 from xbackend.analysis.chains.recurrences import COPY, Recurrence, Region
@@ -12,7 +12,7 @@ from xbackend.analysis.flow.cfg import NaturalLoop
 from xbackend.analysis.timing.cycles import predict
 from xbackend.isa.idioms import Idiom, idiom_of
 from xbackend.isa.instruction import Family, Operation, Space
-from xbackend.isa.sass.control import stall_count
+from xbackend.isa.sass.control import total_stall
 from xbackend.isa.sass.pipes import pipe_of
 from xbackend.isa.semantics import cache_hint
 from xbackend.model.code.calibration import Calibration
@@ -27,16 +27,17 @@ Kinds = list[tuple[Operation, int]]
 
 
 def shape_of(code: Code, calibration: Calibration | None = None) -> Shape:
-    keys = [(op.mnemonic, op.name, op.family) for op in code.ops]
-    examples = dict(zip(reversed(keys), reversed(code.ops), strict=True))
-    kinds = [(examples[key], count) for key, count in Counter(keys).items()]
+    alike: defaultdict[tuple[str, str, Family], list[Operation]] = defaultdict(list)
+    for op in code.ops:
+        alike[op.mnemonic, op.name, op.family].append(op)
+    kinds = [(ops[0], len(ops)) for ops in alike.values()]
     sources = Counter(map(attrgetter("source"), code.function.instructions))
     return Shape(
         language=code.function.language,
-        instructions=len(keys),
+        instructions=len(code.ops),
         unparsed=len(code.function.unparsed),
         unknown_opcodes=_tally((op.opcode, count) for op, count in kinds if op.family is Family.UNKNOWN),
-        families=_tally((op.family.value, count) for op, count in kinds),
+        families=_tally((str(op.family), count) for op, count in kinds),
         opcodes=_tally((op.opcode, count) for op, count in kinds),
         accesses=tuple(_accesses(code, kinds)),
         loops=tuple(
@@ -70,10 +71,10 @@ def _barriers(code: Code) -> int:
 
 
 def _tally(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
-    total: Counter[str] = Counter()
+    total: defaultdict[str, int] = defaultdict(int)
     for name, count in counts:
         total[name] += count
-    return dict(total.most_common())
+    return dict(sorted(total.items(), key=itemgetter(1), reverse=True))
 
 
 def _accesses(code: Code, kinds: Kinds) -> Iterator[Access]:
@@ -110,9 +111,8 @@ def _loop(code: Code, loop: NaturalLoop, region: Region, prediction: Prediction 
     unroll = step if step and region.chains and all(len(c.links) % step == 0 for c in region.chains) else 1
     control = graph.instructions(region.control)
     sources = Counter(each.source for each in control if each.source)
-    stalls = [stall_count(each.control) for each in body if each.control is not None]
     path = critical_path(region)
-    ops, load = [each.op for each in body], Family.LOAD
+    loads = [op for op in graph.ops if op.space and op.space is Space.GLOBAL and op.family is Family.LOAD]
     return Loop(
         start=body[0].address,
         end=body[-1].address,
@@ -122,35 +122,35 @@ def _loop(code: Code, loop: NaturalLoop, region: Region, prediction: Prediction 
         unroll=unroll,
         chains=tuple(_chain(region, chain, unroll, code.is_ptx) for chain in region.chains),
         control=len(control),
-        clock_reads=[op.family for op in ops].count(Family.CLOCK),
-        other=len({graph.nodes[member].position for member in region.besides(region.chains)}),
-        loaded_bytes=sum([op.bits // 8 for op in ops if op.family is load and op.space is Space.GLOBAL]),
+        clock_reads=[op.family for op in graph.ops].count(Family.CLOCK),
+        other=len(set(map(graph.positions.__getitem__, region.besides(region.chains)))),
+        loaded_bytes=sum([op.bits // 8 for op in loads]),
         source=sources.most_common(1)[0][0] if sources else None,
         critical_length=len(path),
-        critical_path=tuple(site_of(graph.nodes[member].instruction) for member in path[:_PATH_SITES]),
-        stall_cycles=sum(stalls) if len(stalls) == len(body) else None,
+        critical_path=tuple(site_of(graph.instruction(member)) for member in path[:_PATH_SITES]),
+        stall_cycles=total_stall([each.control for each in body]),
         prediction=prediction,
     )
 
 
 def critical_path(region: Region) -> list[int]:
-    nodes = region.graph.nodes
+    graph = region.graph
     lengths: list[int] = []
-    for node in nodes:
+    for inputs in graph.inputs:
         longest = 0
-        for each in node.inputs:
+        for each in inputs:
             if lengths[each] > longest:
                 longest = lengths[each]
         lengths.append(longest + 1)
     path = [lengths.index(max(lengths))]
-    while inputs := nodes[path[-1]].inputs:
-        path.append(max(sorted(inputs), key=lengths.__getitem__))
+    while inputs := graph.inputs[path[-1]]:
+        path.append(max(sorted(inputs), key=lengths.__getitem__) if len(inputs) > 1 else inputs[0])
     return path[::-1]
 
 
 def _chain(region: Region, chain: Recurrence, unroll: int, is_ptx: bool) -> Chain:
-    nodes = region.graph.nodes
-    opcodes = [nodes[link].op.opcode for link in chain.links]
+    graph = region.graph
+    opcodes = [graph.ops[link].opcode for link in chain.links]
     spelling = max(dict.fromkeys(opcodes), key=opcodes.count)
     return Chain(
         opcode=chain.operation if is_ptx else spelling,
@@ -159,15 +159,15 @@ def _chain(region: Region, chain: Recurrence, unroll: int, is_ptx: bool) -> Chai
         registers=() if is_ptx else tuple(accumulators(region, chain)),
         simple=chain.simple,
         mixed_with=tuple(
-            sorted({nodes[member].op.name for member in chain.members} - {chain.operation, COPY})
+            sorted({graph.ops[member].name for member in chain.members} - {chain.operation, COPY})
         ),
     )
 
 
 def accumulators(region: Region, chain: Recurrence) -> list[str]:
     """The registers that the chain's value lives in, in order of first use."""
-    nodes = region.graph.nodes
-    return list(dict.fromkeys(register for member in chain.members for register in nodes[member].defs[:1]))
+    graph = region.graph
+    return list(dict.fromkeys(register for member in chain.members for register in graph.defs[member][:1]))
 
 
 def _outside_subroutines(code: Code, kinds: Kinds) -> Iterable[Operation]:

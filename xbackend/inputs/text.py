@@ -34,7 +34,7 @@ _PREFIX = re.compile(rf"\n(?=[^ \t]| {{1,8}}+[\d>])(?:{_ONE_PREFIX}){{1,16}}")
 # Kept apart from the prefixes, since in a table such a number is the first column.
 _LINE_NUMBER = re.compile(r"\n {0,8}\d{1,9}(?! bytes)(?: *[|│]|[ \t]|(?=\n)|\Z)")
 # Any line but those of NVIDIA's listings that start with an address or hold half an encoding.
-_UNUSUAL_LINE = re.compile(r"\n(?! {8} *+/\*).*+")
+_UNUSUAL_LINE = re.compile(r"\n(?! {8,}+/\*).*+")
 
 
 class Piece(NamedTuple):

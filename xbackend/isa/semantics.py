@@ -74,13 +74,16 @@ def float_limit(op: Operation) -> float | None:
     if op.opcode not in FLOAT_TESTS or op.family not in (Family.FP32, Family.FP64):
         return None
     for source in op.sources:
-        if found := _PTX_FLOAT.fullmatch(source):
-            return abs(
-                float(struct.unpack(">f" if found[1] else ">d", bytes.fromhex(found[1] or found[2]))[0])
-            )
-        if _SASS_FLOAT.fullmatch(source):
-            return abs(float(source))
+        if (magnitude := _magnitude(source)) is not None:
+            return magnitude
     return None
+
+
+@lru_cache(maxsize=1 << 10)
+def _magnitude(operand: str) -> float | None:
+    if found := _PTX_FLOAT.fullmatch(operand):
+        return abs(float(struct.unpack(">f" if found[1] else ">d", bytes.fromhex(found[1] or found[2]))[0]))
+    return abs(float(operand)) if _SASS_FLOAT.fullmatch(operand) else None
 
 
 @lru_cache(maxsize=1 << 10)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from xbackend.errors import UsageError, unknown_choice
 
@@ -162,6 +163,7 @@ def with_all_features(arch: str) -> str:
     return f"{arch}a" if arch_number(arch) >= _FIRST_WITH_SUFFIX["a"] and arch[-1].isdigit() else arch
 
 
+@lru_cache(maxsize=256)
 def arch_number(arch: str | None) -> int:
     """90 for `sm_90` and `sm_90a`; 0 for None, or a name of another form."""
     found = re.fullmatch(r"sm_(\d{2,3})[af]?", arch or "")

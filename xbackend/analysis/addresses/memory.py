@@ -61,6 +61,16 @@ def memory_use(position: int, op: Operation, lanes: Lanes, width: int = WARP) ->
         return MemoryUse(position, op, address, Pattern.UNKNOWN, None, (), needs)
     if address.lanes is None:
         return MemoryUse(position, op, address, Pattern.BROADCAST, 0, ())
+    return _laid_out(position, op, address, lanes, width)
+
+
+def in_whole_warp(use: MemoryUse, lanes: Lanes) -> MemoryUse:
+    """The same access with all the warp's lanes, where `use` may have only the first few."""
+    is_laid_out = use.address.lanes is not None and not use.address.spread
+    return _laid_out(use.position, use.op, use.address, lanes, WARP) if is_laid_out else use
+
+
+def _laid_out(position: int, op: Operation, address: Value, lanes: Lanes, width: int) -> MemoryUse:
     active = lanes.active_lanes(position) & (1 << width) - 1
     return MemoryUse(position, op, address, *_layout(address.lanes, active))
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from xbackend.analysis.chains.stepping import step_of
 from xbackend.analysis.flow.cfg import ControlFlow, NaturalLoop
 from xbackend.analysis.flow.components import cyclic_components
-from xbackend.analysis.flow.dataflow import Dependencies, Node, dependencies
+from xbackend.analysis.flow.dataflow import Dependencies, dependencies
 from xbackend.isa.instruction import Family, Function, Space
 from xbackend.isa.semantics import increment_of
 
 COPY = "MOV"
 _CONTROL_FAMILIES = (Family.INTEGER, Family.PREDICATE, Family.MOVE, Family.CLOCK)
+_IDLE = frozenset((Family.CLOCK, Family.NOP))
 # Operations that add, and how many of their leading sources are scaled first.
 _FACTORS = {"IADD3": 0, "LEA": 1, "IMAD": 2}
 
@@ -46,54 +47,44 @@ class Region:
 
     @property
     def start(self) -> int:
-        return min(self.graph.nodes[member].instruction.address for member in self.members)
+        return min(self.graph.instruction(member).address for member in self.members)
 
     def besides(self, chains: Iterable[Recurrence]) -> list[int]:
         """The nodes that are neither links of these chains, nor loop control, clock reads or padding."""
-        nodes = self.graph.nodes
-        links = {nodes[link].position for chain in chains for link in chain.links}
-        idle = (Family.CLOCK, Family.NOP)
+        positions, ops, control = self.graph.positions, self.graph.ops, self.control
+        links = {positions[link] for chain in chains for link in chain.links}
         return [
             member
             for member in self.members
-            if member not in self.control
-            and nodes[member].position not in links
-            and nodes[member].op.family not in idle
+            if member not in control and positions[member] not in links and ops[member].family not in _IDLE
         ]
 
 
 def loop_region(function: Function, flow: ControlFlow, loop: NaturalLoop) -> Region:
     graph = dependencies(function, flow, loop.blocks, loop.latches)
-    nodes = graph.nodes
-    own = frozenset(range(len(nodes)))
+    own = frozenset(graph.nodes)
     if len(loop.own_blocks) < len(loop.blocks):
-        own = frozenset([each for each in own if flow.block_of[nodes[each].position] in loop.own_blocks])
+        blocks = enumerate(map(flow.block_of.__getitem__, graph.positions))
+        own = frozenset([node for node, block in blocks if block in loop.own_blocks])
     cycles = [cycle for cycle in _cycles(graph, own) if not own.isdisjoint(cycle.links)]
     deciding = _exit_condition(graph, flow, loop)
     control = set(deciding)
     chains, steps = [], []
     for cycle in cycles:
         if deciding.issuperset(cycle.members) and _is_plain_counter(cycle):
-            increments = [increment_of(nodes[link].op) for link in cycle.links]
-            if all(increments) and not any(nodes[link].op.guard for link in cycle.links):
+            increments = [increment_of(graph.ops[link]) for link in cycle.links]
+            if all(increments) and not any(graph.ops[link].guard for link in cycle.links):
                 steps.append(abs(sum(filter(None, increments))))
         elif _is_induction(cycle, graph, control):
             control.update(cycle.members)
-        elif deciding.issuperset(cycle.members) and (step := step_of([nodes[m] for m in cycle.members])):
+        elif deciding.issuperset(cycle.members) and (step := step_of(graph, cycle.members)):
             steps.append(abs(step))
         else:
             chains.append(cycle)
     control.difference_update(member for chain in chains for member in chain.members)
     step = min(filter(None, steps), default=None)
     return Region(
-        graph,
-        range(len(nodes)),
-        own,
-        tuple(chains),
-        frozenset(control),
-        step,
-        loop.nesting,
-        frozenset(deciding),
+        graph, graph.nodes, own, tuple(chains), frozenset(control), step, loop.nesting, frozenset(deciding)
     )
 
 
@@ -101,7 +92,7 @@ def recurrence(graph: Dependencies, members: Iterable[int], simple: bool) -> Rec
     ordered = tuple(sorted(members))
     by_name: dict[str, list[int]] = {}
     for member in ordered:
-        by_name.setdefault(graph.nodes[member].op.name, []).append(member)
+        by_name.setdefault(graph.ops[member].name, []).append(member)
     by_name.pop(COPY, None)
     operation, links = COPY, []  # type: str, list[int]
     for name, own in by_name.items():
@@ -112,34 +103,29 @@ def recurrence(graph: Dependencies, members: Iterable[int], simple: bool) -> Rec
 
 def _cycles(graph: Dependencies, own: frozenset[int]) -> list[Recurrence]:
     """The recurrences, but for those that lie wholly in an inner loop."""
-    nodes = graph.nodes
-    candidates = _between_carries(nodes)
+    candidates = _between_carries(graph)
     cycles: list[Recurrence] = []
     for component in cyclic_components(
-        {number: candidates.intersection(nodes[number].sources) for number in candidates}
+        {number: candidates.intersection(graph.sources[number]) for number in candidates}
     ):
         if own.isdisjoint(component):
             continue
         for member in component:
-            if component.intersection(nodes[member].sources).difference(nodes[member].kept):
+            if component.intersection(graph.sources[member]).difference(graph.kept.get(member, ())):
                 cycles += _split_by_trip(graph, component)
                 break
     return sorted(cycles, key=lambda cycle: cycle.members)
 
 
-def _between_carries(nodes: tuple[Node, ...]) -> set[int]:
+def _between_carries(graph: Dependencies) -> set[int]:
     """The nodes that both depend on the last trip and feed the next. Only they can lie on a cycle."""
-    fed: set[int] = set()
-    feeding: set[int] = set()
-    for number, node in enumerate(nodes):
-        if node.carried:
-            feeding.update(node.carried)
-            fed.add(number)
-        elif not fed.isdisjoint(node.inputs):
+    fed, feeding = set(graph.carried), set[int]().union(*graph.carried.values())
+    for number, inputs in enumerate(graph.inputs):
+        if not fed.isdisjoint(inputs):
             fed.add(number)
     for number in sorted(fed, reverse=True):
         if number in feeding:
-            feeding.update(nodes[number].inputs)
+            feeding.update(graph.inputs[number])
     return fed & feeding
 
 
@@ -148,15 +134,14 @@ def _split_by_trip(graph: Dependencies, component: set[int]) -> Iterator[Recurre
 
     Chains that swap registers on each trip form one long cycle, which is cut where it crosses a trip.
     """
-    nodes = graph.nodes
     if len(component) == 1:
         yield recurrence(graph, component, simple=True)
         return
-    if all(len(component.intersection(nodes[member].sources)) == 1 for member in component):
+    if all(len(component.intersection(graph.sources[member])) == 1 for member in component):
         first_of: dict[int, int] = {}
         segments: dict[int, list[int]] = {}
         for member in sorted(component):
-            before = component.intersection(nodes[member].inputs)
+            before = component.intersection(graph.inputs[member])
             first_of[member] = first_of[min(before)] if before else member
             segments.setdefault(first_of[member], []).append(member)
         parts = [recurrence(graph, segment, simple=True) for segment in segments.values()]
@@ -176,16 +161,12 @@ def _exit_condition(graph: Dependencies, flow: ControlFlow, loop: NaturalLoop) -
         or len(flow.successors[block]) < 2
         or not body.issuperset(flow.successors[block])
     }
-    nodes = graph.nodes
-    pending = [
-        n
-        for n, node in enumerate(nodes)
-        if node.position in last_positions and node.op.family is Family.CONTROL
-    ]
+    lasts = [node for node, position in enumerate(graph.positions) if position in last_positions]
+    pending = [node for node in lasts if graph.ops[node].family is Family.CONTROL]
     found = set(pending)
     while pending:
-        for source in nodes[pending.pop()].sources:
-            op = nodes[source].op
+        for source in graph.sources[pending.pop()]:
+            op = graph.ops[source]
             if source not in found and (op.family in _CONTROL_FAMILIES or op.space is Space.CONSTANT):
                 found.add(source)
                 pending.append(source)
@@ -200,18 +181,18 @@ def _is_induction(cycle: Recurrence, graph: Dependencies, control: set[int]) -> 
     """Whether the cycle only adds a loop-invariant value, or another counter's carry, once a trip."""
     if not cycle.simple or len(cycle.links) != 1 or cycle.operation not in _FACTORS:
         return False
-    nodes = graph.nodes
-    if any(nodes[member].op.name not in (COPY, cycle.operation) for member in cycle.members):
+    if any(graph.ops[member].name not in (COPY, cycle.operation) for member in cycle.members):
         return False
-    held = {register for member in cycle.members for register in nodes[member].defs}
+    held = {register for member in cycle.members for register in graph.defs[member]}
     if any(
         factor.lstrip("-~") in held
-        for factor in nodes[cycle.links[0]].op.sources[: _FACTORS[cycle.operation]]
+        for factor in graph.ops[cycle.links[0]].sources[: _FACTORS[cycle.operation]]
     ):
         return False
-    outside = set(nodes[cycle.links[0]].sources) - set(cycle.members)
-    return all(source in control or _is_constant(nodes[source]) for source in outside)
+    outside = set(graph.sources[cycle.links[0]]) - set(cycle.members)
+    return all(source in control or _is_constant(graph, source) for source in outside)
 
 
-def _is_constant(node: Node) -> bool:
-    return not node.sources and (node.op.name == COPY or node.op.space is Space.CONSTANT)
+def _is_constant(graph: Dependencies, node: int) -> bool:
+    op = graph.ops[node]
+    return not graph.sources[node] and (op.name == COPY or op.space is Space.CONSTANT)

@@ -49,9 +49,9 @@ def roles_of(code: Code, wishes: Sequence[Chains] = ()) -> Roles:
     for region, wanted in graded:
         meant = intended_chains(region, wanted)
         _mark_links_and_control(region, meant or region.chains, roles, chains)
-        nodes = region.graph.nodes
+        graph = region.graph
         # A copy in PTX only names a value.
-        others = (m for m in region.besides(meant) if not (code.is_ptx and nodes[m].op.name == COPY))
+        others = (m for m in region.besides(meant) if not (code.is_ptx and graph.ops[m].name == COPY))
         roles |= dict.fromkeys(_positions(region, others if meant else ()), Role.INSERTED)
     roles |= {
         position: Role.SPILL for position, each in enumerate(code.function.instructions) if each.op.spills
@@ -92,9 +92,9 @@ def _mark_links_and_control(
 
 
 def _register_copies(loop: Region) -> list[int]:
-    nodes = loop.graph.nodes
-    return [member for member in loop.own if nodes[member].op.name == COPY and nodes[member].op.uses]
+    graph = loop.graph
+    return [member for member in loop.own if graph.ops[member].name == COPY and graph.ops[member].uses]
 
 
 def _positions(region: Region, members: Iterable[int]) -> set[int]:
-    return {region.graph.nodes[member].position for member in members}
+    return {region.graph.positions[member] for member in members}

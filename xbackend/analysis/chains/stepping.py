@@ -5,7 +5,7 @@ Numba's `range` counts down with `left -= left > 0`, and an unrolled loop repeat
 
 from collections.abc import Mapping, Sequence
 
-from xbackend.analysis.flow.dataflow import Node
+from xbackend.analysis.flow.dataflow import Dependencies
 from xbackend.isa import formulas as f
 from xbackend.isa.semantics import formula_of
 
@@ -13,33 +13,33 @@ from xbackend.isa.semantics import formula_of
 _STARTS = (0x15555, 0x2AAAAA, 0x700000)
 
 
-def step_of(cycle: Sequence[Node]) -> int | None:
+def step_of(graph: Dependencies, cycle: Sequence[int]) -> int | None:
     """What one pass through these nodes adds to the one register that they carry, if that is a constant."""
-    carried = {register for register in _read_before_written(cycle) if not register.endswith(".hi")}
+    carried = {register for register in _read_before_written(graph, cycle) if not register.endswith(".hi")}
     if len(carried) != 1:
         return None
     (counter,) = carried
     try:
-        steps = {f.signed(_run(cycle, {counter: start})[counter] - start) for start in _STARTS}
+        steps = {f.signed(_run(graph, cycle, {counter: start})[counter] - start) for start in _STARTS}
     except (LookupError, TypeError, ValueError, ArithmeticError):  # an unknown value, or impossible operands
         return None
     return steps.pop() if len(steps) == 1 else None
 
 
-def _read_before_written(cycle: Sequence[Node]) -> set[str]:
+def _read_before_written(graph: Dependencies, cycle: Sequence[int]) -> set[str]:
     written: set[str] = set()
     read: set[str] = set()
     for node in cycle:
-        read.update(set(node.op.uses) - written)
-        written.update(node.defs)
+        read.update(set(graph.ops[node].uses) - written)
+        written.update(graph.defs[node])
     return read & written
 
 
-def _run(cycle: Sequence[Node], values: dict[str, int]) -> dict[str, int]:
+def _run(graph: Dependencies, cycle: Sequence[int], values: dict[str, int]) -> dict[str, int]:
     for node in cycle:
-        op = node.op
+        op = graph.ops[node]
         if not op.guard or bool(values[op.guard]) != op.guard_negated:
-            values |= {register: _value(formula_of(op, register), values) for register in node.defs}
+            values |= {register: _value(formula_of(op, register), values) for register in graph.defs[node]}
     return values
 
 

@@ -12,14 +12,13 @@ def straight_region(function: Function, flow: ControlFlow, operation: str, count
     With two or more clock reads, only the code between the first and the last is searched.
     """
     graph = dependencies(function, flow, flow.order)
-    nodes = graph.nodes
-    clocks = [number for number, node in enumerate(nodes) if node.op.family is Family.CLOCK]
-    timed = range(clocks[0], clocks[-1]) if len(clocks) > 1 else range(len(nodes))
+    clocks = [number for number, op in enumerate(graph.ops) if op.family is Family.CLOCK]
+    timed = range(clocks[0], clocks[-1]) if len(clocks) > 1 else graph.nodes
     # Each open run, by its last node.
     runs: dict[int, list[int]] = {}
     for number in timed:
-        op = nodes[number].op
-        tails = [source for source in nodes[number].inputs if source in runs]
+        op = graph.ops[number]
+        tails = [source for source in graph.inputs[number] if source in runs]
         if op.never_runs or op.name not in (operation, COPY):
             continue
         if len(tails) == 1:

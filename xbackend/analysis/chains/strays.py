@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from xbackend.analysis.chains.recurrences import Recurrence, Region
-from xbackend.analysis.flow.dataflow import Node
+from xbackend.isa.instruction import Instruction
 from xbackend.isa.sass.control import stall_count
 from xbackend.isa.sass.costs import least_latency
 
@@ -22,25 +22,24 @@ def link_cycles(chains: Sequence[Recurrence]) -> int:
 
 def stray_cycles(region: Region, strays: Collection[int]) -> int:
     """The cycles that strays add: their issue, and the latency left when a result is first needed."""
-    nodes = region.graph.nodes
-    slow = {member for member in strays if least_latency(nodes[member].op)}
+    graph = region.graph
+    slow = {member for member in strays if least_latency(graph.ops[member])}
     ready: dict[int, int] = {}
     now = waited = 0
     # In a loop, measure the second trip, which also waits for what the first left in flight.
     for _ in range((2 if region.nesting else 1) if slow else 0):
         waited = 0
         for member in region.members:
-            node = nodes[member]
-            wait = max(0, max((ready.get(source, 0) for source in node.sources), default=0) - now)
+            wait = max(0, max((ready.get(source, 0) for source in graph.sources[member]), default=0) - now)
             now, waited = now + wait, waited + wait
             if member in slow:
-                ready[member] = now + least_latency(node.op)
-            now += _issue_cycles(node)
-    ops = [each.op for each in region.graph.instructions(strays)]
+                ready[member] = now + least_latency(graph.ops[member])
+            now += _issue_cycles(graph.instruction(member))
+    ops = [each.op for each in graph.instructions(strays)]
     halts = sum(op.opcode in _HALTS and not op.never_runs for op in ops)
     return len(ops) + waited + _HALT_CYCLES * halts
 
 
-def _issue_cycles(node: Node) -> int:
-    control = node.instruction.control
+def _issue_cycles(instruction: Instruction) -> int:
+    control = instruction.control
     return 1 if control is None else max(1, stall_count(control))

@@ -1,7 +1,9 @@
 """Register definitions followed to their uses, through one trip of a loop or through straight code."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from xbackend.analysis.flow.cfg import ControlFlow
 from xbackend.isa.instruction import Function, Instruction, Lane, Language, Operation
@@ -15,45 +17,41 @@ _MOST_EDGES, _FEWEST_WRITES = 1 << 19, 16
 _SHORT_DETOUR = 48
 
 # For each register, the node that wrote it, or the several that may have. Any other has its value of entry.
-_Reaching = dict[str, int | tuple[int, ...]]
-# Nodes, each with a register whose value of entry it may need.
-_EntryUses = list[tuple[int, str]]
+_Reaching = dict[str, int | frozenset[int]]
+# For each register, the nodes that may need its value of entry.
+_EntryUses = defaultdict[str, list[int]]
 _IDLE = (Lane((), ()),)
-
-
-class Node:
-    """One value computed: an instruction, or one lane of a packed one. It is not changed once returned."""
-
-    __slots__ = ("carried", "defs", "inputs", "instruction", "kept", "op", "position", "sources")
-
-    def __init__(
-        self,
-        position: int,
-        instruction: Instruction,
-        op: Operation,
-        defs: tuple[str, ...],
-        inputs: tuple[int, ...],
-    ) -> None:
-        self.position = position
-        self.instruction = instruction
-        self.op = op
-        self.defs = defs
-        # Nodes whose values it needs, each once: of the same trip, of the trip before, and both together.
-        self.inputs = inputs
-        self.carried: tuple[int, ...] = ()
-        self.sources = inputs
-        # The sources that it needs only because a predicated write may keep the old value.
-        self.kept: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class Dependencies:
-    nodes: tuple[Node, ...]
+    """A graph whose nodes are numbers. Each is one value computed: an instruction, or a lane of a packed one.
+
+    A library's loops have millions, so there is a list for each property, and no object for each node.
+    """
+
+    function: Function
+    positions: list[int] = field(default_factory=list)
+    ops: list[Operation] = field(default_factory=list)
+    defs: list[tuple[str, ...]] = field(default_factory=list)
+    # The nodes whose values each needs, each once: of the same trip, of the trip before, and both together.
+    inputs: list[tuple[int, ...]] = field(default_factory=list)
+    carried: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    sources: list[tuple[int, ...]] = field(default_factory=list)
+    # The sources that it needs only because a predicated write may keep the old value.
+    kept: dict[int, tuple[int, ...]] = field(default_factory=dict)
+
+    @property
+    def nodes(self) -> range:
+        return range(len(self.positions))
+
+    def instruction(self, node: int) -> Instruction:
+        return self.function.instructions[self.positions[node]]
 
     def instructions(self, members: Iterable[int]) -> list[Instruction]:
         """These nodes' instructions in order, a packed one once."""
-        by_position = {node.position: node.instruction for node in map(self.nodes.__getitem__, members)}
-        return [by_position[position] for position in sorted(by_position)]
+        positions = sorted(set(map(self.positions.__getitem__, members)))
+        return list(map(self.function.instructions.__getitem__, positions))
 
 
 def dependencies(
@@ -63,9 +61,9 @@ def dependencies(
 
     A value that reaches the end of a latch is carried to the next trip.
     """
-    nodes: list[Node] = []
-    entry_reads: _EntryUses = []
-    entry_keeps: _EntryUses = []
+    graph = Dependencies(function)
+    entry_reads: _EntryUses = defaultdict(list)
+    entry_keeps: _EntryUses = defaultdict(list)
     leaving: dict[int, _Reaching] = {}
     # How many nodes there are at the end of each block.
     ends: dict[int, int] = {}
@@ -76,90 +74,95 @@ def dependencies(
     last_need = _last_needs(function, flow, blocks) if has_states else None
     for number, block in enumerate(blocks):
         befores = [before for before in flow.predecessors[block] if before in leaving]
-        changed = None
-        if len(befores) > 1 and last_need is None:
+        if len(befores) == 1:
+            reaching = leaving[befores[0]].copy()
+        else:
             # The ways here differ only in what was written since they parted.
             parted = ends.get(flow.immediate_dominators[block], 0)
-            if len(nodes) - parted < _SHORT_DETOUR:
-                changed = {register for node in nodes[parted:] for register in node.defs}
-        reaching = _merge([leaving[before] for before in befores], most_writes, changed)
+            changed = None
+            if last_need is None and len(graph.defs) - parted < _SHORT_DETOUR:
+                changed = set(chain.from_iterable(graph.defs[parted:]))
+            reaching = _merge([leaving[before] for before in befores], most_writes, changed)
         for before in befores:
             if last_reader[before] == block and before not in latches:
                 del leaving[before]
         reads, keeps = len(entry_reads), len(entry_keeps)
-        _add_block(function, flow.blocks[block], reaching, nodes, entry_reads, entry_keeps)
+        _add_block(graph, flow.blocks[block], reaching, entry_reads, entry_keeps)
         if last_need is not None:
             # What a trip reads on entry, the trip before must still hold at its end.
-            last_need |= {
-                register: len(blocks) for _, register in (*entry_reads[reads:], *entry_keeps[keeps:])
-            }
+            for found, earlier in ((entry_reads, reads), (entry_keeps, keeps)):
+                last_need |= dict.fromkeys(islice(reversed(found), len(found) - earlier), len(blocks))
             reaching = {name: own for name, own in reaching.items() if last_need.get(name, 0) > number}
-        ends[block] = len(nodes)
+        ends[block] = len(graph.defs)
         if block in last_reader:
             leaving[block] = reaching
 
+    graph.ops.extend(map(function.ops.__getitem__, graph.positions))
+    graph.sources.extend(graph.inputs)
     at_end = _merge([leaving[latch] for latch in latches], most_writes)
-    read = {register for _, register in (*entry_reads, *entry_keeps)} & at_end.keys() if at_end else ()
-    carried_in = {register: _joined((), _writers(at_end[register])) for register in read}
-    for found in (entry_reads, entry_keeps) if carried_in else ():
-        for number, register in found:
-            if carried := carried_in.get(register):
-                node = nodes[number]
-                sources = _joined(node.sources, carried)
-                if found is entry_keeps:
-                    node.kept += sources[len(node.sources) :]
-                node.carried, node.sources = _joined(node.carried, carried), sources
-    return Dependencies(tuple(nodes))
+    _carry(graph, at_end, entry_reads, only_kept=False)
+    _carry(graph, at_end, entry_keeps, only_kept=True)
+    return graph
 
 
 def _add_block(
-    function: Function,
+    graph: Dependencies,
     positions: range,
     reaching: _Reaching,
-    nodes: list[Node],
     entry_reads: _EntryUses,
     entry_keeps: _EntryUses,
 ) -> None:
     """Add a block's nodes and their uses of values of entry, and bring `reaching` to its end."""
-    instructions, ops, number = function.instructions, function.ops, len(nodes)
+    ops, nodes, number = graph.function.ops, graph.positions, len(graph.positions)
     for position in positions:
         op = ops[position]
+        guard = op.guard
         lanes: tuple[Lane | Operation, ...] = _IDLE if op.never_runs else op.lanes or (op,)
         for lane in lanes:
             inputs: tuple[int, ...] = ()
-            for register in (*lane.uses, op.guard) if op.guard else lane.uses:
-                if register not in reaching:
-                    entry_reads.append((len(nodes), register))
-                elif not isinstance(writers := reaching[register], int):
+            for register in (*lane.uses, guard) if guard else lane.uses:
+                if (writers := reaching.get(register)) is None:
+                    entry_reads[register].append(len(nodes))
+                elif not isinstance(writers, int):
                     inputs = _joined(inputs, writers)
                     if _ENTRY in writers:
-                        entry_reads.append((len(nodes), register))
+                        entry_reads[register].append(len(nodes))
                 elif writers not in inputs:
                     inputs += (writers,)
-            node = Node(position, instructions[position], op, lane.defs, inputs)
-            if op.guard:
+            if guard and lane.defs:
+                read = len(inputs)
                 for register in lane.defs:
-                    writers = _writers(reaching.get(register, _ENTRY))
-                    node.inputs = node.sources = _joined(node.inputs, writers)
-                    if _ENTRY in writers:
-                        entry_keeps.append((len(nodes), register))
-                node.kept = node.inputs[len(inputs) :]
-            nodes.append(node)
+                    writers = reaching.get(register, _ENTRY)
+                    inputs = _joined(inputs, writers)
+                    if writers == _ENTRY if isinstance(writers, int) else _ENTRY in writers:
+                        entry_keeps[register].append(len(nodes))
+                graph.kept[len(nodes)] = inputs[read:]
+            nodes.append(position)
+            graph.defs.append(lane.defs)
+            graph.inputs.append(inputs)
         for lane in lanes:
             for register in lane.defs:
                 reaching[register] = number
             number += 1
 
 
-def _joined(nodes: tuple[int, ...], writers: tuple[int, ...]) -> tuple[int, ...]:
+def _carry(graph: Dependencies, at_end: _Reaching, uses: _EntryUses, only_kept: bool) -> None:
+    """Join the uses of values of entry to the writes that reach the end of the trip before."""
+    for register, nodes in uses.items():
+        if (writers := at_end.get(register)) is None:
+            continue
+        for node in nodes:
+            sources = _joined(graph.sources[node], writers)
+            if only_kept:
+                graph.kept[node] += sources[len(graph.sources[node]) :]
+            graph.carried[node], graph.sources[node] = _joined(graph.carried.get(node, ()), writers), sources
+
+
+def _joined(nodes: tuple[int, ...], writers: int | frozenset[int]) -> tuple[int, ...]:
     """These nodes, and after them the other writers."""
-    if len(writers) == 1:
-        return nodes if writers[0] == _ENTRY or writers[0] in nodes else nodes + writers
-    return nodes + tuple({*writers} - {_ENTRY, *nodes})
-
-
-def _writers(reaching: int | tuple[int, ...]) -> tuple[int, ...]:
-    return (reaching,) if isinstance(reaching, int) else reaching
+    if isinstance(writers, int):
+        return nodes if writers == _ENTRY or writers in nodes else (*nodes, writers)
+    return nodes + tuple(writers.difference(nodes, (_ENTRY,)))
 
 
 def _last_needs(function: Function, flow: ControlFlow, blocks: Sequence[int]) -> dict[str, int]:
@@ -183,11 +186,9 @@ def _merge(states: Sequence[_Reaching], most_writes: int, changed: set[str] | No
         for register in dict(merged.items() ^ state.items()) if changed is None else changed:
             ours, theirs = merged.get(register, _ENTRY), state.get(register, _ENTRY)
             if ours != theirs:
-                if isinstance(ours, int) and isinstance(theirs, int):
-                    merged[register] = (ours, theirs)
-                    continue
-                writes = {*_writers(ours), *_writers(theirs)}
+                writes = frozenset((ours,)) if isinstance(ours, int) else ours
+                writes |= {theirs} if isinstance(theirs, int) else theirs
                 if len(writes) > most_writes:
-                    writes = {*sorted(writes)[-most_writes:], *(writes & {_ENTRY})}
-                merged[register] = tuple(writes)
+                    writes = writes & {_ENTRY} | set(sorted(writes)[-most_writes:])
+                merged[register] = writes
     return merged

@@ -119,8 +119,16 @@ class Definitions:
         if block in known:
             return known[block]
         predecessors = self._flow.predecessors
+        # A side branch has the answer of the block that it leaves, where later searches will find it.
+        alike = [block]
+        while len(befores := predecessors[block]) == 1 and befores[0] < block and befores[0] not in leaving:
+            if (block := befores[0]) in known:
+                for each in alike:
+                    known[each] = known[block]
+                return known[block]
+            alike.append(block)
         found: set[int] = set()
-        seen, pending, crossed = set(), list(predecessors[block]), [block]
+        seen, pending, crossed = set(), list(befores), alike.copy()
         while pending and len(found) < _MOST_WRITERS:
             before = pending.pop()
             if before in seen:
@@ -139,12 +147,11 @@ class Definitions:
             else:
                 crossed.append(before)
                 pending += predecessors[before]
-        if len(found) > 1:
-            known[block] = tuple(sorted(found)[-_MOST_WRITERS:])
-        else:
-            # One writer for this block means the same one for every block on the way.
-            known.update(dict.fromkeys(crossed, tuple(found)))
-        return known[block]
+        answer = tuple(sorted(found)[-_MOST_WRITERS:])
+        # One writer for this block means the same one for every block on the way.
+        for each in alike if len(found) > 1 else crossed:
+            known[each] = answer
+        return answer
 
     def producers(self, position: int, registers: Iterable[str] | None = None) -> tuple[int, ...]:
         """The writes that may reach what this instruction reads, or these of its registers."""

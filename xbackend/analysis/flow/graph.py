@@ -34,23 +34,22 @@ def dependency_graph(code: Code, loop: Region | None, most_vertices: int | None 
     if not code.understood or not code.function.instructions:
         return None
     region = loop or _whole_function(code)
-    nodes, path = region.graph.nodes, critical_path(region)
+    graph, path = region.graph, critical_path(region)
     idle = (Family.NOP, Family.CONTROL)
-    unused = {n for n, node in enumerate(nodes) if not node.sources and node.op.family in idle}.difference(
-        path
-    )
+    unused = {node for node, op in enumerate(graph.ops) if op.family in idle and not graph.sources[node]}
+    unused.difference_update(path)
     # Such an instruction seldom writes a register.
-    if any(nodes[each].defs for each in unused):
-        unused.difference_update(*[node.sources for node in nodes])
-    kept = [number for number in range(len(nodes)) if number not in unused]
+    if any(graph.defs[each] for each in unused):
+        unused.difference_update(*graph.sources)
+    kept = [node for node in graph.nodes if node not in unused]
     place = dict(zip(kept, range(len(kept)), strict=True)).__getitem__
     vertices = [
         Vertex(
-            node.position,
-            tuple(sorted(map(place, node.inputs))) if node.inputs else (),
-            tuple(sorted(map(place, node.carried))) if node.carried else (),
+            graph.positions[node],
+            tuple(sorted(map(place, inputs))) if (inputs := graph.inputs[node]) else (),
+            tuple(sorted(map(place, carried))) if (carried := graph.carried.get(node)) else (),
         )
-        for node in map(nodes.__getitem__, kept[:most_vertices])
+        for node in kept[:most_vertices]
     ]
     return Graph(tuple(vertices), len(kept), tuple(map(place, path)), bool(region.nesting))
 
@@ -59,5 +58,4 @@ def _whole_function(code: Code) -> Region:
     flow = code.flow
     blocks = [block for block in flow.order if not block or block not in flow.subroutine_blocks]
     graph = dependencies(code.function, flow, blocks)
-    members = range(len(graph.nodes))
-    return Region(graph, members, frozenset(members), ())
+    return Region(graph, graph.nodes, frozenset(graph.nodes), ())

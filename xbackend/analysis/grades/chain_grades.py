@@ -17,10 +17,10 @@ _LINKS_FOR_EACH_STRAY = 16
 
 def intended_chains(region: Region, wanted: Chains) -> list[Recurrence]:
     """The recurrences that hold the wanted operation, with just those as their links."""
-    nodes = region.graph.nodes
+    graph = region.graph
     found = []
     for chain in region.chains:
-        if links := tuple(m for m in chain.members if nodes[m].op.name == wanted.operation):
+        if links := tuple(m for m in chain.members if graph.ops[m].name == wanted.operation):
             found.append(Recurrence(chain.members, wanted.operation, links, chain.simple))
     return found
 
@@ -57,7 +57,7 @@ def _opcode_counts(region: Region, members: Iterable[int]) -> str:
 
 
 def _unreadable(region: Region) -> Iterator[Evidence]:
-    ops = {member: region.graph.nodes[member].op for member in region.members}
+    ops = {member: region.graph.ops[member] for member in region.members}
     if unknown := [member for member, op in ops.items() if op.family is Family.UNKNOWN]:
         yield _evidence(Grade.UNKNOWN, f"unknown opcodes: {_opcode_counts(region, unknown)}", region, unknown)
     hidden = [
@@ -70,10 +70,10 @@ def _unreadable(region: Region) -> Iterator[Evidence]:
 
 
 def _losses(region: Region, chains: Sequence[Recurrence], wanted: Chains) -> Iterator[Evidence]:
-    nodes = region.graph.nodes
+    graph = region.graph
     if not chains:
-        strays = [member for member in region.members if nodes[member].op.name == wanted.operation]
-        others = [m for chain in region.chains for m in chain.members if nodes[m].op.name != COPY]
+        strays = [member for member in region.members if graph.ops[member].name == wanted.operation]
+        others = [m for chain in region.chains for m in chain.members if graph.ops[m].name != COPY]
         if strays:
             reason = (
                 f"the loop has {len(strays)} {wanted.opcode}, but no chain of them runs from trip to trip"
@@ -86,7 +86,7 @@ def _losses(region: Region, chains: Sequence[Recurrence], wanted: Chains) -> Ite
         return
     members = [member for chain in chains for member in chain.members]
     foreign = [
-        m for m in members if nodes[m].op.name not in (wanted.operation, COPY) and not nodes[m].op.guard
+        m for m in members if graph.ops[m].name not in (wanted.operation, COPY) and not graph.ops[m].guard
     ]
     if foreign:
         yield _evidence(
@@ -113,42 +113,42 @@ def _joins(region: Region, chains: Sequence[Recurrence]) -> Iterator[int]:
     for chain in chains:
         if not chain.simple:
             members = set(chain.members)
-            joins = [m for m in chain.members if len(members.intersection(region.graph.nodes[m].sources)) > 1]
+            joins = [m for m in chain.members if len(members.intersection(region.graph.sources[m])) > 1]
             yield from joins or chain.members
 
 
 def _crossings(region: Region, chains: Sequence[Recurrence]) -> Iterator[int]:
     """Members that need, however indirectly, a value of another chain or an older one of their own."""
-    nodes = region.graph.nodes
+    graph = region.graph
     on_chain = {member for chain in chains for member in chain.members}
     tainted = set(on_chain)
     size = 0
     while size != len(tainted):
         size = len(tainted)
-        tainted.update(m for m in region.members if not tainted.isdisjoint(nodes[m].sources))
+        tainted.update(m for m in region.members if not tainted.isdisjoint(graph.sources[m]))
     for member in on_chain:
-        if len(tainted.intersection(nodes[member].sources)) > 1:
+        if len(tainted.intersection(graph.sources[member])) > 1:
             yield member
 
 
 def _transformations(region: Region, chains: Sequence[Recurrence], is_ptx: bool) -> Iterator[Evidence]:
-    nodes = region.graph.nodes
+    graph = region.graph
     links = [link for chain in chains for link in chain.links]
-    if packed := [link for link in links if nodes[link].op.lanes]:
+    if packed := [link for link in links if graph.ops[link].lanes]:
         yield _evidence(
             Grade.TRANSFORMED, f"links are packed in pairs: {_opcode_counts(region, packed)}", region, packed
         )
-    if uniform := [link for link in links if nodes[link].op.uniform]:
+    if uniform := [link for link in links if graph.ops[link].uniform]:
         reason = f"links moved to the uniform datapath: {_opcode_counts(region, uniform)}"
         yield _evidence(Grade.TRANSFORMED, reason, region, uniform)
-    if guarded := [member for chain in chains for member in chain.members if nodes[member].op.guard]:
+    if guarded := [member for chain in chains for member in chain.members if graph.ops[member].guard]:
         reason = f"{count(len(guarded), 'predicated write')} to the accumulator"
         yield _evidence(Grade.TRANSFORMED, reason, region, guarded)
     # A copy in PTX only names a value; whether it costs an instruction is for ptxas to decide.
-    others = [m for m in region.besides(chains) if not (is_ptx and nodes[m].op.name == COPY)]
+    others = [m for m in region.besides(chains) if not (is_ptx and graph.ops[m].name == COPY)]
     strays = len(region.graph.instructions(others))
     if strays * _LINKS_FOR_EACH_STRAY > len(links):
-        only_moves = all(nodes[member].op.name == COPY for member in others)
+        only_moves = all(graph.ops[member].name == COPY for member in others)
         kind = "operand set-up or copy instruction" if only_moves else "other instruction"
         reason = f"{count(strays, kind)} for {len(links)} links: {_opcode_counts(region, others)}"
         yield _evidence(Grade.TRANSFORMED, reason, region, others)
@@ -158,10 +158,10 @@ def _transformations(region: Region, chains: Sequence[Recurrence], is_ptx: bool)
 
 def _costly_strays(region: Region, chains: Sequence[Recurrence], others: list[int]) -> Iterator[Evidence]:
     """Evidence of a few other instructions that cost many cycles, because the loop waits for them."""
-    nodes = region.graph.nodes
-    operands = {source for chain in chains for link in chain.links for source in nodes[link].sources}
+    graph = region.graph
+    operands = {source for chain in chains for link in chain.links for source in graph.sources[link]}
     # One load may fetch a link's operand together with the loop's bound.
-    strays = others + [m for m in sorted(region.control & operands) if nodes[m].op.family is Family.LOAD]
+    strays = others + [m for m in sorted(region.control & operands) if graph.ops[m].family is Family.LOAD]
     added, own = stray_cycles(region, strays), link_cycles(chains)
     if added * _LINKS_FOR_EACH_STRAY > own:
         opcodes = _opcode_counts(region, strays)
@@ -171,7 +171,7 @@ def _costly_strays(region: Region, chains: Sequence[Recurrence], others: list[in
 
 def _hops(region: Region, chains: Sequence[Recurrence]) -> Iterator[Evidence]:
     """Evidence of accumulators that move between registers within a trip."""
-    nodes = region.graph.nodes
+    graph = region.graph
     hopping = [chain for chain in chains if len(accumulators(region, chain)) > 1]
     if hopping:
         registers = accumulators(region, hopping[0])
@@ -183,6 +183,6 @@ def _hops(region: Region, chains: Sequence[Recurrence]) -> Iterator[Evidence]:
         )
         members = hopping[0].members
         moves = [
-            b for a, b in zip(members[-1:] + members, members, strict=False) if nodes[a].defs != nodes[b].defs
+            b for a, b in zip(members[-1:] + members, members, strict=False) if graph.defs[a] != graph.defs[b]
         ]
         yield _evidence(Grade.LOCALLY_STABLE, f"{subject} between registers ({path})", region, moves)

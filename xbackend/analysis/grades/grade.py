@@ -56,7 +56,7 @@ def blame(sass: Verdict, ptx: Verdict) -> Verdict:
 
 
 def _wanted_operation_count(loop: Region, wanted: Chains) -> int:
-    return sum(loop.graph.nodes[member].op.name == wanted.operation for member in loop.own - loop.control)
+    return sum(loop.graph.ops[member].name == wanted.operation for member in loop.own - loop.control)
 
 
 def main_loops(loops: Sequence[Region], wanted_loops: Sequence[Chains]) -> list[Region | None]:

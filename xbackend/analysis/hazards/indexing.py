@@ -56,31 +56,34 @@ def _divides_widely(op: Operation) -> bool:
 
 
 def _wide_counter(code: Code, loop: Region) -> list[int]:
-    nodes = loop.graph.nodes
+    graph = loop.graph
     tests = [
         member
         for member in sorted(loop.deciding)
-        if nodes[member].op.name in ("ISETP", "setp")
-        and ("EX" in nodes[member].op.modifiers or is_wide(nodes[member].op))
+        if graph.ops[member].name in ("ISETP", "setp")
+        and ("EX" in graph.ops[member].modifiers or is_wide(graph.ops[member]))
     ]
     # Only a test whose high word is itself carried from trip to trip shows a 64-bit counter.
     counters = [
         member
         for member in sorted(loop.deciding)
-        if nodes[member].carried and _adds_high_words(nodes[member].op)
+        if member in graph.carried and _adds_high_words(graph.ops[member])
     ]
     if not (tests and counters):
         return []
-    accesses = [nodes[member] for member in loop.own if nodes[member].op.space in GLOBAL_SPACES]
-    pointers = {register for node in accesses for register in address_registers(node.op)}
+    accesses = [graph.ops[member] for member in loop.own if graph.ops[member].space in GLOBAL_SPACES]
+    pointers = {register for op in accesses for register in address_registers(op)}
     pointers.update(
-        use for node in nodes if node.op.name == "MOV" and pointers & set(node.defs) for use in node.op.uses
+        use
+        for op, defs in zip(graph.ops, graph.defs, strict=True)
+        if op.name == "MOV" and pointers & set(defs)
+        for use in op.uses
     )
     # A loop that compares a pointer with its end has no separate counter.
-    walks = any(pointers.intersection(nodes[member].op.uses) for member in loop.deciding)
-    if not accesses or walks or may_be_widened(code, [nodes[member].position for member in tests]):
+    walks = any(pointers.intersection(graph.ops[member].uses) for member in loop.deciding)
+    if not accesses or walks or may_be_widened(code, [graph.positions[member] for member in tests]):
         return []
-    return [nodes[member].position for member in counters + tests]
+    return [graph.positions[member] for member in counters + tests]
 
 
 def _adds_high_words(op: Operation) -> bool:

@@ -96,20 +96,14 @@ def register_ceiling(registers: int, block: Sequence[int]) -> tuple[str, ...]:
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def slot_words(op: Operation) -> range | None:
     """The indices of the stack words that an access at a fixed offset covers, or None for any other."""
     for operand in op.operands if op.bits >= 32 else ():
-        if (words := _words_at(operand, op.bits)) is not None:
-            return words
+        if slot := _STACK_SLOT.fullmatch(operand):
+            first = int(slot[1] or "0", 16) // 4
+            return range(first, first + op.bits // 32)
     return None
-
-
-@lru_cache(maxsize=1 << 12)
-def _words_at(operand: str, bits: int) -> range | None:
-    if (slot := _STACK_SLOT.fullmatch(operand)) is None:
-        return None
-    first = int(slot[1] or "0", 16) // 4
-    return range(first, first + bits // 32)
 
 
 def _spills_by_slot(code: Code, accesses: list[int]) -> list[int]:

@@ -6,7 +6,7 @@ from xbackend.analysis.code import Code
 from xbackend.analysis.hazards.base import Finding
 from xbackend.analysis.hazards.local_memory import local_accesses, local_array, slot_words
 from xbackend.isa.constant_bank import parameter_number, parameter_offset
-from xbackend.isa.instruction import Family, Transfer
+from xbackend.isa.instruction import Family, Operation, Transfer
 from xbackend.isa.semantics import address_registers
 
 # The fewest bytes that count as a copy. It takes more to be sure without a table of parameters, and more
@@ -29,7 +29,10 @@ def parameter_copy(code: Code) -> Finding | None:
         if 4 * len(copy) >= least
         for slot, position in copy.items()
     }
-    looped = [position for position in stores if _copies_in_a_loop(code, position)]
+    running = (
+        {p for p in code.positions(Family.LOAD) if _reads_at_an_offset(code.ops[p])} if stores else set()
+    )
+    looped = [position for position in stores if running and _copies_in_a_loop(code, position, running)]
     if not (words or looped):
         return None
     found = sorted({*words.values(), *looped})
@@ -62,7 +65,9 @@ def _data_registers(code: Code, store: int) -> list[str]:
 def _words_from_parameters(code: Code, store: int) -> Iterator[tuple[int, str]]:
     """Each stack slot that this store fills with a word of a parameter, and that word's operand."""
     definitions = code.definitions
-    for slot, register in zip(slot_words(code.ops[store]) or (), _data_registers(code, store), strict=False):
+    if not (slots := slot_words(code.ops[store])):
+        return
+    for slot, register in zip(slots, _data_registers(code, store), strict=False):
         # Most stored values are results of long arithmetic, which need not be followed.
         copies = definitions.slice(definitions.reaching(register, store), lambda op: op.name == "MOV")
         if not any("c[0x0]" in code.ops[each].text for each in copies):
@@ -74,9 +79,13 @@ def _words_from_parameters(code: Code, store: int) -> Iterator[tuple[int, str]]:
                 yield slot, operand
 
 
-def _copies_in_a_loop(code: Code, store: int) -> bool:
+def _reads_at_an_offset(op: Operation) -> bool:
+    return op.name in ("LDC", "LDCU") and bool(op.uses) and "c[0x0]" in op.text
+
+
+def _copies_in_a_loop(code: Code, store: int, running: set[int]) -> bool:
     """A large struct is copied by a loop that reads the parameters at a running offset."""
     if slot_words(code.ops[store]) or not code.flow.loop_at(store):
         return False
-    loads = [code.ops[each] for each in code.definitions.producers(store, _data_registers(code, store))]
-    return bool(loads) and all(op.name in ("LDC", "LDCU") and op.uses and "c[0x0]" in op.text for op in loads)
+    loads = code.definitions.producers(store, _data_registers(code, store))
+    return bool(loads) and running.issuperset(loads)

@@ -58,8 +58,8 @@ def _causes(code: Code, doubles: list[int]) -> tuple[str, ...]:
         map(_CONSTANT.fullmatch, operands)
     )
     has_accumulator = any(
-        all(region.graph.nodes[member].op.family is not Family.CONVERT for member in chain.members)
-        and any(region.graph.nodes[link].position in doubles for link in chain.links)
+        all(region.graph.ops[member].family is not Family.CONVERT for member in chain.members)
+        and any(region.graph.positions[link] in doubles for link in chain.links)
         for region in code.loops
         for chain in region.chains
     )

@@ -25,11 +25,16 @@ _PER_LANE = (Pattern.STRIDED, Pattern.IRREGULAR, Pattern.GATHER)
 def generic_access(code: Code) -> Finding | None:
     ops = code.ops
     accesses = [p for p in code.positions(Family.LOAD, Family.STORE) if ops[p].space is Space.GENERIC]
-    if not accesses or any(op.opcode in _NEEDS_GENERIC for op in ops):
+    if not accesses or not _NEEDS_GENERIC.isdisjoint([op.opcode for op in ops]):
+        return None
+    is_older = arch_number(code.function.arch) < 100
+    window = {*_SHARED_WINDOW, *(_OLDER_SHARED_WINDOW if is_older else ())}
+    if not any(_starts_shared_pointer(op, window) for op in ops):
         return None
     words = {position: _address_words(ops[position], code.is_ptx) for position in accesses}
     starts = {each for position in accesses for each in code.definitions.producers(position, words[position])}
-    shared = _shared_pointers(code, code.definitions.slice(starts, lambda op: op.family in _POINTER_FAMILIES))
+    makers = code.definitions.slice(starts, lambda op: op.family in _POINTER_FAMILIES)
+    shared = _shared_pointers(code, makers, window)
     found = [p for p in accesses if any(_written_only_by(code, shared, word, p) for word in words[p])]
     message = "shared memory is reached through a generic pointer, which is slower than LDS and STS"
     return finding(message, found)
@@ -49,17 +54,16 @@ def _written_only_by(code: Code, makers: set[int], register: str, position: int)
     return bool(writers) and makers.issuperset(writers)
 
 
-def _shared_pointers(code: Code, candidates: set[int]) -> set[int]:
+def _starts_shared_pointer(op: Operation, window: set[str]) -> bool:
+    return not window.isdisjoint(op.operands) or (
+        op.opcode == "cvta" and op.modifiers[0].startswith("shared")
+    )
+
+
+def _shared_pointers(code: Code, candidates: set[int], window: set[str]) -> set[int]:
     """Those of these instructions whose result points into shared memory on every path."""
-    is_older = arch_number(code.function.arch) < 100
-    window = {*_SHARED_WINDOW, *(_OLDER_SHARED_WINDOW if is_older else ())}
-    roots = {
-        position
-        for position in candidates
-        if not window.isdisjoint((op := code.ops[position]).sources)
-        or (op.opcode == "cvta" and op.modifiers[0].startswith("shared"))
-    }
-    # A root starts a shared pointer. A selection gives one only if both of its arms are.
+    roots = {position for position in candidates if _starts_shared_pointer(code.ops[position], window)}
+    # A selection gives one only if both of its arms are.
     selections = {position for position in candidates if code.ops[position].name in ("SEL", "selp")}
 
     def is_kept(position: int) -> bool:

@@ -91,10 +91,10 @@ def _costs(code: Code) -> list[list[float]]:
         times = 1 / _TRIPS if block in seldom else float(_TRIPS) ** (loop.nesting if loop else 0)
         for position in flow.blocks[block]:
             op = ops[position]
-            if (kind := (op.mnemonic, op.family, op.bits, not op.uses, times)) not in rows:
+            if (row := rows.get(kind := (op.mnemonic, op.family, op.bits, not op.uses, times))) is None:
                 own = {_ISSUE: 1, **dict(_uses(op))}
-                rows[kind] = [own.get(unit, 0.0) * times for unit in range(_UNITS)]
-            costs[position] = rows[kind]
+                row = rows[kind] = [own.get(unit, 0.0) * times for unit in range(_UNITS)]
+            costs[position] = row
     return costs
 
 

@@ -1,6 +1,7 @@
 """The cycles that one warp needs for a trip of a loop, from its SASS alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from xbackend.analysis.addresses.banks import conflict_degree
 from xbackend.analysis.addresses.memory import KNOWN_OFFSETS, MemoryUse
@@ -28,7 +29,7 @@ from xbackend.model.launch import cdiv
 _CRITICAL_SITES, _SATURATED = 4, 0.75
 # Before this architecture, a warp could issue two instructions in a cycle.
 _FIRST_SINGLE_ISSUE = 70
-_FAR_SPACES = (Space.GLOBAL, Space.GENERIC, Space.LOCAL)
+_FAR_SPACES = frozenset((Space.GLOBAL, Space.GENERIC, Space.LOCAL))
 _WAITING_FAMILIES = (
     Family.SYNC,
     Family.FENCE,
@@ -165,7 +166,7 @@ def _reasons_for_lower_bound(
 ) -> Iterator[str]:
     shared, arch = code.shared, code.function.arch
     everything = list(map(code.ops.__getitem__, code.flow.positions(loop.blocks)))
-    if not {op.space for op in everything}.isdisjoint(_FAR_SPACES):
+    if not _FAR_SPACES.isdisjoint(map(attrgetter("space"), everything)):
         yield "it uses global or local memory"
     if calibration is None:
         yield f"{arch} is not calibrated" if arch else "the listing states no architecture"

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
+from operator import attrgetter
 from typing import NamedTuple
 
 from xbackend.analysis.timing.operands import RegisterBanks
@@ -55,7 +57,7 @@ def steady_trip(steps: Sequence[WarpStep], calibration: Calibration, at_least: b
     """
     banks = RegisterBanks(calibration.forwarding) if calibration.costs and not at_least else None
     warp = _Warp(steps, calibration, banks, len(steps) + _QUEUE_LENGTH if at_least else _QUEUE_LENGTH)
-    trips = [warp.run_trip() for _ in range(2)]
+    trips = [warp.run_trip(is_first=True), warp.run_trip()]
     while len(trips) < _MOST_TRIPS and (trips[-1].cycles != trips[-2].cycles or warp.is_falling_behind):
         trips.append(warp.run_trip())
     if len(trips) < _MOST_TRIPS:
@@ -73,10 +75,16 @@ class _Warp:
         queue_length: int,
     ) -> None:
         self._steps, self._calibration, self._banks = steps, calibration, banks
-        self._costs = [calibration.costs.get(step.kind or "", _FREE) for step in steps]
-        self._has_products = any(step.product for step in steps)
+        self._has_products = any(map(attrgetter("product"), steps))
         # Only these two ask when a register was written.
         self._follows_writes = self._has_products or any(cost.lead for cost in calibration.costs.values())
+        costs = [calibration.costs.get(step.kind or "", _FREE) for step in steps]
+        # A plain step leaves nothing behind but a busy unit.
+        plain = [
+            not (self._follows_writes or each.queued or each.conflicts or each.control.sets_scoreboard)
+            for each in steps
+        ]
+        self._schedule = list(zip(count(), steps, costs, plain, [*steps[1:], *steps[:1]]))
         self._now = 0
         # When each scoreboard is released, and by which step.
         self._scoreboards = [(0, 0)] * SCOREBOARDS
@@ -91,7 +99,8 @@ class _Warp:
         self._backlog: list[int] = []
         self.is_falling_behind = False
 
-    def run_trip(self) -> Trip:
+    def run_trip(self, is_first: bool = False) -> Trip:
+        """The first trip is never the steady one, so the causes of its stall counts are not sought."""
         steps, calibration, banks, start = self._steps, self._calibration, self._banks, self._now
         unit_free = self._unit_free
         parts: defaultdict[str, int] = defaultdict(int, {ISSUE: len(steps)})
@@ -106,18 +115,20 @@ class _Warp:
             blame[culprit] += until - now
             now = until
 
-        for index, step in enumerate(steps):
-            control, cost = step.control, self._costs[index]
+        for index, step, cost, is_plain, following in self._schedule:
+            control = step.control
             if now < next_line_at and step.address // _LINE_BYTES != target_line:
                 wait(next_line_at, BRANCH, len(steps) - 1)
-            for scoreboard in control.waits:
-                released, holder = self._scoreboards[scoreboard]
-                if released > now:
-                    wait(released, SCOREBOARD, holder)
-            for read in step.reads if cost.lead else ():
-                written, writer = self._written.get(f"R{read.register}", (-cost.lead, 0))
-                if read.place < 2 and written + cost.lead > now:
-                    wait(written + cost.lead, DEPENDENCY, writer)
+            if control.waits:
+                for scoreboard in control.waits:
+                    released, holder = self._scoreboards[scoreboard]
+                    if released > now:
+                        wait(released, SCOREBOARD, holder)
+            if cost.lead:
+                for read in step.reads:
+                    written, writer = self._written.get(f"R{read.register}", (-cost.lead, 0))
+                    if read.place < 2 and written + cost.lead > now:
+                        wait(written + cost.lead, DEPENDENCY, writer)
             if step.groups_left is not None:
                 for until, product in self._awaited_products(step.groups_left, now):
                     wait(until, TENSOR_PIPE, product)
@@ -125,11 +136,13 @@ class _Warp:
                 wait(accepted, f"{step.unit} pipe", index)
             if banks and (ready := banks.issue(step.reads, step.defs, now)) > now:
                 wait(ready, BANKS, index)
-            self._issue(step, index, cost, now)
+            if is_plain:
+                unit_free[step.unit] = now + cost.interval
+            else:
+                self._issue(step, index, cost, now)
             issued, now = now, now + 1
             stall = control.stall if control.stall > 1 else 1 + control.yields
             if stall > 1 or step.jumps:
-                following = steps[(index + 1) % len(steps)]
                 is_held = stall > 1 and self._has_products
                 held = self._held_by_product(steps, index, issued + stall) if is_held else None
                 if step.jumps:
@@ -142,8 +155,9 @@ class _Warp:
                     wait(issued + stall, *held)
                 else:
                     now = issued + stall
-                    parts[self._cause_of_stall(step, following, now)] += stall - 1
-                    blame[index] += stall - 1
+                    if not is_first:
+                        parts[self._cause_of_stall(step, following, now)] += stall - 1
+                        blame[index] += stall - 1
             if cost.hold:
                 wait(now + cost.hold, f"{step.unit} pipe", index)
         if len(steps) > calibration.cached_instructions > 0:
@@ -167,7 +181,7 @@ class _Warp:
         issued, latest = self._last_product
         if until - issued > _LONGEST_PRODUCT:
             return None
-        ahead = (steps[(index + count) % len(steps)] for count in range(1, len(steps) + 1))
+        ahead = (steps[(index + distance) % len(steps)] for distance in range(1, len(steps) + 1))
         waiting = next((each for each in ahead if each.unit != "none"), steps[index])
         writers = [self._written[name] for name in waiting.uses if name in self._written]
         produced, producer = max(writers, default=(-_LONGEST_PRODUCT, latest))
@@ -208,8 +222,9 @@ class _Warp:
                 self._group_ends.append(begins + busy)
         elif step.product:
             self._last_product = (now, index)
-        for register in step.defs if self._follows_writes else ():
-            self._written[register] = (now, index)
+        if self._follows_writes:
+            for register in step.defs:
+                self._written[register] = (now, index)
         if step.control.write_barrier is not None:
             self._hold(step.control.write_barrier, begins + cost.latency + extra, index)
         if step.control.read_barrier is not None:

@@ -1,9 +1,11 @@
 """Control codes: the part of an instruction's encoding that tells the scheduler when to issue it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 SCOREBOARDS, _NO_BARRIER = 6, 7
+_STALL = 0xF
 # A control code as Triton prints it before an instruction.
 CODE = r"((?:--|[0-9a-f]{2}):[-0-7]:[-0-7]:[-Y]:[0-9a-f]{1,2})"
 
@@ -41,6 +43,11 @@ def from_encoding(digits: str) -> int:
 
 
 @lru_cache(maxsize=1 << 12)
+def as_written(bits: int) -> str:
+    return str(decode_control(bits))
+
+
+@lru_cache(maxsize=1 << 12)
 def from_written(code: str) -> int:
     """The control bits of `--:-:-:-:1`."""
     wait, read, write, yields, stall = code.split(":")
@@ -56,11 +63,17 @@ def from_written(code: str) -> int:
 
 
 def stall_count(bits: int) -> int:
-    return bits & 15
+    return bits & _STALL
+
+
+def total_stall(controls: Sequence[int | None]) -> int | None:
+    """The sum of these instructions' stall counts, or None if one has no control code."""
+    stalls = [bits & _STALL for bits in controls if bits is not None]
+    return sum(stalls) if len(stalls) == len(controls) else None
 
 
 def with_stall_of_at_most(bits: int, cycles: int) -> int:
-    return bits & ~15 | min(stall_count(bits), cycles)
+    return bits & ~_STALL | min(stall_count(bits), cycles)
 
 
 def overlapping(bits: int) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xbackend.isa.instruction import Family, Operation
 from xbackend.isa.sass.opcodes import FAMILIES
 from xbackend.isa.sass.pipes import pipe_of
+from xbackend.isa.sass.widths import access_bits
 
 _REGISTER = re.compile(r"(?<![\w\[.])R(\d{1,3})")
 _PREDICATE = re.compile(r"!?U?P[T0-6]")
@@ -51,7 +52,7 @@ class Use:
 
 
 def use_of(op: Operation) -> Use:
-    use = _usual_use(op.opcode, op.modifiers, op.bits)
+    use = _usual_use(op.mnemonic)
     # A lane given in a register is one more operand to send.
     if use.kind == "SHFL" and any(map(_REGISTER.match, op.sources[1:])):
         return replace(use, kind="SHFL.R")
@@ -61,9 +62,10 @@ def use_of(op: Operation) -> Use:
 
 
 @lru_cache(maxsize=1 << 12)
-def _usual_use(opcode: str, modifiers: tuple[str, ...], bits: int) -> Use:
+def _usual_use(mnemonic: str) -> Use:
+    opcode, *modifiers = mnemonic.split(".")
     pipe = pipe_of(opcode)
-    kind = _kind(opcode, modifiers, bits, pipe)
+    kind = _kind(opcode, tuple(modifiers), pipe)
     unit = "imad" if kind and kind.startswith("IMAD") else pipe
     return Use(kind, unit, pipe in ("xu", "lsu", "texture", "constant"))
 
@@ -81,9 +83,9 @@ def least_interval(op: Operation) -> int:
     return _LEAST_INTERVAL.get(pipe_of(op.opcode), 1)
 
 
-def _kind(opcode: str, modifiers: tuple[str, ...], bits: int, pipe: str) -> str | None:
+def _kind(opcode: str, modifiers: tuple[str, ...], pipe: str) -> str | None:
     if opcode in ("LDS", "STS"):
-        return f"{opcode}.{max(bits, 32)}"
+        return f"{opcode}.{max(access_bits(opcode, modifiers), 32)}"
     if FAMILIES.get(opcode) is Family.CONVERT and pipe == "xu":
         return "convert"
     if opcode in ("IMAD", "IMUL"):

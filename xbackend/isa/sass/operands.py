@@ -23,8 +23,10 @@ _WIDEST_GROUP = 256
 _TENSOR_STORES = ("UTMASTG", "UTMAREDG")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Operand:
+    """Equal texts share one object, so never change it."""
+
     text: str
     sort: str
     # The registers that it names, assuming that each is 32 bits wide.
@@ -40,6 +42,8 @@ class OperandRoles(NamedTuple):
 @lru_cache(maxsize=1 << 16)
 def parse_operand(written: str) -> Operand:
     text = written.strip().replace(".reuse", "")
+    if text.startswith("`") and "[" not in text:
+        return Operand(text, OTHER, ())  # a label, of which nearly each is new
     if _REGISTER.match(text):
         return Operand(text, REGISTER, registers_of(text, REGISTER, 1))
     if predicate := _PREDICATE.fullmatch(text):

@@ -81,7 +81,9 @@ def _form(mnemonic: str, sorts: str) -> _Form | None:
 @lru_cache(maxsize=1 << 17)
 def decode(written: str) -> Operation | None:
     """Decode `@P0 FADD R1, R2, R3`. None if it is no instruction."""
-    text = " ".join(written.split())
+    text = written.strip()
+    if "  " in text or not text.isprintable():
+        text = " ".join(text.split())
     if "(*" in text or "&" in text or "?" in text:
         return _decode_annotated(text)
     mnemonic, _, rest = text.partition(" ")

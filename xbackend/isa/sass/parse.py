@@ -16,11 +16,12 @@ from xbackend.isa.source_files import name_alone
 Wanted = Callable[[str, str | None], bool]
 
 # Nearly all of a listing is instructions in one form, which are split off without looking at each line. One
-# starts with an address or a written control code. The next line may hold the second word of its encoding.
+# starts with an address or a written control code, and is ASCII without a slash up to its semicolon. The next
+# line may hold the second word of its encoding.
 _SECOND_WORD = re.compile(r"/\* 0x([0-9a-f]{6})[0-9a-f]{10} ")
 _USUAL = re.compile(
     r"\n *+\t*+(?:/\*([0-9a-f]{4,16})\*/ *+\t*+|(?![@A-Z]))"
-    rf"(?:(?=[@A-Z])|{CODE}[ \t]+)([@A-Z][^;/\n]*+);.*+(?:\n *+\t*+{_SECOND_WORD.pattern}.*|)"
+    rf"(?:(?=[@A-Z])|{CODE}[ \t]+)([@A-Z][ -.0-:<-~]*+);.*+(?:\n *+\t*+{_SECOND_WORD.pattern}.*|)"
 )
 # Text without these neither opens a function nor states an architecture.
 _HEADINGS = ("Function", ".section", "sm_", "EF_CUDA_SM")
@@ -34,6 +35,8 @@ _SOURCE = re.compile(r'//## File "([^"]*)", line (\d{1,9})')
 _PLAIN_LABEL = re.compile(r"[\w.$]+")
 _LOCAL_LABEL = re.compile(r"\.L_\w+:")
 _END_OF_FUNCTION = ("....", "Fatbin ", "code for ")
+# Every function has the same first addresses.
+_address = lru_cache(maxsize=1 << 14)(partial(int, base=16))
 
 
 def parse_sass(
@@ -89,10 +92,11 @@ class _Reader:
             if (draft := self._draft) is None:
                 continue
             bits = from_encoding(word) if word else from_written(code) if code else None
+            place = _address(address) if address else None
             if op := decode(text):
-                draft.append(op, int(address, 16) if address else None, bits)
+                draft.append(op, place, bits)
             else:
-                draft.add(f"{code} {text};" if code else f"{text};", int(address, 16) if address else None)
+                draft.add(f"{code} {text};" if code else f"{text};", place)
         self._read_lines(rest)
 
     def _read_lines(self, text: str) -> None:

@@ -1,5 +1,7 @@
 """The execution pipe that a SASS opcode usually issues to. Some architectures can also use a second one."""
 
+from functools import lru_cache
+
 from xbackend.isa.instruction import Family
 from xbackend.isa.sass import opcodes as sass_opcodes
 
@@ -35,6 +37,7 @@ _EXCEPTIONS = sass_opcodes.by_word(
 )
 
 
+@lru_cache(maxsize=1 << 10)
 def pipe_of(opcode: str) -> str:
     if opcode in sass_opcodes.UNIFORM:
         return "uniform"

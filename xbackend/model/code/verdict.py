@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from xbackend.isa.instruction import Instruction
-from xbackend.isa.sass.control import decode_control
+from xbackend.isa.sass.control import as_written
 
 _MAX_SITES = 6
 # A hazard that is worth less than this share of the time is folded away.
@@ -47,7 +47,7 @@ class Citation:
 
 
 def site_of(instruction: Instruction) -> Citation:
-    control = None if instruction.control is None else str(decode_control(instruction.control))
+    control = None if instruction.control is None else as_written(instruction.control)
     return Citation(instruction.address, instruction.op.text, instruction.source, control)
 
 

@@ -11,7 +11,7 @@ from xbackend.analysis.chains.roles import roles_of
 from xbackend.analysis.code import Code, study
 from xbackend.analysis.flow.graph import Graph, dependency_graph
 from xbackend.isa.instruction import Family, Function, Language
-from xbackend.isa.sass.control import decode_control
+from xbackend.isa.sass.control import as_written
 from xbackend.model.code.intent import Chains
 from xbackend.report.page.blocks import Data
 from xbackend.report.page.code.sources import callers_in
@@ -65,7 +65,7 @@ def listing_data(code: Code, wishes: Sequence[Chains], callers: Mapping[str, Seq
     sources = [None if each.op.family is padding else each.source for each in instructions]
     places = {place: number for number, place in enumerate(dict.fromkeys(sources))}
     targets = {target for block in flow.blocks for target in ops[block[-1]].targets}
-    spelled = {bits: "" if bits is None else str(decode_control(bits)) for bits in set(controls)}
+    spelled = {bits: "" if bits is None else as_written(bits) for bits in set(controls)}
     depths = {block: loop.nesting for block, loop in flow.innermost_loop.items()}
     graph = None if code.is_ptx else dependency_graph(code, found.main, _MOST_VERTICES)
     return {
@@ -100,7 +100,7 @@ def _deltas(numbers: Sequence[int]) -> list[int]:
 
 
 def _loop(loop: Region, is_main: bool) -> Data:
-    positions = {node.position for node in loop.graph.nodes}
+    positions = set(loop.graph.positions)
     return {"first": min(positions), "size": len(positions), "chains": len(loop.chains), "main": is_main}
 
 
