@@ -329,4 +329,4 @@ def test_components_equal_networkxs(targets):
     cyclic = [
         component for component in theirs if len(component) > 1 or min(component) in edges[min(component)]
     ]
-    assert sorted(map(sorted, cyclic_components(edges))) == sorted(map(sorted, cyclic))
+    assert sorted(map(sorted, cyclic_components(targets, edges.keys(), edges))) == sorted(map(sorted, cyclic))

@@ -20,6 +20,7 @@ from xbackend.analysis.addresses.values import (
     opaque,
     plus,
     product,
+    scaled,
     symbol,
 )
 from xbackend.analysis.flow.cfg import ControlFlow
@@ -43,6 +44,11 @@ def _thread_indices(block: tuple[int, ...]) -> list[Value]:
         from_numbers(lane // math.prod(block[:axis]) % size for lane in range(f.WARP))
         for axis, size in enumerate(block)
     ]
+
+
+@lru_cache(maxsize=1 << 10)
+def _unknown_constant(name: str) -> Value:
+    return symbol(name, Spread.UNIFORM, (name,))
 
 
 class Lanes:
@@ -171,8 +177,10 @@ class Lanes:
         if type(formula) is f.Sum:
             return self._sum(formula.terms, position)
         if type(formula) is f.Product:
-            left, right = self.evaluate(formula.left, position), self.evaluate(formula.right, position)
-            return product(f"{position}/Product", left, right)
+            left = self.evaluate(formula.left, position)
+            if type(formula.right) is int:
+                return scaled(left, formula.right)
+            return product(f"{position}/Product", left, self.evaluate(formula.right, position))
         if isinstance(formula, int):
             return Value(formula)
         if type(formula) is f.Apply or type(formula) is f.Bitwise:
@@ -182,7 +190,7 @@ class Lanes:
             return bitwise(f"{position}/Bitwise", formula.function, arguments)
         if type(formula) is f.Unknown:
             known = self._constants.get(formula.name)
-            return symbol(formula.name, Spread.UNIFORM, (formula.name,)) if known is None else Value(known)
+            return _unknown_constant(formula.name) if known is None else Value(known)
         if type(formula) is f.Logic:
             terms = [self.evaluate(term, position) for term in formula.terms]
             return applied(f"{position}/Logic", lambda *values: formula.combine(values), terms)
@@ -250,6 +258,8 @@ class Lanes:
 
         A predicate that all lanes share excludes none, since it only tells this warp from others.
         """
+        if isinstance(formula, int):
+            return ALL_LANES
         if isinstance(formula, str) and depth < 8:
             writers = self._first_trip_writers(formula, position)
             own = formula_of(self._ops[writers[0]], formula) if len(writers) == 1 else None

@@ -105,9 +105,7 @@ def _cycles(graph: Dependencies, own: frozenset[int]) -> list[Recurrence]:
     """The recurrences, but for those that lie wholly in an inner loop."""
     candidates = _between_carries(graph)
     cycles: list[Recurrence] = []
-    for component in cyclic_components(
-        {number: candidates.intersection(graph.sources[number]) for number in candidates}
-    ):
+    for component in cyclic_components(graph.sources, candidates, candidates & own):
         if own.isdisjoint(component):
             continue
         for member in component:

@@ -3,16 +3,18 @@
 networkx has them too, but building its graph for every loop took a seventh of a library's whole analysis.
 """
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 
 
-def cyclic_components(edges: Mapping[int, Set[int]]) -> Iterator[set[int]]:
-    """The components that hold a cycle, by Tarjan's method. Every vertex must be a key of `edges`."""
+def cyclic_components(
+    edges: Sequence[Collection[int]], among: Set[int], roots: Iterable[int]
+) -> Iterator[set[int]]:
+    """The components `among` these vertices that hold a cycle and that a root reaches, by Tarjan's method."""
     finished = len(edges)
     # The earliest open vertex that each one is known to reach, as a position in `open_vertices`.
     lowest: dict[int, int] = {}
     open_vertices: list[int] = []
-    for root in edges:
+    for root in roots:
         if root in lowest:
             continue
         lowest[root] = 0
@@ -21,6 +23,8 @@ def cyclic_components(edges: Mapping[int, Set[int]]) -> Iterator[set[int]]:
         while path:
             vertex, position, pending = path[-1]
             for other in pending:
+                if other not in among:
+                    continue
                 if other not in lowest:
                     lowest[other] = len(open_vertices)
                     path.append((other, len(open_vertices), iter(edges[other])))

@@ -9,6 +9,7 @@ from xbackend.isa.sass import opcodes as table
 from xbackend.isa.sass.operands import (
     ALL_PREDICATES,
     INTEGER,
+    OTHER,
     PREDICATE,
     REGISTER,
     parse_operand,
@@ -46,7 +47,8 @@ class _Form:
     name: str
     family: Family
     results: int
-    widths: tuple[int, ...]
+    # The index and the width of each operand that may name registers.
+    layout: tuple[tuple[int, int], ...]
     space: Space | None
     bits: int
     transfer: Transfer
@@ -69,7 +71,7 @@ def _form(mnemonic: str, sorts: str) -> _Form | None:
         name=table.NAMES.get(opcode, opcode),
         family=table.FAMILIES.get(opcode, Family.UNKNOWN),
         results=results,
-        widths=widths,
+        layout=tuple((index, width) for index, width in enumerate(widths) if sorts[index] != OTHER),
         space=space,
         bits=access_bits(opcode, modifiers) if space else 0,
         transfer=table.TRANSFERS.get(opcode, Transfer.NEXT),
@@ -100,8 +102,8 @@ def decode(written: str) -> Operation | None:
     if (form := _form(mnemonic, sorts)) is None:
         return None
     defs = uses = ()  # type: tuple[str, ...]
-    for index, operand in enumerate(operands):
-        width = form.widths[index]
+    for index, width in form.layout:
+        operand = operands[index]
         registers = operand.registers if width == 1 else registers_of(operand.text, operand.sort, width)
         if index < form.results:
             defs += registers
