@@ -42,8 +42,10 @@ STANDARD_INPUT = "-"
 # The largest CUDA libraries are under 1 GiB.
 SIZE_LIMIT = 8 << 30
 _HEAD_BYTES = 4096
-# A text's kind is looked for piece by piece, since a program's log may come first.
-_MOST_PIECES = 1024
+# A piece is passed over several times. A small one stays in the processor's cache, and its memory is reused.
+_PIECE_CHARACTERS = 1 << 16
+# A text's kind is looked for in larger pieces, and in many, since a program's log may come first.
+_KIND_CHARACTERS, _MOST_PIECES = 1 << 18, 1024
 _SLOW_INSTRUCTIONS = 3_000_000
 # Beyond this, a binary's PTX is read only if it has no machine code.
 _PTX_TOO_BYTES = 16 << 20
@@ -103,7 +105,7 @@ class Input:
 
     def _text(self, encoding: str) -> Iterator[Function]:
         self._encoding = encoding
-        self.kind = kinds.text_kind(islice(_pieces(self.path, encoding), _MOST_PIECES))
+        self.kind = kinds.text_kind(islice(_pieces(self.path, encoding, _KIND_CHARACTERS), _MOST_PIECES))
         pieces: Iterable[Piece] = _pieces(self.path, encoding)
         if self.kind in kinds.NCU_PAGES:
             pieces = list(pieces)
@@ -119,7 +121,7 @@ class Input:
             self.seen = {(usage.name, usage.arch): None for usage in self.usages}
         if self.seen:
             return
-        head = "\n".join(lines_of(islice(_pieces(self.path, encoding), 2)))
+        head = "\n".join(lines_of(islice(_pieces(self.path, encoding, _KIND_CHARACTERS), 2)))
         if not head.strip():
             raise UsageError(f"{self._label} is empty; check the command that wrote it")
         if other := kinds.other_text(head):
@@ -220,9 +222,9 @@ class Input:
         listing.unlink()
 
 
-def _pieces(path: Path, encoding: str = "utf-8") -> Iterator[Piece]:
+def _pieces(path: Path, encoding: str = "utf-8", characters: int = _PIECE_CHARACTERS) -> Iterator[Piece]:
     with path.open("rb") as stream:
-        yield from read_pieces(stream, encoding)
+        yield from read_pieces(stream, encoding, characters)
 
 
 def _named_in(path: Path, encoding: str) -> set[str]:

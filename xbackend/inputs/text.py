@@ -7,8 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from charset_normalizer import CharsetMatch, from_bytes
 
-# A piece is passed over several times, so it is small enough to stay in the processor's cache.
-_PIECE_CHARACTERS, _LONGEST_LINE = 1 << 18, 1 << 20
+_LONGEST_LINE = 1 << 20
 _SAMPLE_BYTES = 1 << 16
 _CHARACTERS_CHECKED_FOR_NUL = 4096
 # Given all code pages, charset-normalizer takes a lone accent or no-break space for a sign of a rare one.
@@ -79,11 +78,11 @@ def _is_binary(text: str) -> bool:
     return start.startswith("\0") or start.rstrip("\0\r\n").count("\0") > 1
 
 
-def read_pieces(stream: BinaryIO, encoding: str) -> Iterator[Piece]:
+def read_pieces(stream: BinaryIO, encoding: str, characters: int) -> Iterator[Piece]:
     """Yield the text in pieces, without colour codes or prefixes. An overlong line is cut short."""
     reader = io.TextIOWrapper(stream, encoding=encoding, errors="replace")
     rest = ""
-    while chunk := reader.read(_PIECE_CHARACTERS):
+    while chunk := reader.read(characters):
         text, line_end, rest = (rest + chunk).rpartition("\n")
         rest = rest[:_LONGEST_LINE]
         if line_end:
