@@ -23,7 +23,7 @@ def _place(folder, test):
 def _outcome(mark, out):
     """An error is kept for the test that asked for the run, and fails no other."""
     try:
-        return pickle.dumps(xbackend.run(*mark.args, **mark.kwargs, ncu=True, predict=False, out=out))
+        return pickle.dumps(xbackend.run(*mark.args, **mark.kwargs, ncu=True, out=out))
     except Exception:
         return pickle.dumps(traceback.format_exc())
 

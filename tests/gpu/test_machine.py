@@ -63,7 +63,7 @@ def test_occupancy_equals_the_drivers(tmp_path):
     assert wrong[:5] == [] and limiters >= {"threads", "registers", "shared memory", "blocks"}
 
 
-@pytest.mark.counters(suite=ROOT / "tests/suites/access", backends="cuda")
+@pytest.mark.counters(suite=ROOT / "tests/suites/access", backends="cuda", predict=False)
 def test_the_static_rules_agree_with_the_hardwares_counters(counted):
     run = counted
     require_counters(run)
@@ -88,7 +88,9 @@ def test_the_static_rules_agree_with_the_hardwares_counters(counted):
     )
 
 
-@pytest.mark.counters("gelu", variants="tuned,compiled,eager", settings={"dtype": "float32", "n": 2**20})
+@pytest.mark.counters(
+    "gelu", variants="tuned,compiled,eager", settings={"dtype": "float32", "n": 2**20}, predict=False
+)
 def test_counters_of_every_backend(counted):
     run = counted
     require_counters(run)
