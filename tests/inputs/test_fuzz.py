@@ -201,3 +201,8 @@ def test_long_repetitions_end(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=environment(), capture_output=True, timeout=300
     )
     assert done.returncode == 0, done.stdout[-20:] + done.stderr[-2000:]
+
+
+def test_a_conversion_of_an_address_that_names_no_space(survives):
+    ptx = ".version 8.0\n.target sm_90\n.visible .entry k()\n{\ncvta ;\nstmatrix ;\nret;\n}\n"
+    assert "cvta" in survives(ptx)["k"]
