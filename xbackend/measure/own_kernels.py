@@ -132,9 +132,9 @@ def hold(nanoseconds: int, blocks: int, threads: int) -> None:
 
     On a shared GPU, a later launch on another stream could otherwise start first.
     """
-    module, begun, ended = _module(), _begun(), torch.cuda.Event()
-    begun.value, stream = 0, torch.cuda.current_stream().cuda_stream
-    module.launch(HOLD, blocks, threads, (nanoseconds, ctypes.addressof(begun)), stream)
+    begun, ended = _begun(), torch.cuda.Event()
+    begun.value = 0
+    _launch(HOLD, blocks, threads, nanoseconds, ctypes.addressof(begun))
     ended.record()
     # The event raises if the context is lost meanwhile.
     while not begun.value and not ended.query():
@@ -144,6 +144,8 @@ def hold(nanoseconds: int, blocks: int, threads: int) -> None:
 @cache
 def _begun() -> ctypes.c_int64:
     """A word of the host's that a kernel can write. It is never freed, since a late block may still do so."""
+    # The driver allocates in the current context, which loading the module sets.
+    _module()
     return ctypes.c_int64.from_address(
         call("cuMemHostAlloc", ctypes.sizeof(ctypes.c_int64), _PORTABLE_AND_MAPPED)
     )
