@@ -10,7 +10,7 @@ from xbackend.toolchain.collecting import collect_seldom
 
 collect_seldom()
 
-pytest_plugins = ["tests.counters_first"]
+pytest_plugins = ["tests.alone_first"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -2,6 +2,7 @@ import itertools
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from xbackend.measure.timer import Rival, Timer
 from xbackend.model.code.occupancy import occupancy
 
 pytestmark = pytest.mark.gpu
+COUNTED_RUN = partial(xbackend.run, ncu=True)
 MOST_DYNAMIC_SHARED = CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 
@@ -63,9 +65,11 @@ def test_occupancy_equals_the_drivers(tmp_path):
     assert wrong[:5] == [] and limiters >= {"threads", "registers", "shared memory", "blocks"}
 
 
-@pytest.mark.counters(suite=ROOT / "tests/suites/access", backends="cuda", predict=False)
-def test_the_static_rules_agree_with_the_hardwares_counters(counted):
-    run = counted
+@pytest.mark.alone(
+    work=partial(COUNTED_RUN, suite=ROOT / "tests/suites/access", backends="cuda", predict=False)
+)
+def test_the_static_rules_agree_with_the_hardwares_counters(done_alone):
+    run = done_alone
     require_counters(run)
     rules, found = {"uncoalesced", "bank-conflict"}, {}
     for record in run.records:
@@ -88,11 +92,17 @@ def test_the_static_rules_agree_with_the_hardwares_counters(counted):
     )
 
 
-@pytest.mark.counters(
-    "gelu", variants="tuned,compiled,eager", settings={"dtype": "float32", "n": 2**20}, predict=False
+@pytest.mark.alone(
+    work=partial(
+        COUNTED_RUN,
+        "gelu",
+        variants="tuned,compiled,eager",
+        settings={"dtype": "float32", "n": 2**20},
+        predict=False,
+    )
 )
-def test_counters_of_every_backend(counted):
-    run = counted
+def test_counters_of_every_backend(done_alone):
+    run = done_alone
     require_counters(run)
     for record in run.records:
         assert [each.registers for each in record.profiles] == [

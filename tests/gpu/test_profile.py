@@ -67,13 +67,18 @@ def test_findings_and_code(eager):
     assert "LDG" in kernel.sass and any(each.rule == "uncoalesced" and each.share for each in kernel.hazards)
 
 
-def test_times_are_those_of_the_plain_script(eager):
-    """The margins allow for other tests on the same GPU. benchmarks/profile checks the targets."""
-    step_us, device_us = map(
-        float, subprocess.check_output([sys.executable, "-c", PLAIN], cwd=ROOT).split()[-2:]
-    )
-    assert sum(each.time_us for each in eager.calls) == pytest.approx(device_us, rel=0.25)
-    assert eager.step_us == pytest.approx(step_us, rel=0.25)
+def profiled_and_plain_times(out):
+    """Each as a step's time and its device time."""
+    found = xbackend.profile(SCRIPT, "eager", 1000)
+    plain = subprocess.check_output([sys.executable, "-c", PLAIN], cwd=ROOT).split()[-2:]
+    return [found.step_us, sum(each.time_us for each in found.calls)], list(map(float, plain))
+
+
+@pytest.mark.alone(work=profiled_and_plain_times)
+def test_times_are_those_of_the_plain_script(done_alone):
+    """The margin allows for a busy host. benchmarks/profile checks the targets."""
+    profiled, plain = done_alone
+    assert profiled == pytest.approx(plain, rel=0.25)
 
 
 def test_a_script_of_one_step_has_no_idle_time():

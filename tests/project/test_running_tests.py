@@ -10,26 +10,25 @@ from tests.helpers import ROOT, environment
 from tests.quick import SLOW
 
 pytestmark = pytest.mark.process
-PLUMBING = ("__init__", "conftest", "counters_first", "quick")
+PLUMBING = ("__init__", "alone_first", "conftest", "quick")
 TIERED = "import pytest\ndef test_plain(): pass\n" + "".join(
     f"@pytest.mark.{name}\ndef test_{name}(): pass\n" for name in SLOW
 )
 NOTING = """
-import time, pytest, xbackend
+import time, pytest
+from functools import partial
 
 def note(event):
     with open("events", "a") as events:
         events.write(event + "\\n")
 
-def run(name, ncu, out):
+def run(name, out):
     note(f"start-{name}")
     time.sleep(0.5)
     note(f"end-{name}")
     if name == "faulty":
         raise RuntimeError("no counters today")
-    return xbackend.Run(out, (name, ncu))
-
-xbackend.run = run
+    return name, out.parent.is_dir()
 
 @pytest.fixture(scope="module", autouse=True)
 def uses_the_gpu():
@@ -39,18 +38,18 @@ def uses_the_gpu():
 def test_other(number):
     note("other")
 """
-COUNTING = """
-@pytest.mark.counters("good")
-def test_good(counted):
-    assert counted.records == ("good", True)
+ALONE = """
+@pytest.mark.alone(work=partial(run, "good"))
+def test_good(done_alone):
+    assert done_alone == ("good", True)
 
-@pytest.mark.counters(name="faulty")
-def test_faulty(counted):
+@pytest.mark.alone(work=partial(run, "faulty"))
+def test_faulty(done_alone):
     pass
 
 @pytest.mark.skip
-@pytest.mark.counters("skipped")
-def test_skipped(counted):
+@pytest.mark.alone(work=partial(run, "skipped"))
+def test_skipped(done_alone):
     pass
 """
 
@@ -93,8 +92,8 @@ def test_only_a_run_that_selects_nothing_leaves_tests_out(scripts_test, argument
 
 
 @pytest.mark.parametrize("arguments", ["-n0", "-n3", "-n2 --dist loadfile"])
-def test_counters_are_read_once_and_before_all_else(scripts_test, arguments, tmp_path):
-    said = scripts_test(arguments, test_a=NOTING, test_z=NOTING + COUNTING)
+def test_work_that_needs_the_gpu_alone_is_done_once_and_before_all_else(scripts_test, arguments, tmp_path):
+    said = scripts_test(arguments, test_a=NOTING, test_z=NOTING + ALONE)
     assert " 13 passed, 1 skipped, 1 error" in said and "no counters today" in said
     events = (tmp_path / "events").read_text().split()
     assert events[:4] == ["start-good", "end-good", "start-faulty", "end-faulty"]
