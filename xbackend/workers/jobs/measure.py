@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from xbackend.errors import ToolError, WrongResult, XbackendError
 from xbackend.frontends.base import probe_compiler
 from xbackend.frontends.failures import failure_from
+from xbackend.model.frontend import INDUCTOR
 from xbackend.model.runs.record import Device, Failure, Limits, Status
 from xbackend.profiling.tracer import Tracer
 from xbackend.workers.messages import CompareJob, Failed, Measured, MeasureJob, Send, Started, WarmUpJob
@@ -28,6 +29,12 @@ def warm_up(job: WarmUpJob) -> None:
     for backend in job.backends:
         with contextlib.suppress(ToolError):
             probe_compiler(backend)
+    if INDUCTOR in job.backends:
+        with contextlib.suppress(Exception):
+            import torch
+
+            # Its first call imports the compiler, which takes seconds.
+            torch.compiler.reset()
 
 
 def _require_torch() -> None:
