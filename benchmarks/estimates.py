@@ -11,6 +11,7 @@ import torch
 import xbackend
 from xbackend.frontends.inductor.absent_gpu import absent_gpu
 from xbackend.frontends.inductor.eager import OperationLog
+from xbackend.model.code.cost import PredictedTime
 from xbackend.model.frontend import LIBRARY
 from xbackend.model.launch import Launch, Scalar
 from xbackend.model.runs.record import Record
@@ -32,7 +33,7 @@ def _calls(launch: Launch, arch: str) -> list[LibraryCall]:
     return list(log.calls)
 
 
-def _estimate_us(record: Record, suite: Suite) -> float | str:
+def estimate_of(record: Record, suite: Suite) -> PredictedTime | str:
     """The cell's estimate, or why it has none."""
     try:
         launch = suite.launch(record.key)
@@ -44,21 +45,23 @@ def _estimate_us(record: Record, suite: Suite) -> float | str:
     if not (card := record.device and card_for_device(record.device)):
         return "its GPU has no card"
     predicted, why_not = with_estimates((), calls, card)
-    return predicted.time_us if predicted else why_not
+    return predicted or why_not
 
 
 def main(folder: str = "results/reference") -> None:
-    suite, errors = Suite.open(), []
+    suite, errors, within_band = Suite.open(), [], 0
     for record in xbackend.open_run(folder).records:
         if record.key.backend != LIBRARY or not record.timing:
             continue
-        found, measured_us = _estimate_us(record, suite), record.timing.median_us
+        found, measured_us = estimate_of(record, suite), record.timing.median_us
         if isinstance(found, str):
             print(f"{record.key}: no estimate: {found}")
-        else:
-            errors.append(abs(found / measured_us - 1))
-            print(f"{record.key}: {found:,.1f} us for {measured_us:,.1f}, {found / measured_us - 1:+.1%}")
+            continue
+        errors.append(abs(error := found.time_us / measured_us - 1))
+        within_band += abs(measured_us / found.time_us - 1) <= found.error
+        print(f"{record.key}: {found.time_us:,.1f} us for {measured_us:,.1f}, {error:+.1%}")
     print(f"{len(errors)} cells: mean error {statistics.fmean(errors):.1%}, largest {max(errors):.1%}")
+    print(f"{within_band} were measured within their band")
 
 
 if __name__ == "__main__":

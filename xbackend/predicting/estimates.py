@@ -27,6 +27,8 @@ class LibraryCall:
     is_estimable: bool = True
     # The type of a product's factors.
     dtype: str = ""
+    # The share of DRAM's pace that its kind of kernel reaches.
+    pace: float = 1.0
 
 
 def estimate(call: LibraryCall, card: Card) -> PredictedTime:
@@ -42,7 +44,7 @@ def estimate(call: LibraryCall, card: Card) -> PredictedTime:
         else values.dram_read_share
     )
     busy_us = {
-        Limiter.DRAM: (call.read_bytes + leaving) / (values.dram_gb_s * share * 1e3),
+        Limiter.DRAM: (call.read_bytes + leaving) / (values.dram_gb_s * share * call.pace * 1e3),
         Limiter.L2: (call.read_bytes / values.l2_read_gb_s + call.written_bytes / values.l2_write_gb_s) / 1e3,
     }
     if call.flops:

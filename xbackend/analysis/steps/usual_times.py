@@ -17,7 +17,7 @@ _TILE = 128
 # Starting and ending a tile of queries costs attention on tensor cores as much as this many keys.
 _ATTENTION_OVERHEAD = 600
 # The shares of DRAM's pace that torch's kernels reach.
-_PACES = {
+PACES = {
     Kind.REDUCTION: 0.8,
     Kind.REARRANGING: 0.35,
     Kind.LOOKUP: 0.5,
@@ -70,7 +70,7 @@ def channels_last_norm_us(image: TensorFacts, card: Card) -> float:
 
 def usual_us(work: CallWork, card: Card, memory_factor: float = 1.0, peak_factor: float = 1.0) -> float:
     """The factors are the shares of the usual rates that a call with an awkward layout keeps."""
-    memory_us = streaming_us(work.bytes, card, memory_factor * _PACES.get(work.kind, 1.0))
+    memory_us = streaming_us(work.bytes, card, memory_factor * PACES.get(work.kind, 1.0))
     flops_us = 0.0
     if product := work.product:
         flops_type = arithmetic_on(card.arch, work.flops_type, product.dtype)

@@ -8,7 +8,7 @@ import torch
 
 from xbackend.analysis.steps.kinds import Kind, kind_of
 from xbackend.analysis.steps.tensors import tensors_in
-from xbackend.analysis.steps.usual_times import PEAK_SHARES
+from xbackend.analysis.steps.usual_times import PACES, PEAK_SHARES
 from xbackend.analysis.steps.work import FP32, FP64, work_of
 from xbackend.frontends.inductor.private_recording import NAMES, schema_of
 from xbackend.frontends.inductor.traffic import Traffic, is_indexed
@@ -38,7 +38,8 @@ def library_call(operator: Any, given: Mapping[str, Any], result: Any, traffic: 
         share = _PRODUCT_SHARE if kind is Kind.PRODUCT else PEAK_SHARES[kind][work.flops_type in (FP32, FP64)]
         return LibraryCall(name, read, written, work.flops, work.flops_type, share, dtype=work.product.dtype)
     is_estimable = kind is not Kind.OTHER or torch.Tag.pointwise in operator.tags or is_indexed(name)
-    return LibraryCall(name, work.read_bytes if work else read, written, is_estimable=is_estimable)
+    read = work.read_bytes if work else read
+    return LibraryCall(name, read, written, is_estimable=is_estimable, pace=PACES.get(kind, 1.0))
 
 
 def allows_tf32(operation: str) -> bool:
