@@ -46,12 +46,22 @@ def test_only_the_argument_that_matters_is_named(vocabulary, offset, block, name
 @pytest.mark.exhaustive
 def test_it_is_named_for_gathered_rows():
     rows = torch.empty(1024, dtype=torch.int64)
-    kernel = xbackend.inspect(embedding, tensors()[1], rows, tensors()[1], 1000, arch="sm_90").kernel
+    found = xbackend.inspect(embedding, tensors()[1], rows, tensors()[1], 1000, arch="sm_90")
+    kernel = found.kernel
     assert {each.rule: each.message for each in kernel.hazards} == {
         RULE: "stride = 1,000 is not divisible by 16, which turns 1 vector load into 4",
         "narrow-access": "each thread reads 16 adjacent bytes in 32-bit loads, where 128-bit would serve",
     }
     assert kernel.hazards[0].rule == RULE
+    assert f"Change first: {RULE}" in str(found) and "narrow-access" not in str(found)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("launch", [{}, {"grid": 4096}])
+def test_a_grid_is_asked_for_only_if_none_was_given(launch):
+    too_few_rows = torch.zeros(1, dtype=torch.int64)
+    said = str(xbackend.inspect(embedding, tensors()[1], too_few_rows, tensors()[1], 1024, **launch))
+    assert ("out-of-bounds" in said, "With the launch's grid" in said) == (bool(launch), not launch)
 
 
 @pytest.mark.exhaustive

@@ -20,6 +20,7 @@ from xbackend.model.code.intent import Intent
 from xbackend.model.code.kernel import Kernel, LaunchGroup
 from xbackend.model.code.names import short_name
 from xbackend.model.code.occupancy import occupancy
+from xbackend.model.runs.results import HAS_NO_TIME
 from xbackend.predicting.deferred import DeferredLaunch
 from xbackend.predicting.trials import Tried
 from xbackend.simulating.hazards import with_counted_hazards
@@ -106,7 +107,7 @@ def timed(kernel: Kernel, tried: Tried, gpu: StandInGpu, made_up: Sequence[str])
     """The kernel with its time and prices. A note says what they rest on, or why there are none."""
     name = short_name(kernel.demangled)
     if tried.why_no_time:
-        gpu.note(f"{name} has no predicted time: {tried.why_no_time}")
+        gpu.note(f"{name} {HAS_NO_TIME}: {tried.why_no_time}")
     if tried.depends_on_data and made_up:
         gpu.note(
             f"{name} may have an address or a branch that depends on its data, and {' and '.join(made_up)}; "

@@ -112,6 +112,10 @@ class Hazard:
         return self.weight if self.share is None else self.share
 
     @property
+    def addresses(self) -> set[int]:
+        return {*(site.address for site in self.sites), *self.other_addresses}
+
+    @property
     def is_minor(self) -> bool:
         return self.worth is not None and self.worth < MINOR_SHARE
 

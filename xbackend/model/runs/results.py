@@ -14,6 +14,9 @@ from xbackend.model.code.tuning import Tuning
 from xbackend.model.code.verdict import Hazard, largest_first
 from xbackend.model.codec import STORED_AS
 
+# What a note says of a kernel whose launch was tried in vain.
+HAS_NO_TIME = "has no predicted time"
+
 
 @dataclass(frozen=True, repr=False)
 class AnalysisFindings:

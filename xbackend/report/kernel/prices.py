@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from xbackend.analysis.hazards import NARROW
+from xbackend.analysis.hazards.alignment import UNALIGNED
 from xbackend.model.code.verdict import MINOR_SHARE, Hazard, largest_first
 from xbackend.report.predicted import roughly
 
@@ -10,8 +12,10 @@ _LARGE_SHARE = 0.5
 
 
 def major(hazards: Iterable[Hazard]) -> list[Hazard]:
-    """The hazards that are shown in full, the largest first."""
-    return [each for each in largest_first(hazards) if not each.is_minor]
+    """The hazards that are shown in full, the largest first. A known cause stands for its effect."""
+    shown = [each for each in largest_first(hazards) if not each.is_minor]
+    explained = next((each.addresses for each in shown if each.rule == UNALIGNED), None)
+    return [each for each in shown if not (explained and each.rule == NARROW and each.addresses <= explained)]
 
 
 def major_rules(hazards: Iterable[Hazard]) -> list[str]:

@@ -97,7 +97,7 @@ def _advice(whole: SimulationFindings) -> Iterator[Data | None]:
 
 def _places(hazard: Hazard, launch: SimulatedLaunch) -> Text:
     """Each of the hazard's source lines, with the addresses of all its instructions there."""
-    addresses = {*(site.address for site in hazard.sites), *hazard.other_addresses}
+    addresses = hazard.addresses
     own = (each for each in launch.by_instruction if each.address in addresses)
     lines = []
     for source, same in grouped(own, lambda each: each.source or "").items():

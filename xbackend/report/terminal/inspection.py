@@ -11,7 +11,7 @@ from xbackend.model.code.cost import PredictedTime
 from xbackend.model.code.kernel import Kernel
 from xbackend.model.code.names import distinct_names, numbered, short_name
 from xbackend.model.code.verdict import MINOR_SHARE
-from xbackend.model.runs.results import InspectionFindings
+from xbackend.model.runs.results import HAS_NO_TIME, InspectionFindings
 from xbackend.model.words import count
 from xbackend.report.kernel.answer import advice_on, negligible_text, titled, undecided_hint
 from xbackend.report.kernel.findings import is_own
@@ -51,9 +51,10 @@ def render_inspection(found: InspectionFindings) -> Iterator[RenderableType]:
     yield from render_kernels(kernels) if kernels else [plain("The script launched no kernel.")]
     yield from render_tunings(found.tunings)
     yield from (plain(f"Note: {note}.", "yellow") for note in found.notes)
-    if kernels and not any(
+    has_grid = any(HAS_NO_TIME in note for note in found.notes) or any(
         each.predicted or each.launches or (each.launch and each.launch.grid) for each in kernels
-    ):
+    )
+    if kernels and not has_grid:
         yield Text(
             "With the launch's grid (--grid, or grid=), it predicts the time and prices each hazard.", "dim"
         )
