@@ -18,7 +18,12 @@ from xbackend.model.runs.record import Record, Status
 from xbackend.suite.loader import Suite
 from xbackend.toolchain.cache import Cache, cache_root
 from xbackend.toolchain.cards import card_for_device, cards
-from xbackend.toolchain.installed import complete_install, missing_from_light, torch_cuda_major
+from xbackend.toolchain.installed import (
+    complete_install,
+    missing_from_light,
+    package_folders,
+    torch_cuda_major,
+)
 from xbackend.toolchain.tools import find_tool, program_version
 from xbackend.toolchain.versions import host_compiler
 
@@ -48,7 +53,8 @@ def doctor() -> list[Diagnosis]:
         advice = f"this light install reads dumps, runs and traces; to compile and time, {complete_install()}"
         reading = (_checked(name, checks[name]) for name in ("nvdisasm", "cuobjdump", "cache", "cards"))
         return [*reading, Diagnosis("compilers", "absent", advice)]
-    return [*(_checked(name, check) for name, check in checks.items()), *_driver(), *_frontends()]
+    found = (_checked(name, check) for name, check in checks.items())
+    return [*found, *_torch(), *_driver(), *_frontends()]
 
 
 def _checked(name: str, check: Callable[[], str]) -> Diagnosis:
@@ -94,6 +100,12 @@ def _cards() -> str:
         advice = ", until `xbackend calibrate` measures it" if card and not card.calibrated else ""
         parts.append(f"this GPU: {card.name if card else f'none, since {lacking(device.arch)}'}{advice}")
     return "; ".join(parts)
+
+
+def _torch() -> Iterator[Diagnosis]:
+    if package_folders("torch") and torch_cuda_major() is None:
+        lost = "measuring, torch.compile, `fusion` and `profile` of a script need a CUDA build of it"
+        yield Diagnosis("torch", "problem" if gpu_if_any() else "absent", f"was built without CUDA; {lost}")
 
 
 def _driver() -> Iterator[Diagnosis]:

@@ -28,6 +28,7 @@ from xbackend.toolchain.tools import cuda_library, find_tool
 
 ENTRY_SOURCE = "entry.cu"
 _LIBRARY = "extension.so"
+_EMPTY_ARCHIVE = b"!<arch>\n"
 _SCALARS: dict[str, tuple[str, Any]] = {
     "int32": ("int", ctypes.c_int32),
     "int64": ("long long", ctypes.c_int64),
@@ -109,7 +110,7 @@ def build(request: Request, statements: str, extra_flags: Sequence[str] = ()) ->
         name=name,
         sources=[str(entry)],
         extra_cuda_cflags=[*nvcc_flags(request), "--keep", "--keep-dir=kept", *extra_flags],
-        extra_ldflags=_runtime_link_flags(home, request.folder),
+        extra_ldflags=_link_flags(home, request.folder),
         build_directory=str(request.folder),
         is_python_module=False,
         # Only then does ninja's output, which holds the compilers' logs, reach standard output.
@@ -132,12 +133,16 @@ def _for_target(paths: Iterable[Path], arch: str) -> Path:
     return max(paths, key=lambda path: (bool(own.search(path.name)), path.stat().st_size))
 
 
-def _runtime_link_flags(home: Path, folder: Path) -> list[str]:
-    """Flags that let the linker find libcudart, which NVIDIA's wheels ship only as libcudart.so.13."""
-    if any(home.glob("lib*/libcudart.so")):
-        return []
-    (folder / "link").mkdir()
-    (folder / "link/libcudart.so").symlink_to(cuda_library("cudart"))
+def _link_flags(home: Path, folder: Path) -> list[str]:
+    """Flags that let the linker find every library that cpp_extension names."""
+    (link := folder / "link").mkdir()
+    # NVIDIA's wheels ship it only as libcudart.so.13.
+    if not any(home.glob("lib*/libcudart.so")):
+        (link / "libcudart.so").symlink_to(cuda_library("cudart"))
+    # A torch for the CPU lacks these, and the entry point calls nothing in them.
+    if torch.version.cuda is None:
+        for name in ("c10_cuda", "torch_cuda"):
+            (link / f"lib{name}.a").write_bytes(_EMPTY_ARCHIVE)
     return ["-Llink"]
 
 
