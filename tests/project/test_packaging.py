@@ -146,6 +146,13 @@ def test_a_light_install_reads_and_then_a_git_install_and_a_wheel_both_run(
     shutil.rmtree(tmp_path / ".venv")
 
 
+def test_the_pip_that_came_with_python_3_12_chooses_torch_before_its_cuda(wheel, tmp_path):
+    call(*UV, "venv", "--python", sys.executable, cwd=tmp_path)
+    install("--link-mode", "copy", "pip==23.2.1", cwd=tmp_path)
+    said = call(".venv/bin/python", "-m", "pip", "install", "--dry-run", wheel, cwd=tmp_path)
+    assert "Would install" in said and "multiple versions of torch" not in said
+
+
 @pytest.fixture(scope="module")
 def builder(tmp_path_factory):
     """An environment that can build the project, and the version.py of a torch in it."""
