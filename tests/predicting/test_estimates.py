@@ -2,21 +2,17 @@
 
 import pytest
 
-import xbackend
 from benchmarks.estimates import estimate_of
-from tests.helpers import REFERENCE
+from tests.helpers import reference_run
 from xbackend.suite.loader import Suite
-
-
-@pytest.fixture(scope="module")
-def reference():
-    return xbackend.open_run(REFERENCE)
 
 
 @pytest.mark.parametrize("probe", ["softmax", "rms_norm", "cross_entropy"])
 @pytest.mark.parametrize("variant", ["eager", "functional"])
-def test_most_times_of_an_operation_on_rows_lie_within_the_band(reference, probe, variant):
-    cells = [each for each in reference.records if (each.key.probe, each.key.variant) == (probe, variant)]
+def test_most_times_of_an_operation_on_rows_lie_within_the_band(probe, variant):
+    cells = [
+        each for each in reference_run().records if (each.key.probe, each.key.variant) == (probe, variant)
+    ]
     suite = Suite.open()
     found = [(each.timing.median_us, estimate_of(each, suite)) for each in cells]
     within = [abs(measured_us / each.time_us - 1) <= each.error for measured_us, each in found]

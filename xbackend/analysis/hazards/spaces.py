@@ -55,7 +55,7 @@ def _written_only_by(code: Code, makers: set[int], register: str, position: int)
 
 
 def _starts_shared_pointer(op: Operation, window: set[str]) -> bool:
-    return not window.isdisjoint(op.operands) or (op.mnemonic.startswith("cvta.shared"))
+    return not window.isdisjoint(op.operands) or op.mnemonic.startswith("cvta.shared")
 
 
 def _shared_pointers(code: Code, candidates: set[int], window: set[str]) -> set[int]:
